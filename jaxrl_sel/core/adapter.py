@@ -1,0 +1,132 @@
+"""The one piece of per-step code behind every planner."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.planner import Alone, Plan, Selector, View
+from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
+from jaxrl_sel.core.trees import Array, pytree, static
+from jaxrl_sel.core.rules import Tally, apply_rule
+from jaxrl_sel.core.tables import at
+
+_INT32_MAX = np.iinfo(np.int32).max
+
+
+@pytree
+class PlannerState:
+    """The state of a planner at work.
+
+    Attributes:
+      planner: the planner's own state.
+      counts: [J, S, A, ...] every step so far, under each model.
+      memory: the models' memories.
+      plan: the plan being followed.
+      tallies: one for each of its rules.
+      sweeps: sweeps of value iteration so far.
+      unconverged: plans that stopped at their cap.
+      overflowed: next states that found no slot in `counts`.
+    """
+
+    planner: Any
+    counts: Counts
+    memory: Any
+    plan: Plan
+    tallies: tuple[Tally, ...]
+    sweeps: Array
+    unconverged: Array
+    overflowed: Array
+
+
+@pytree
+class PlannerAgent:
+    """Follows a selector's plans: counts steps under each model and applies the stop rules."""
+
+    selector: Selector
+    view: View
+    known_rewards: bool = static()
+
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
+        spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
+        counts = Counts.empty((len(spec.n_states), spec.capacity, spec.n_actions), spec.branching)
+        planner, zero = self.selector.init(spec), jnp.int32(0)
+        _, *shapes = jax.eval_shape(_plan, self.selector, planner, counts, key, zero)
+        plan, tallies = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+        memory = self.view.init(observation)
+        return PlannerState(planner, counts, memory, plan, tallies, zero, zero, zero)
+
+    def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
+        planner, plan, tallies = _plan(self.selector, state.planner, state.counts, key, t)
+        return dataclasses.replace(
+            state,
+            planner=planner,
+            plan=plan,
+            tallies=tallies,
+            sweeps=jnp.minimum(state.sweeps, _INT32_MAX - plan.sweeps) + plan.sweeps,
+            unconverged=state.unconverged + ~plan.converged,
+        )
+
+    def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
+        states = self.view.states(state.memory, observation)
+        return at(state.plan.policy, at(states, state.plan.model))
+
+    def update(self, state: PlannerState, step: Transition) -> tuple[PlannerState, Array]:
+        memory = self.view.update(state.memory, step)
+        before = self.view.states(state.memory, step.observation)
+        after = self.view.states(memory, step.next_observation)
+
+        def under(model: Any) -> Transition:
+            return step._replace(observation=at(before, model), next_observation=at(after, model))
+
+        def count(model: Any, carry: tuple[Counts, Array]) -> tuple[Counts, Array]:
+            counts, fits = carry[0].record(under(model), model)
+            return counts, carry[1] + ~fits
+
+        counts, overflowed = jax.lax.fori_loop(
+            0, len(before), count, (state.counts, state.overflowed), unroll=len(before) == 1
+        )
+        played, tallies, over = under(state.plan.model), [], jnp.bool(False)
+        for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
+            tally, fired = apply_rule(rule, tally, played)
+            tallies.append(tally)
+            over |= fired
+        state = dataclasses.replace(
+            state, counts=counts, memory=memory, tallies=tuple(tallies), overflowed=overflowed
+        )
+        return state, over
+
+    def diagnostics(self, state: PlannerState) -> dict[str, Array]:
+        return {
+            "sweeps": state.sweeps,
+            "unconverged": state.unconverged,
+            "overflowed": state.overflowed,
+            **(state.plan.notes or {}),
+        }
+
+
+@jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
+def _plan(
+    selector: Selector, state: Any, counts: Counts, key: jax.Array, t: Array
+) -> tuple[Any, Plan, tuple[Tally, ...]]:
+    state, plan = selector.plan(state, counts, key, t)
+    plan = dataclasses.replace(
+        plan,
+        policy=plan.policy.astype(np.int32),
+        model=jnp.int32(plan.model),
+        sweeps=jnp.int32(plan.sweeps),
+    )
+    return state, plan, tuple(rule.start() for rule in plan.rules)
+
+
+def as_agent(learner: Any, world: World) -> Agent:
+    """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
+    if hasattr(learner, "act") and not isinstance(learner, type):
+        return learner
+    if not hasattr(learner, "plan") or isinstance(learner, type):
+        raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
+    selector = learner if hasattr(learner, "view") else Alone(learner)
+    return PlannerAgent(selector, selector.view(world), knows_rewards(learner))

@@ -1,0 +1,152 @@
+"""What worlds, agents, planners and representations promise one another.
+
+All methods are pure and written for one seed. Every object is a pytree, whose numbers are leaves.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import jax
+
+from jaxrl_sel.core.trees import Array, Number, pytree, static
+
+
+class Transition(NamedTuple):
+    """One step, as an agent sees it. Under a representation the observations are its states."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    next_observation: Array
+
+
+class Outcome(NamedTuple):
+    """What one step of a world gives. Agents see only the first two.
+
+    Attributes:
+      observation: what the agent sees next.
+      reward: what was paid, in [0, 1].
+      mean_reward: its expectation, given the world's state and the action.
+      gap: the action's Bellman gap.
+    """
+
+    observation: Array
+    reward: Array
+    mean_reward: Array
+    gap: Array
+
+
+@pytree
+class Spec:
+    """What an agent is told before its first step.
+
+    Attributes:
+      capacity: S, the number of rows in its tables.
+      n_actions: A.
+      branching: K, a bound on the next states of a pair. It sizes storage, never a radius.
+      n_states: how many of the rows are real states; the rest are padding. [J] for a selector.
+      mean_rewards: [S, A], only for an agent whose `known_rewards` is true.
+    """
+
+    capacity: int = static()
+    n_actions: int = static()
+    branching: int = static()
+    n_states: Number
+    mean_rewards: Array | None = None
+
+
+class World(Protocol):
+    """An endless stream of observations and rewards."""
+
+    @property
+    def spec(self) -> Spec:
+        """Sizes, for an agent that takes observations as states."""
+
+    @property
+    def gain(self) -> Number:
+        """The optimal average reward from the start, g*."""
+
+    @property
+    def gap_scale(self) -> Number:
+        """A power of two that no Bellman gap exceeds in size."""
+
+    def init(self, key: jax.Array) -> tuple[Any, Array]:
+        """The first state and observation."""
+
+    def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
+        """The next state, and what the step gave."""
+
+
+class Agent(Protocol):
+    """A learner. `plan` runs before each episode, then `act` and `update` at each of its steps.
+
+    It may also have `describe() -> Description`, and `diagnostics(state)`, a dict of scalars to
+    record at each checkpoint.
+    """
+
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:
+        """The first state."""
+
+    def plan(self, state: Any, key: jax.Array, t: Array) -> Any:
+        """The state for an episode that starts after `t` steps."""
+
+    def act(self, state: Any, observation: Array, key: jax.Array) -> Array:
+        """The action to play."""
+
+    def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
+        """The state after `step`, and whether the episode is over."""
+
+
+class Representation(Protocol):
+    """A finite-state machine that sums up the history as one of `size` states.
+
+    Its memory is an integer. Its methods are elementwise, and also take NumPy arrays.
+    """
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def n_observations(self) -> int:
+        """How many different observations it can read."""
+
+    def init(self, observation: Array) -> Array:
+        """The memory after the first observation."""
+
+    def update(self, memory: Array, step: Transition) -> Array:
+        """The memory after `step`."""
+
+    def index(self, memory: Array) -> Array:
+        """The state, from 0 to `size` - 1."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What an agent is, as stored with its results.
+
+    Attributes:
+      label: its name in tables and legends.
+      settings: the values of its options.
+      source: where the algorithm comes from.
+      departures: how it differs from that source.
+      proof: whether a published regret bound covers it, rounding apart.
+    """
+
+    label: str
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)
+    source: str = ""
+    departures: tuple[str, ...] = ()
+    proof: bool = False
+
+
+def describe(agent: Any) -> Description:
+    """The agent's own description, or else its class's name."""
+    return agent.describe() if hasattr(agent, "describe") else Description(type(agent).__name__)
+
+
+def knows_rewards(agent: Any) -> bool:
+    """Whether the agent asks to be handed the mean rewards at `init`."""
+    return getattr(agent, "known_rewards", False)

@@ -1,0 +1,136 @@
+"""Stop rules: when an episode ends.
+
+A rule is data plus an elementwise test, so a schedule may apply it to one step or to a whole block.
+"""
+
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.tables import add, at, gather
+
+
+class Tally(NamedTuple):
+    """A rule's running figures.
+
+    Attributes:
+      count: [G] steps in each group.
+      total: [G] sums of their terms, or None for a rule that only counts.
+    """
+
+    count: Array
+    total: Sum | None = None
+
+
+class StopRule(Protocol):
+    """Sorts steps into G groups, and ends the episode on one group's count and sum.
+
+    A rule whose tally has a `total` also needs `term(step)`, what a step adds to it, in [0, 1].
+    """
+
+    def start(self) -> Tally:
+        """The tally as the episode begins. A rule may carry earlier steps into it."""
+
+    def group(self, step: Transition) -> Array:
+        """The group that a step belongs to."""
+
+    def fires(self, group: Array, count: Array, total: Number) -> Array:
+        """Whether to stop, given the group's count and sum with the latest step included."""
+
+
+def apply_rule(rule: StopRule, tally: Tally, step: Transition) -> tuple[Tally, Array]:
+    """Add one step to a rule's tally, and test it."""
+    group = rule.group(step)
+    count, total, value = add(tally.count, 1, group), tally.total, None
+    if total is not None:
+        total = total.add_at(rule.term(step), group)  # type: ignore[attr-defined]
+        value = total.at(group).value()
+    return Tally(count, total), rule.fires(group, at(count, group), value)
+
+
+@pytree
+class PairDoubling:
+    """Stop when a pair's visits in this episode reach max(1, its earlier visits).
+
+    Attributes:
+      visits: [S, A] visits before the episode.
+    """
+
+    visits: Array
+
+    def start(self) -> Tally:
+        return Tally(jnp.zeros(self.visits.size, np.int32))
+
+    def group(self, step: Transition) -> Array:
+        return step.observation * self.visits.shape[1] + step.action
+
+    def fires(self, group: Array, count: Array, total: None) -> Array:
+        return count >= gather(self.visits.ravel(), group)
+
+
+@pytree
+class ClassDoubling:
+    """Stop when a class's visits in this episode reach max(1, its earlier visits).
+
+    Attributes:
+      classes: [S, A] the class of each pair.
+      visits: [C] visits before the episode.
+    """
+
+    classes: Array
+    visits: Array
+
+    def start(self) -> Tally:
+        return Tally(jnp.zeros_like(self.visits))
+
+    def group(self, step: Transition) -> Array:
+        return gather(self.classes.ravel(), step.observation * self.classes.shape[1] + step.action)
+
+    def fires(self, group: Array, count: Array, total: None) -> Array:
+        return count >= gather(self.visits, group)
+
+
+@pytree
+class StepBudget:
+    """Stop after `steps` steps."""
+
+    steps: Array
+
+    def start(self) -> Tally:
+        return Tally(jnp.zeros(1, np.int32))
+
+    def group(self, step: Transition) -> Array:
+        return jnp.zeros_like(step.action)
+
+    def fires(self, group: Array, count: Array, total: None) -> Array:
+        return count >= self.steps
+
+
+@pytree
+class RewardTest:
+    """Stop when a run of more than `grace` steps has a mean reward below `threshold`.
+
+    A run may span episodes: `steps` and `earned` are its length and reward so far.
+    """
+
+    threshold: Array
+    grace: Array
+    steps: Array
+    earned: Sum
+
+    def start(self) -> Tally:
+        return Tally(self.steps[None], jax.tree.map(lambda word: word[None], self.earned))
+
+    def group(self, step: Transition) -> Array:
+        return jnp.zeros_like(step.action)
+
+    def term(self, step: Transition) -> Array:
+        return step.reward
+
+    def fires(self, group: Array, count: Array, total: Array) -> Array:
+        return (count > self.grace) & (total < self.threshold * count)

@@ -1,0 +1,62 @@
+"""Table operations in the forms that XLA compiles into a single CPU kernel.
+
+NumPy-style indexing checks for negative indices at every step, and `x.max()`, `x.sum()` and
+`segment_sum` stop a loop from being one kernel (see `engine/kernel.py`). These do neither.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.core.trees import Array, Number
+
+
+def _corner(table: Array, index: tuple[Number, ...]) -> list[jax.Array]:
+    # Unsigned indices need one bounds check, not two.
+    padded = (*index, *[0] * (table.ndim - len(index)))
+    return [lax.convert_element_type(i, np.uint32) for i in padded]
+
+
+def at(table: Array, *index: Number) -> jax.Array:
+    """`table[index]`, for scalar indices along the leading axes."""
+    rest = table.shape[len(index) :]
+    return lax.dynamic_slice(table, _corner(table, index), (1,) * len(index) + rest).reshape(rest)
+
+
+def put(table: Array, value: Number, *index: Number) -> jax.Array:
+    """`table` with `value` at `index`."""
+    value = lax.expand_dims(lax.convert_element_type(value, table.dtype), range(len(index)))
+    return lax.dynamic_update_slice(table, value, _corner(table, index))
+
+
+def add(table: Array, value: Number, *index: Number) -> jax.Array:
+    """`table` with `value` added at `index`."""
+    return put(table, at(table, *index) + value, *index)
+
+
+def gather(table: Array, indices: Array) -> jax.Array:
+    """`table[indices]`, for an array of indices that are all in range."""
+    return jnp.asarray(table).at[indices.astype(np.uint32)].get(mode="promise_in_bounds")
+
+
+def _fold(x: Array, axis: int, first: float, op: Callable[..., jax.Array]) -> jax.Array:
+    return lax.reduce(x, np.array(first, x.dtype), op, (axis % x.ndim,))
+
+
+def largest(x: Array, axis: int = 0) -> jax.Array:
+    """`x.max(axis)` of floats."""
+    return _fold(x, axis, -np.inf, lambda a, b: lax.select(a > b, a, b))
+
+
+def total(x: Array, axis: int = 0) -> jax.Array:
+    """`x.sum(axis)`."""
+    return _fold(x, axis, 0, lambda a, b: a - lax.neg(b))
+
+
+def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:
+    """Add up `rows` [N, ...] by `groups` [N], in a fixed order. Returns [n_groups, ...]."""
+    zeros = jnp.zeros((n_groups, *rows.shape[1:]), rows.dtype)
+    return lax.fori_loop(0, len(rows), lambda i, sums: add(sums, at(rows, i), at(groups, i)), zeros)

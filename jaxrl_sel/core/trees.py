@@ -1,0 +1,48 @@
+"""Frozen dataclasses that JAX can see through."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+
+Array = jax.Array | np.ndarray
+"""A table, on a device or on the host."""
+
+Number = Any
+"""A scalar: a Python number on the host, and a tracer inside `jit` or `vmap`."""
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Mark a field as part of the program: changing it recompiles."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass whose fields are pytree leaves, unless they are `static()`."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def is_concrete(tree: Any) -> bool:
+    """Whether the host can read every leaf, which it cannot for an argument of `jit` or `vmap`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def take(tree: T, index: Number) -> T:
+    """Entry `index` along the first axis of every leaf."""
+    return jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, index, 0, False), tree)
+
+
+def store(tree: T, index: Number, entry: T) -> T:
+    """`tree` with `entry` at `index` along the first axis of every leaf."""
+    return jax.tree.map(
+        lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, index, 0), tree, entry
+    )
+
+
+def choose(condition: Number, if_true: T, if_false: T) -> T:
+    """`jnp.where` over two pytrees of one structure."""
+    return jax.tree.map(lambda a, b: jax.numpy.where(condition, a, b), if_true, if_false)

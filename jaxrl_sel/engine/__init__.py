@@ -1,0 +1,1 @@
+"""Runs agents in worlds. It knows only the protocols in `core`."""

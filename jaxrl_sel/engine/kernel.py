@@ -1,0 +1,68 @@
+"""Compiles a whole loop into one native CPU kernel.
+
+XLA does this by itself only for tiny loops, and dispatches the rest op by op, up to 15 times
+slower. The hook that forces it is experimental, so it lives only here.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import core
+
+Carry = TypeVar("Carry")
+
+# Before JAX 0.12, sorts, matrix products and most scatters fail to compile inside a forced loop.
+_SAFE = frozenset(
+    """abs add add_any and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp
+    closed_call concatenate cond convert_element_type copy cos cummax cummin cumsum custom_jvp_call
+    div dynamic_slice dynamic_update_slice eq erf_inv exp exp2 expm1 floor gather ge gt integer_pow
+    iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pow random_bits
+    random_fold_in random_gamma random_seed random_split random_unwrap random_wrap reduce
+    reduce_and reduce_or rem reshape rev round rsqrt scan select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack
+    stop_gradient sub tanh transpose unstack while xor""".split()  # noqa: SIM905
+)
+
+
+def _is_safe(equation: core.JaxprEqn) -> bool:
+    name, operands = equation.primitive.name, [v.aval for v in equation.invars]
+    if name in ("reduce_sum", "reduce_max", "reduce_min"):  # large float ones go to a library
+        return operands[0].size < 4096 or operands[0].dtype.kind in "iu"
+    if name in ("scatter", "scatter-add"):  # one index vector, not a batch of them
+        return operands[1].ndim == 1
+    return name in _SAFE
+
+
+def can_force(jaxpr: core.Jaxpr) -> bool:
+    """Whether every supported JAX compiles `jaxpr` as one kernel."""
+    return all(map(_is_safe, jaxpr.eqns)) and all(map(can_force, core.subjaxprs(jaxpr)))
+
+
+def one_kernel_while(
+    keep_going: Callable[[Carry], Any], body: Callable[[Carry], Carry], carry: Carry
+) -> Carry:
+    """`lax.while_loop`, as one kernel if all its operations allow that."""
+    closed, shapes = jax.make_jaxpr(
+        lambda first: lax.while_loop(keep_going, body, first), return_shape=True
+    )(carry)
+
+    def loop(constants: list[Any], leaves: list[Any]) -> list[Any]:
+        return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+
+    # Before JAX 0.12, a kernel with an input that it does not use aborts the process. The inner
+    # barrier uses them all, and the outer one stops XLA from moving constant inputs inside.
+    @jax.jit
+    def kernel(constants: list[Any], leaves: list[Any]) -> tuple[list[Any], list[Any]]:
+        return lax.optimization_barrier((constants, loop(constants, leaves)))
+
+    inputs = (closed.consts, jax.tree.leaves(carry))
+    if can_force(closed.jaxpr):
+        results = kernel(*lax.optimization_barrier(inputs))
+        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        _, outputs = lax.optimization_barrier(results)
+    else:
+        outputs = loop(*inputs)
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)

@@ -1,0 +1,162 @@
+"""The CPU schedule: one seed at a time, step by step, in one kernel."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_rewards
+from jaxrl_sel.core.trees import Array, pytree, store
+from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.tables import at, put
+from jaxrl_sel.engine.kernel import can_force, one_kernel_while
+from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
+
+BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
+
+
+@pytree
+class State:
+    """All that a run needs to carry on.
+
+    Attributes:
+      t: steps taken.
+      streams: its sources of randomness.
+      world: the world's state.
+      observation: the latest observation.
+      agent: the agent's state.
+      over: whether the agent plans before its next step.
+      episodes: plans made.
+      totals: of the rewards paid, their means, and the Bellman gaps over the world's `gap_scale`.
+    """
+
+    t: Array
+    streams: Streams
+    world: Any
+    observation: Array
+    agent: Any
+    over: Array
+    episodes: Array
+    totals: tuple[Sum, ...]
+
+
+@pytree
+class Record:
+    """What a checkpoint keeps: the exact `sums` and the agent's `diagnostics`, both by name."""
+
+    sums: dict[str, Sum]
+    diagnostics: dict[str, Array]
+
+
+def start(world: World, agent: Agent, key: Array) -> State:
+    """A run before its first step."""
+    streams = streams_of(key)
+    hidden, observation = world.init(as_key(*streams.world_start))
+    spec = world.spec
+    if not knows_rewards(agent):
+        spec = dataclasses.replace(spec, mean_rewards=None)
+    learner = agent.init(spec, observation, as_key(*streams.agent_start))
+    zero, totals = jnp.int32(0), (Sum.zeros(),) * 3
+    return State(zero, streams, hidden, observation, learner, jnp.bool(True), zero, totals)
+
+
+def _step(
+    world: World, agent: Agent, state: State, world_key: jax.Array, agent_key: jax.Array
+) -> tuple[State, Outcome]:
+    action = jnp.int32(agent.act(state.agent, state.observation, agent_key))
+    hidden, outcome = world.step(state.world, action, world_key)
+    step = Transition(state.observation, action, outcome.reward, outcome.observation)
+    learner, over = agent.update(state.agent, step)
+    state = dataclasses.replace(
+        state, world=hidden, observation=outcome.observation, agent=learner, over=jnp.bool(over)
+    )
+    return state, outcome
+
+
+def _block(world: World, agent: Agent, until: Array, state: State) -> State:
+    """Up to `BLOCK` steps. Their keys are hashed before, and their outcomes summed after, at once."""
+    length = jnp.minimum(BLOCK, until - state.t)
+    clock = state.t + jnp.arange(BLOCK, dtype=np.int32)
+    words = [threefry(stream, clock) for stream in (state.streams.world, state.streams.acting)]
+
+    def step(carry: tuple[State, list[Array], Array]) -> tuple[State, list[Array], Array]:
+        state, log, i = carry
+        state, outcome = _step(world, agent, state, *(as_key(at(x, i), at(y, i)) for x, y in words))
+        entries = (outcome.reward, outcome.mean_reward, outcome.gap)
+        return state, [put(row, entry, i) for row, entry in zip(log, entries, strict=True)], i + 1
+
+    blank: Array = jnp.zeros(BLOCK, np.float32)
+    state, (rewards, means, gaps), steps = lax.while_loop(
+        lambda carry: ~carry[0].over & (carry[2] < length), step, (state, [blank] * 3, jnp.int32(0))
+    )
+    terms = (rewards, means, gaps / world.gap_scale)
+    totals = tuple(total + Sum.over(row) for total, row in zip(state.totals, terms, strict=True))
+    return dataclasses.replace(state, t=state.t + steps, totals=totals)
+
+
+def _plan(agent: Agent, state: State) -> State:
+    key = as_key(*threefry(state.streams.planning, state.t))
+    learner = agent.plan(state.agent, key, state.t)
+    return dataclasses.replace(
+        state, agent=learner, over=jnp.bool(False), episodes=state.episodes + 1
+    )
+
+
+def _record(world: World, agent: Agent, state: State) -> Record:
+    best = Sum.repeated(world.gain, state.t)
+    reward, mean_reward, gaps = state.totals
+    sums = {
+        "regret": best - mean_reward,
+        "realised_regret": best - reward,
+        "gap_regret": gaps,
+        "reward": reward,
+    }
+    own = agent.diagnostics(state.agent) if hasattr(agent, "diagnostics") else {}
+    return Record(sums, {"episodes": state.episodes, **own})
+
+
+def blank_records(world: World, agent: Agent, state: State, shape: tuple[int, ...]) -> Record:
+    """Zeros in the place of `shape` records."""
+    one = jax.eval_shape(_record, world, agent, state)
+    return jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape), x.dtype), one)
+
+
+def advance(world: World, agent: Agent, state: State, times: Array) -> tuple[State, Record]:
+    """Run on through some checkpoints. A checkpoint pauses an episode, and never ends it.
+
+    Args:
+      world: the world.
+      agent: the agent.
+      state: where the run stands.
+      times: [N] increasing step counts, all above `state.t`, padded at the end with zeros.
+
+    Returns:
+      The state at the last of `times`, and a record [N] of each.
+    """
+    last = times.max()
+    # The whole run is one kernel if planning allows it. Otherwise the steps of each episode are.
+    planning = jax.make_jaxpr(_plan)(agent, state).jaxpr
+    step_loop = lax.while_loop if can_force(planning) else one_kernel_while
+
+    def stretch(carry: tuple[State, Record, Array]) -> tuple[State, Record, Array]:
+        state, records, i = carry
+        until = at(times, i)
+
+        def episode(state: State) -> State:
+            # This loop runs at most once. Unlike `cond`, it leaves the tables in place.
+            state = lax.while_loop(lambda s: s.over, lambda s: _plan(agent, s), state)
+            block = partial(_block, world, agent, until)
+            return step_loop(lambda s: ~s.over & (s.t < until), block, state)
+
+        state = lax.while_loop(lambda s: s.t < until, episode, state)
+        return state, store(records, i, _record(world, agent, state)), i + 1
+
+    records = blank_records(world, agent, state, times.shape)
+    state, records, _ = one_kernel_while(
+        lambda carry: carry[0].t < last, stretch, (state, records, jnp.int32(0))
+    )
+    return state, records

@@ -1,0 +1,18 @@
+"""Worlds. Each factory checks its settings and solves the world once, on the host."""
+
+from jaxrl_sel.envs.finite import FiniteWorld, stack
+from jaxrl_sel.envs.grids import four_rooms, grid_world, two_rooms
+from jaxrl_sel.envs.rivers import ergodic_river_swim, river_swim
+from jaxrl_sel.envs.tables import garnet, tabular
+
+__all__ = [
+    "FiniteWorld",
+    "ergodic_river_swim",
+    "four_rooms",
+    "garnet",
+    "grid_world",
+    "river_swim",
+    "stack",
+    "tabular",
+    "two_rooms",
+]

@@ -1,0 +1,186 @@
+"""The finite world: a solved table that can be stepped inside `jit`."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxrl_sel.core.checks import check_size, one_of
+from jaxrl_sel.core.protocols import Outcome, Spec
+from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.core.tables import at
+from jaxrl_sel.envs.alias import alias_table, draw
+from jaxrl_sel.exact.gain import solve_table
+from jaxrl_sel.exact.table import Table
+
+MAX_STATES = 10**6
+MAX_ENTRIES = 2**26
+
+
+@pytree
+class FiniteWorld:
+    """A finite MDP, seen whole or through an observation of its state.
+
+    Attributes:
+      successors: [S, A, K] next states, likeliest first, and -1 in unused slots.
+      probabilities: [S, A, K] float64.
+      rewards: [S, A] float64 means.
+      start: [S] float64, the distribution of the first state.
+      observations: [S] what the agent sees of each state, or None if it sees the state.
+      gain: g*, for an agent that sees the state.
+      gaps: [S, A] Bellman gaps.
+      gap_scale: a power of two that no gap exceeds in size.
+      moves: [S, A, W, 3] alias tables of the transitions.
+      start_edges: [S] uint32: a random word above the first s of them starts in state s.
+      parameters: the numbers that its factory was given.
+      n_observations: how many different observations there are.
+      noise: "none" pays the mean reward, and "bernoulli" pays 1 with that probability.
+      name: for titles and tables.
+    """
+
+    successors: Array
+    probabilities: Array
+    rewards: Array
+    start: Array
+    observations: Array | None
+    gain: Number
+    gaps: Array
+    gap_scale: Number
+    moves: Array
+    start_edges: Array
+    parameters: Mapping[str, Number]
+    n_observations: int = static()
+    noise: str = static()
+    name: str = static()
+
+    @property
+    def n_states(self) -> int:
+        return self.rewards.shape[-2]
+
+    @property
+    def n_actions(self) -> int:
+        return self.rewards.shape[-1]
+
+    @property
+    def spec(self) -> Spec:
+        size = self.n_observations
+        if self.observations is not None:
+            return Spec(size, self.n_actions, size, size)
+        return Spec(size, self.n_actions, self.successors.shape[-1], size, self.rewards)
+
+    def init(self, key: jax.Array) -> tuple[Array, Array]:
+        word = jnp.maximum(jax.random.bits(key, (), np.uint32), 1)
+        state = (word > self.start_edges).sum(dtype=np.int32)
+        return state, self._observe(state)
+
+    def step(self, state: Array, action: Array, key: jax.Array) -> tuple[Array, Outcome]:
+        move, pay = jax.random.bits(key, (2,), np.uint32)
+        reward = mean = at(self.rewards, state, action).astype(np.float32)
+        if self.noise == "bernoulli":
+            reward = ((pay >> 8).astype(np.float32) * 2.0**-24 < mean).astype(np.float32)
+        following = draw(self.moves, move, state, action)
+        return following, Outcome(
+            self._observe(following), reward, mean, at(self.gaps, state, action)
+        )
+
+    def _observe(self, state: Array) -> Array:
+        return state if self.observations is None else at(self.observations, state)
+
+    def describe(self) -> dict[str, Any]:
+        """What results record of it."""
+        sizes = {"n_states": self.n_states, "n_actions": self.n_actions}
+        parameters = {name: float(value) for name, value in self.parameters.items()}
+        return {"name": self.name, **sizes, "noise": self.noise, **parameters}
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.n_states} states, {self.n_actions} actions>"
+
+    def table(self) -> Table:
+        """The MDP on the host."""
+        if self.rewards.ndim != 2:
+            raise ValueError("this takes one world; only jax.vmap takes a stack of them")
+        probabilities = np.asarray(self.probabilities, float).reshape(self.rewards.size, -1)
+        rows, slots = probabilities.nonzero()
+        columns = np.asarray(self.successors).reshape(probabilities.shape)[rows, slots]
+        weights = probabilities[rows, slots] / probabilities.sum(1)[rows]
+        matrix = sparse.csr_array((weights, (rows, columns)), (self.rewards.size, self.n_states))
+        return Table(matrix, np.asarray(self.rewards, float), np.asarray(self.start, float))
+
+
+def check_world_size(n_states: int, n_actions: int, branching: int) -> None:
+    """Refuse a world that is too large, before its tables are made."""
+    check_size("the state space", (n_states,), MAX_STATES)
+    check_size("the transition table", (n_states, n_actions, branching), MAX_ENTRIES)
+
+
+def finite_world(
+    table: Table,
+    name: str,
+    noise: str,
+    parameters: Mapping[str, float] | None = None,
+    observations: np.ndarray | None = None,
+) -> FiniteWorld:
+    """Solve a valid table and lay it out for stepping.
+
+    Stored zeros keep their slots, so that a factory's shapes do not depend on its probabilities.
+    """
+    one_of("noise", noise, ("none", "bernoulli"))
+    matrix, (n_states, n_actions) = table.transitions, table.rewards.shape
+    widths = np.diff(matrix.indptr)
+    check_world_size(n_states, n_actions, widths.max())
+    used = np.arange(widths.max()) < widths[:, None]
+    successors, probabilities = np.zeros(used.shape, np.int32), np.zeros(used.shape)
+    successors[used], probabilities[used] = matrix.indices, matrix.data
+    order = np.argsort(-probabilities, axis=1, kind="stable")
+    successors = np.take_along_axis(successors, order, 1)
+    probabilities = np.take_along_axis(probabilities, order, 1)
+
+    matrix = matrix.copy()
+    matrix.eliminate_zeros()
+    optimum = solve_table(table._replace(transitions=matrix))
+    edges = np.cumsum(table.start)
+    return FiniteWorld(
+        successors=np.where(probabilities > 0, successors, -1).reshape(n_states, n_actions, -1),
+        probabilities=probabilities.reshape(n_states, n_actions, -1),
+        rewards=table.rewards,
+        start=table.start,
+        observations=observations,
+        gain=np.float64(optimum.gain),
+        gaps=optimum.gaps.astype(np.float32),
+        gap_scale=np.float32(2 ** np.ceil(np.log2(max(1, np.abs(optimum.gaps).max())))),
+        moves=alias_table(successors, probabilities).reshape(n_states, n_actions, -1, 3),
+        start_edges=np.rint(edges / edges[-1] * (2**32 - 1)).astype(np.uint32),
+        parameters={key: np.float64(value) for key, value in (parameters or {}).items()},
+        n_observations=n_states if observations is None else int(observations.max()) + 1,
+        noise=noise,
+        name=name,
+    )
+
+
+def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
+    """Join worlds with the same states, actions and noise along a first axis, for `jax.vmap`."""
+    kinds = {(w.n_states, w.n_actions, w.n_observations, w.noise) for w in worlds}
+    if len(kinds) != 1:
+        raise ValueError(
+            "stack needs worlds that share (states, actions, observations, noise), "
+            f"but got {sorted(kinds)}"
+        )
+    branching = max(w.successors.shape[2] for w in worlds)
+    slots = max(w.moves.shape[2] for w in worlds)
+
+    def widen(world: FiniteWorld) -> FiniteWorld:
+        padding = ((0, 0), (0, 0), (0, branching - world.successors.shape[2]))
+        return dataclasses.replace(
+            world,
+            successors=np.pad(world.successors, padding, constant_values=-1),
+            probabilities=np.pad(world.probabilities, padding),
+            moves=np.tile(world.moves, (slots // world.moves.shape[2], 1)),
+            parameters={},
+            name="stack",
+        )
+
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(widen, worlds))

@@ -1,0 +1,133 @@
+"""Grid worlds from a text map, and the rooms of Asadi and Maillard (2018)."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from jaxrl_sel.core.checks import fraction, one_of, whole
+from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
+from jaxrl_sel.exact.table import Table, sparse_rows
+
+_MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # up, down, left, right, stay
+_OUTCOMES = np.array([(0, 2, 3, 4), (1, 2, 3, 4), (2, 0, 1, 4), (3, 0, 1, 4)])  # ahead, aside, stay
+_MAX_SIDE = 1000
+
+
+def grid_world(
+    text: str,
+    *,
+    goal: str = "ordinary",
+    success: float = 0.8,
+    slip: float = 0.05,
+    noise: str = "none",
+) -> FiniteWorld:
+    """A grid from a map of `.` floor, `#` wall, `S` start and `G` goal.
+
+    The states are the cells that can be reached, in reading order. The actions are up, down, left
+    and right, and a move into a wall stays. Every action in a goal pays 1.
+
+    Args:
+      text: the map, a line for each row. Several starts are equally likely.
+      goal: "ordinary" moves like any cell, and "teleport" leads back to the start.
+      success: the probability of moving as meant.
+      slip: the probability of moving to each side instead. Otherwise it stays.
+      noise: as in `tabular`.
+    """
+    return _grid(_read_map(text), "grid", goal, success, slip, noise)
+
+
+def two_rooms(
+    size: int = 7,
+    *,
+    goal: str = "ordinary",
+    success: float = 0.8,
+    slip: float = 0.05,
+    noise: str = "none",
+) -> FiniteWorld:
+    """A square split by a wall with one door, to cross from corner to corner. See `grid_world`."""
+    cells = _square(size)
+    middle = len(cells) // 2
+    cells[:, middle] = "#"
+    cells[middle, middle] = "."
+    return _grid(cells, "two rooms", goal, success, slip, noise)
+
+
+def four_rooms(
+    size: int = 7,
+    *,
+    goal: str = "ordinary",
+    success: float = 0.8,
+    slip: float = 0.05,
+    noise: str = "none",
+) -> FiniteWorld:
+    """A square split in four by walls with doors, to cross from corner to corner. See `grid_world`."""
+    cells = _square(size)
+    middle = len(cells) // 2
+    doors = [middle // 2, -1 - middle // 2]
+    cells[:, middle] = cells[middle] = "#"
+    cells[doors, middle] = cells[middle, doors] = "."
+    return _grid(cells, "four rooms", goal, success, slip, noise)
+
+
+def _square(size: int) -> np.ndarray:
+    cells = np.full((whole("size", size, 5, _MAX_SIDE),) * 2, ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    return cells
+
+
+def _read_map(text: str) -> np.ndarray:
+    if not isinstance(text, str):
+        raise ValueError("the map must be one string, with a line for each row")
+    rows = text.split()
+    for number, row in enumerate(rows, 1):
+        if unknown := set(row) - set(".#SG"):
+            raise ValueError(f"row {number} of the map has {min(unknown)!r}; use only . # S and G")
+        if len(row) != len(rows[0]):
+            raise ValueError(
+                f"row {number} of the map has {len(row)} cells, but row 1 has {len(rows[0])}"
+            )
+    for mark, meaning in (("S", "start"), ("G", "goal")):
+        if mark not in text:
+            raise ValueError(f"the map has no {meaning}; mark one with {mark}")
+    return np.array([list(row) for row in rows])
+
+
+def _grid(
+    cells: np.ndarray, name: str, goal: str, success: float, slip: float, noise: str
+) -> FiniteWorld:
+    teleport = one_of("goal", goal, ("ordinary", "teleport")) == "teleport"
+    stay = 1 - fraction("success", success) - 2 * fraction("slip", slip)
+    if stay < -1e-12:
+        raise ValueError(f"success and two slips add up to {1 - stay:g}; the most is 1")
+    walled = np.pad(cells, 1, constant_values="#")
+    floor = np.argwhere(walled != "#")
+    marks, states = walled[tuple(floor.T)], np.arange(len(floor))
+    starts, goals = np.flatnonzero(marks == "S"), np.flatnonzero(marks == "G")
+    check_world_size(len(floor), 4, max(4, teleport * len(starts)))
+
+    numbering = np.full(walled.shape, -1)
+    numbering[tuple(floor.T)] = states
+    neighbours = numbering[tuple((floor[:, None] + _MOVES).transpose(2, 0, 1))]
+    successors = np.where(neighbours < 0, states[:, None], neighbours)[:, _OUTCOMES]
+    probabilities = np.broadcast_to([success, slip, slip, max(stay, 0)], successors.shape).copy()
+    if teleport:
+        padding = ((0, 0), (0, 0), (0, max(0, len(starts) - 4)))
+        successors = np.pad(successors, padding, "edge")
+        probabilities = np.pad(probabilities, padding)
+        successors[goals] = np.resize(starts, successors.shape[2])
+        probabilities[goals] = (np.arange(successors.shape[2]) < len(starts)) / len(starts)
+    matrix = sparse_rows(successors, probabilities)
+
+    kept = _reachable(matrix, starts)
+    if not kept[goals].any():
+        raise ValueError("no goal can be reached from the start")
+    rewards = np.repeat(marks[kept, None] == "G", 4, 1).astype(float)
+    table = Table(matrix[kept.repeat(4)][:, kept], rewards, (marks[kept] == "S") / len(starts))
+    name += " {}×{}".format(*cells.shape) + ", teleporting goal" * teleport
+    return finite_world(table, name, noise, {"success": success, "slip": slip})
+
+
+def _reachable(matrix: sparse.csr_array, starts: np.ndarray) -> np.ndarray:
+    pairs, targets = matrix.nonzero()
+    graph = sparse.csr_array((np.ones(len(pairs)), (pairs // 4, targets)), (matrix.shape[1],) * 2)
+    return np.isfinite(csgraph.dijkstra(graph, indices=starts, min_only=True))

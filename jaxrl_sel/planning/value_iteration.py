@@ -1,0 +1,109 @@
+"""Extended value iteration."""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.tables import largest
+
+DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
+MAX_SWEEPS = 100_000
+_UNROLLED = 8  # the most actions that are compared one by one, which is faster
+_ROUNDING = 4  # a backup's error, in units of the last place of the largest value
+
+Backup = Callable[[jax.Array], jax.Array]
+"""Maps a bias [S] to action values [S, A]."""
+
+
+class Solution(NamedTuple):
+    """The result of extended value iteration.
+
+    Attributes:
+      values: [S, A] action values at the last sweep.
+      bias: [S] with its smallest entry at 0.
+      gain: an upper bound on the optimistic gain, max(Lu - u).
+      span: the span of `bias`.
+      residual: span(Lu - u). The optimistic gain is within this of `gain`.
+      sweeps: backups made.
+      converged: false if it stopped at `max_sweeps`, or on a NaN.
+    """
+
+    values: jax.Array
+    bias: jax.Array
+    gain: jax.Array
+    span: jax.Array
+    residual: jax.Array
+    sweeps: jax.Array
+    converged: jax.Array
+
+
+def _precision(value: jax.Array) -> jax.Array:
+    return _ROUNDING * float(jnp.finfo(value.dtype).eps) * (1 + jnp.abs(value))
+
+
+def _best(by_action: jax.Array) -> jax.Array:
+    if len(by_action) > _UNROLLED:
+        return largest(by_action)
+    return reduce(lambda a, b: jnp.where(a > b, a, b), by_action)
+
+
+def evi(
+    backup: Backup,
+    bias: Array,
+    tolerance: Number,
+    *,
+    n_states: Number | None = None,
+    max_sweeps: Number = MAX_SWEEPS,
+) -> Solution:
+    """Iterate u += 0.9 (Lu - u), with Lu = max_a backup(u), until span(Lu - u) < `tolerance`.
+
+    Args:
+      backup: the optimistic Bellman operator, such as `Bounds.backup`.
+      bias: [S] where to start: zeros, or the last solution's.
+      tolerance: the span to stop at. It is raised to the float precision of u if it is below it.
+      n_states: how many of the S states are real, if the rest are padding. The bias of padding
+        stays at 0, so it is never above that of a real state.
+      max_sweeps: the cap.
+    """
+    bias = jnp.asarray(bias)
+    real = True if n_states is None else jnp.arange(len(bias), dtype=np.int32) < n_states
+
+    def top(x: jax.Array) -> jax.Array:
+        return largest(jnp.where(real, x, -np.inf))
+
+    def sweep(last: Solution) -> Solution:
+        values = backup(last.bias).T.astype(bias.dtype)  # states last, so that they vectorise
+        change = _best(values) - last.bias
+        moved = last.bias + DAMPING * change
+        lowest, gain = -top(-moved), top(change)
+        span, residual = top(moved) - lowest, gain + top(-change)
+        converged = residual < jnp.maximum(tolerance, _precision(span))
+        moved = jnp.where(real, moved - lowest, 0)
+        return Solution(values, moved, gain, span, residual, last.sweeps + 1, converged)
+
+    def keep_going(last: Solution) -> jax.Array:
+        return ~last.converged & (last.sweeps < max_sweeps) & jnp.isfinite(last.residual)
+
+    zero = jnp.zeros((), bias.dtype)
+    values = jnp.zeros(jax.eval_shape(backup, bias).shape[::-1], bias.dtype)
+    first = Solution(values, bias, zero, zero, zero, jnp.int32(0), jnp.bool(False))
+    last = lax.while_loop(keep_going, sweep, first)
+    return last._replace(values=last.values.T)
+
+
+def greedy(values: Array, key: jax.Array) -> jax.Array:
+    """[S] the best action under `values` [S, A], with ties, rounding apart, broken at random."""
+    by_action = jnp.asarray(values).T
+    best = _best(by_action)
+    tied = (by_action >= best - _precision(best)).astype(np.int32)
+    so_far = jnp.cumsum(tied, 0) if len(tied) > _UNROLLED else jnp.stack(list(accumulate(tied)))
+    # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
+    pick = jax.random.uniform(key, (max(len(best), 3),), np.float32)[: len(best)] * so_far[-1]
+    return (pick >= so_far[:-1]).sum(0, dtype=np.int32)

@@ -1,0 +1,83 @@
+"""Regret plots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from jaxrl_sel.core.checks import fraction, one_of
+from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
+
+# Okabe and Ito's colour-blind safe palette, less its yellow. Dashes tell lines apart in grey too.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
+_BANDS = {
+    "confidence": (confidence_interval, ", with {:g}% confidence bands"),
+    "quantile": (quantile_interval, ", with their middle {:g}%"),
+}
+_PANEL = (5.4, 3.9)  # inches
+_COLUMNS = 3
+
+
+def panels(count: int) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, which needs no display."""
+    columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
+    figure = Figure((_PANEL[0] * columns, _PANEL[1] * rows), dpi=200, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def draw(
+    ax: Axes | None,
+    times: np.ndarray,
+    curves: Mapping[str, np.ndarray],
+    title: str,
+    quantity: str,
+    band: str,
+    level: float,
+    *,
+    log: bool,
+) -> Axes:
+    """Draw the mean of each of `curves` [seeds, N] against `times` [N], with its band."""
+    one_of("band", band, (*_BANDS, "none"))
+    fraction("level", level)
+    if ax is None:
+        from matplotlib import pyplot  # only here, since it picks a display back end
+
+        _, ax = pyplot.subplots(figsize=_PANEL, layout="constrained")
+    n_seeds = len(next(iter(curves.values())))
+    banded = band in _BANDS and n_seeds > 1
+    handles, _ = ax.get_legend_handles_labels()
+    for label, values in curves.items():
+        colour, dashes = _COLOURS[len(handles) % len(_COLOURS)], _DASHES[len(handles) % len(_DASHES)]
+        handles += ax.plot(times, values.mean(0), color=colour, ls=dashes, label=_literal(label))
+        if banded:
+            ax.fill_between(times, *_BANDS[band][0](values, level), color=colour, alpha=0.2, lw=0)
+
+    note = f"mean of {n_seeds:,} seeds" if n_seeds > 1 else "one seed"
+    note += _BANDS[band][1].format(100 * level) if banded else ""
+    ax.legend(handles=handles, title=note, frameon=False, fontsize="small", title_fontsize="small")
+    ax.get_legend().set_alignment("left")
+    ax.set(title=_literal(title), xlabel="Steps", ylabel=quantity)
+    _style(ax, log=log)
+    return ax
+
+
+def _style(ax: Axes, *, log: bool) -> None:
+    if log:
+        ax.set(xscale="log", yscale="log")
+        if ax.dataLim.y1 > 10:  # regrets near or below zero would stretch the axis for nothing
+            ax.set_ylim(bottom=max(1, ax.get_ylim()[0]))
+    else:
+        for axis in (ax.xaxis, ax.yaxis):
+            if axis.get_data_interval()[1] >= 10_000:
+                axis.set_major_formatter(EngFormatter(sep=""))
+    ax.margins(x=0)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25, linewidth=0.5)
+
+
+def _literal(text: str) -> str:
+    """`text`, kept from being read as mathematics."""
+    return text.replace("$", r"\$")

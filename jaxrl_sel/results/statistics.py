@@ -1,0 +1,64 @@
+"""Statistics over seeds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+LOSING = 0.005  # a late loss above this share of g* means that a seed is still losing
+
+
+class Row(NamedTuple):
+    """One agent's figures at the horizon.
+
+    Attributes:
+      mean: over the seeds.
+      low: the lower end of a confidence interval for the mean; NaN with one seed.
+      high: its upper end.
+      median: over the seeds.
+      worst: the worst seed's figure.
+      worst_seed: that seed.
+      still_losing: seeds whose gap regret per step, over the last half, exceeds 0.5% of g*.
+      seconds: time spent running, summed over the cores.
+    """
+
+    mean: float
+    low: float
+    high: float
+    median: float
+    worst: float
+    worst_seed: int
+    still_losing: int
+    seconds: float
+
+
+def confidence_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Student's t interval for the mean of `values` [seeds, ...]."""
+    n, mean = len(values), values.mean(0)
+    half = stdtrit(n - 1, (1 + level) / 2) * values.std(0, ddof=1) / n**0.5 if n > 1 else np.nan
+    return mean - half, mean + half
+
+
+def quantile_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The range of the middle `level` of `values` [seeds, ...]."""
+    low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], 0)
+    return low, high
+
+
+def summarise(
+    values: np.ndarray,
+    seeds: np.ndarray,
+    late_loss: np.ndarray,
+    gain: float,
+    seconds: float,
+    level: float,
+    *,
+    higher_is_better: bool,
+) -> Row:
+    """The row for final `values` [seeds]."""
+    low, high = confidence_interval(values, level)
+    worst = values.argmin() if higher_is_better else values.argmax()
+    figures = (values.mean(), low, high, np.median(values), values[worst])
+    mean, low, high, median, value = (figure.item() for figure in figures)
+    losing = int((late_loss > LOSING * gain).sum())
+    return Row(mean, low, high, median, value, int(seeds[worst]), losing, seconds)

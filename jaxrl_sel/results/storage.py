@@ -1,0 +1,67 @@
+"""Files: atomic writes, and npz archives with JSON metadata."""
+
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+
+class _NewerFormatError(ValueError):
+    pass
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only once it is whole."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(
+    path: str | os.PathLike[str], arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]
+) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **metadata}, default=_plain)
+    with atomic(path) as file:
+        np.savez(file, allow_pickle=False, metadata=text, **arrays)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON stores for a setting that it has no type for."""
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[tuple[Mapping[str, np.ndarray], Any]]:
+    """The arrays and metadata of an archive. A fault in reading them becomes a ValueError."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                metadata = json.loads(str(arrays["metadata"]))
+                if (version := metadata["format_version"]) > FORMAT_VERSION:
+                    raise _NewerFormatError(
+                        f"{path} is in format {version}, and this release reads up to "
+                        f"{FORMAT_VERSION}; upgrade jaxrl_sel"
+                    )
+                yield arrays, metadata
+        except _NewerFormatError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a results file, or is damaged ({error})") from error
