@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.planner import Alone, Plan, Selector, View
+from jaxrl_sel.core.ledger import Ledger, empty_ledger
+from jaxrl_sel.core.planner import Alone, Observed, Plan, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.core.rules import Tally, apply_rule
@@ -23,44 +24,57 @@ class PlannerState:
 
     Attributes:
       planner: the planner's own state.
-      counts: [J, S, A, ...] every step so far, under each model.
+      ledger: every step so far, under each model.
       memory: the models' memories.
       plan: the plan being followed.
       tallies: one for each of its rules.
       sweeps: sweeps of value iteration so far.
       unconverged: plans that stopped at their cap.
-      overflowed: next states that found no slot in `counts`.
     """
 
     planner: Any
-    counts: Counts
+    ledger: Ledger
     memory: Any
     plan: Plan
     tallies: tuple[Tally, ...]
     sweeps: Array
     unconverged: Array
-    overflowed: Array
+
+    @property
+    def counts(self) -> Counts:
+        """[J, S, A, ...] the ledger, as a planner sees it."""
+        return self.ledger.counts()
 
 
 @pytree
 class PlannerAgent:
-    """Follows a selector's plans: counts steps under each model and applies the stop rules."""
+    """Follows a selector's plans: counts steps under each model and applies the stop rules.
+
+    `fixed_rewards` and `binary_rewards` are the world's. They only decide how counts are stored.
+    """
 
     selector: Selector
     view: View
+    fixed_rewards: Array | None
+    binary_rewards: bool = static()
     known_rewards: bool = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
-        counts = Counts.empty((len(spec.n_states), spec.capacity, spec.n_actions), spec.branching)
+        ledger = empty_ledger(
+            (len(spec.n_states), spec.capacity, spec.n_actions),
+            spec.branching,
+            binary=self.binary_rewards,
+            fixed=self.fixed_rewards,
+        )
         planner, zero = self.selector.init(spec), jnp.int32(0)
-        _, *shapes = jax.eval_shape(_plan, self.selector, planner, counts, key, zero)
+        _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)
         plan, tallies = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
         memory = self.view.init(observation)
-        return PlannerState(planner, counts, memory, plan, tallies, zero, zero, zero)
+        return PlannerState(planner, ledger, memory, plan, tallies, zero, zero)
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
-        planner, plan, tallies = _plan(self.selector, state.planner, state.counts, key, t)
+        planner, plan, tallies = _plan(self.selector, state.planner, state.ledger, key, t)
         return dataclasses.replace(
             state,
             planner=planner,
@@ -82,37 +96,32 @@ class PlannerAgent:
         def under(model: Any) -> Transition:
             return step._replace(observation=at(before, model), next_observation=at(after, model))
 
-        def count(model: Any, carry: tuple[Counts, Array]) -> tuple[Counts, Array]:
-            counts, fits = carry[0].record(under(model), model)
-            return counts, carry[1] + ~fits
+        def count(model: Any, ledger: Ledger) -> Ledger:
+            return ledger.record(model, under(model))
 
-        counts, overflowed = jax.lax.fori_loop(
-            0, len(before), count, (state.counts, state.overflowed), unroll=len(before) == 1
-        )
+        ledger = jax.lax.fori_loop(0, len(before), count, state.ledger, unroll=len(before) == 1)
         played, tallies, over = under(state.plan.model), [], jnp.bool(False)
         for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
             tally, fired = apply_rule(rule, tally, played)
             tallies.append(tally)
             over |= fired
-        state = dataclasses.replace(
-            state, counts=counts, memory=memory, tallies=tuple(tallies), overflowed=overflowed
-        )
+        state = dataclasses.replace(state, ledger=ledger, memory=memory, tallies=tuple(tallies))
         return state, over
 
     def diagnostics(self, state: PlannerState) -> dict[str, Array]:
         return {
             "sweeps": state.sweeps,
             "unconverged": state.unconverged,
-            "overflowed": state.overflowed,
+            "overflowed": state.ledger.overflowed,
             **(state.plan.notes or {}),
         }
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
 def _plan(
-    selector: Selector, state: Any, counts: Counts, key: jax.Array, t: Array
+    selector: Selector, state: Any, ledger: Ledger, key: jax.Array, t: Array
 ) -> tuple[Any, Plan, tuple[Tally, ...]]:
-    state, plan = selector.plan(state, counts, key, t)
+    state, plan = selector.plan(state, ledger.counts(), key, t)
     plan = dataclasses.replace(
         plan,
         policy=plan.policy.astype(np.int32),
@@ -129,4 +138,7 @@ def as_agent(learner: Any, world: World) -> Agent:
     if not hasattr(learner, "plan") or isinstance(learner, type):
         raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
     selector = learner if hasattr(learner, "view") else Alone(learner)
-    return PlannerAgent(selector, selector.view(world), knows_rewards(learner))
+    view = selector.view(world)
+    fixed = getattr(world, "fixed_rewards", None) if isinstance(view, Observed) else None
+    binary = getattr(world, "binary_rewards", False)
+    return PlannerAgent(selector, view, fixed, binary, knows_rewards(learner))

@@ -8,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import check_size
-from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import add, at, put
 
 MAX_COUNTS = 2**27
 
@@ -19,6 +17,14 @@ MAX_COUNTS = 2**27
 def is_dense(n_states: int, branching: int) -> bool:
     """Whether a slot for every state beats K slots, which cost K² a pair to plan on."""
     return branching > 8 and branching**2 >= 2 * n_states
+
+
+def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Array | None]:
+    """Empty `transitions` and `successors` for pairs of `shape` [..., S, A]."""
+    dense = is_dense(shape[-2], branching)
+    table = (*shape, shape[-2] if dense else branching)
+    check_size("the table of counts", table, MAX_COUNTS)
+    return jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32)
 
 
 @pytree
@@ -43,12 +49,7 @@ class Counts:
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
         """No samples yet, for pairs of `shape` [..., S, A] with up to `branching` next states."""
-        dense = is_dense(shape[-2], branching)
-        table = (*shape, shape[-2] if dense else branching)
-        check_size("the table of counts", table, MAX_COUNTS)
-        transitions = jnp.zeros(table, np.int32)
-        successors = None if dense else transitions - 1
-        return cls(transitions, successors, Sum.zeros(shape), Sum.zeros(shape))
+        return cls(*slots_for(shape, branching), Sum.zeros(shape), Sum.zeros(shape))
 
     @classmethod
     def from_dense(cls, transitions: Array, rewards: Array, squares: Array | None = None) -> Self:
@@ -67,25 +68,6 @@ class Counts:
     def visits(self) -> jax.Array:
         """[S, A] how often each pair was played."""
         return jnp.sum(self.transitions, -1, dtype=np.int32)
-
-    def record(self, step: Transition, *model: Number) -> tuple["Counts", jax.Array]:
-        """Count one step between states. Also returns whether its next state found a slot."""
-        pair = (*model, step.observation, step.action)
-        successors, slot, fits = self.successors, step.next_observation, jnp.bool(True)
-        if successors is not None:
-            # Slots fill in order, so the first that is free or holds this state is the one.
-            row = at(successors, *pair)
-            usable = (row == step.next_observation) | (row < 0)
-            slot = jnp.where(usable, jnp.arange(len(row), dtype=np.int32), len(row)).min()
-            fits = slot < len(row)
-            successors = put(successors, step.next_observation, *pair, slot)
-        counts = Counts(
-            add(self.transitions, 1, *pair, slot),
-            successors,
-            self.rewards.add_at(step.reward, *pair),
-            self.squares.add_at(step.reward**2, *pair),
-        )
-        return counts, fits
 
     def since(self, earlier: "Counts") -> "Counts":
         """What was counted after the snapshot `earlier`."""

@@ -56,7 +56,11 @@ class Spec:
 
 
 class World(Protocol):
-    """An endless stream of observations and rewards."""
+    """An endless stream of observations and rewards.
+
+    Planners count faster in a world that also has one of two attributes: `binary_rewards`, true if
+    every reward is 0 or 1, or `fixed_rewards` [S, A], if the observation and action fix the reward.
+    """
 
     @property
     def spec(self) -> Spec:

@@ -12,14 +12,14 @@ import numpy as np
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import add, at, gather
+from jaxrl_sel.core.tables import add, at, gather, once
 
 
 class Tally(NamedTuple):
     """A rule's running figures.
 
     Attributes:
-      count: [G] steps in each group.
+      count: [G] steps in each group, on top of where the rule started it.
       total: [G] sums of their terms, or None for a rule that only counts.
     """
 
@@ -34,7 +34,11 @@ class StopRule(Protocol):
     """
 
     def start(self) -> Tally:
-        """The tally as the episode begins. A rule may carry earlier steps into it."""
+        """The tally as the episode begins.
+
+        A rule may carry earlier steps into it. One that starts at minus its limit and fires at 0
+        spares each step a look at the limit.
+        """
 
     def group(self, step: Transition) -> Array:
         """The group that a step belongs to."""
@@ -45,7 +49,7 @@ class StopRule(Protocol):
 
 def apply_rule(rule: StopRule, tally: Tally, step: Transition) -> tuple[Tally, Array]:
     """Add one step to a rule's tally, and test it."""
-    group = rule.group(step)
+    group = once(rule.group(step))
     count, total, value = add(tally.count, 1, group), tally.total, None
     if total is not None:
         total = total.add_at(rule.term(step), group)  # type: ignore[attr-defined]
@@ -64,13 +68,13 @@ class PairDoubling:
     visits: Array
 
     def start(self) -> Tally:
-        return Tally(jnp.zeros(self.visits.size, np.int32))
+        return Tally(-self.visits.ravel())
 
     def group(self, step: Transition) -> Array:
         return step.observation * self.visits.shape[1] + step.action
 
     def fires(self, group: Array, count: Array, total: None) -> Array:
-        return count >= gather(self.visits.ravel(), group)
+        return count >= 0
 
 
 @pytree
@@ -86,13 +90,13 @@ class ClassDoubling:
     visits: Array
 
     def start(self) -> Tally:
-        return Tally(jnp.zeros_like(self.visits))
+        return Tally(-self.visits)
 
     def group(self, step: Transition) -> Array:
         return gather(self.classes.ravel(), step.observation * self.classes.shape[1] + step.action)
 
     def fires(self, group: Array, count: Array, total: None) -> Array:
-        return count >= gather(self.visits, group)
+        return count >= 0
 
 
 @pytree
@@ -102,13 +106,13 @@ class StepBudget:
     steps: Array
 
     def start(self) -> Tally:
-        return Tally(jnp.zeros(1, np.int32))
+        return Tally(-jnp.int32(self.steps)[None])
 
     def group(self, step: Transition) -> Array:
         return jnp.zeros_like(step.action)
 
     def fires(self, group: Array, count: Array, total: None) -> Array:
-        return count >= self.steps
+        return count >= 0
 
 
 @pytree

@@ -37,6 +37,12 @@ def add(table: Array, value: Number, *index: Number) -> jax.Array:
     return put(table, at(table, *index) + value, *index)
 
 
+def once(index: Array) -> jax.Array:
+    """The integer `index`, kept from being worked out afresh by every operation that reads it."""
+    # XLA repeats cheap arithmetic but never a reduction, and LLVM then folds this one away.
+    return (index * lax.iota(index.dtype, 2)).sum(dtype=index.dtype)
+
+
 def gather(table: Array, indices: Array) -> jax.Array:
     """`table[indices]`, for an array of indices that are all in range."""
     return jnp.asarray(table).at[indices.astype(np.uint32)].get(mode="promise_in_bounds")

@@ -78,22 +78,24 @@ def _step(
 
 
 def _block(world: World, agent: Agent, until: Array, state: State) -> State:
-    """Up to `BLOCK` steps. Their keys are hashed before, and their outcomes summed after, at once."""
+    """Up to `BLOCK` steps, whose keys are hashed at once, and whose outcomes are summed at once."""
     length = jnp.minimum(BLOCK, until - state.t)
     clock = state.t + jnp.arange(BLOCK, dtype=np.int32)
     words = [threefry(stream, clock) for stream in (state.streams.world, state.streams.acting)]
+    noiseless = getattr(world, "fixed_rewards", None) is not None
 
-    def step(carry: tuple[State, list[Array], Array]) -> tuple[State, list[Array], Array]:
+    def step(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, log, i = carry
         state, outcome = _step(world, agent, state, *(as_key(at(x, i), at(y, i)) for x, y in words))
-        entries = (outcome.reward, outcome.mean_reward, outcome.gap)
-        return state, [put(row, entry, i) for row, entry in zip(log, entries, strict=True)], i + 1
+        for row, entry in enumerate((outcome.gap, outcome.mean_reward, outcome.reward)[: len(log)]):
+            log = put(log, entry, row, i)
+        return state, log, i + 1
 
-    blank: Array = jnp.zeros(BLOCK, np.float32)
-    state, (rewards, means, gaps), steps = lax.while_loop(
-        lambda carry: ~carry[0].over & (carry[2] < length), step, (state, [blank] * 3, jnp.int32(0))
+    blank: Array = jnp.zeros((2 if noiseless else 3, BLOCK), np.float32)
+    state, log, steps = lax.while_loop(
+        lambda carry: ~carry[0].over & (carry[2] < length), step, (state, blank, jnp.int32(0))
     )
-    terms = (rewards, means, gaps / world.gap_scale)
+    terms = (log[-1], log[1], log[0] / world.gap_scale)
     totals = tuple(total + Sum.over(row) for total, row in zip(state.totals, terms, strict=True))
     return dataclasses.replace(state, t=state.t + steps, totals=totals)
 

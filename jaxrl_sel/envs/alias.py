@@ -4,8 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.trees import Array, Number
-from jaxrl_sel.core.tables import at
+from jaxrl_sel.core.trees import Array
 
 
 def alias_table(outcomes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -37,8 +36,8 @@ def alias_table(outcomes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.stack([np.minimum(mass, full - 1) * width, outcomes, aliases], -1).astype(np.uint32)
 
 
-def draw(table: Array, word: Array, *row: Number) -> jax.Array:
-    """The outcome that a random uint32 `word` picks from `table[row]`."""
-    slot = word & (table.shape[-2] - 1)
-    threshold, first, second = (at(table, *row, slot, i) for i in range(3))
-    return jnp.where(word < threshold, first, second).astype(np.int32)
+def draw(slot: Array, word: Array) -> jax.Array:
+    """The outcome that a random uint32 `word` picks from its `slot` [3], number `word` mod W."""
+    below = word < slot[0]
+    # As a sum, the draw is made once. XLA would repeat a plain `where` for each of its readers.
+    return jnp.where(jnp.stack([below, ~below]), slot[1:], 0).sum(dtype=np.uint32).astype(np.int32)

@@ -34,7 +34,8 @@ class FiniteWorld:
       gain: g*, for an agent that sees the state.
       gaps: [S, A] Bellman gaps.
       gap_scale: a power of two that no gap exceeds in size.
-      moves: [S, A, W, 3] alias tables of the transitions.
+      moves: [S·A·W, 5] uint32, all that a step reads: a slot of the pair's alias table, then the
+        float32 bits of its mean reward and its gap.
       start_edges: [S] uint32: a random word above the first s of them starts in state s.
       parameters: the numbers that its factory was given.
       n_observations: how many different observations there are.
@@ -72,6 +73,14 @@ class FiniteWorld:
             return Spec(size, self.n_actions, size, size)
         return Spec(size, self.n_actions, self.successors.shape[-1], size, self.rewards)
 
+    @property
+    def binary_rewards(self) -> bool:
+        return self.noise == "bernoulli"
+
+    @property
+    def fixed_rewards(self) -> Array | None:
+        return self.rewards if self.noise == "none" and self.observations is None else None
+
     def init(self, key: jax.Array) -> tuple[Array, Array]:
         word = jnp.maximum(jax.random.bits(key, (), np.uint32), 1)
         state = (word > self.start_edges).sum(dtype=np.int32)
@@ -79,13 +88,15 @@ class FiniteWorld:
 
     def step(self, state: Array, action: Array, key: jax.Array) -> tuple[Array, Outcome]:
         move, pay = jax.random.bits(key, (2,), np.uint32)
-        reward = mean = at(self.rewards, state, action).astype(np.float32)
+        width = len(self.moves) // self.rewards.size
+        pair = (state * self.n_actions + action).astype(np.uint32)
+        row = at(self.moves, pair * width + move % width)
+        mean, gap = (jax.lax.bitcast_convert_type(row[i], np.float32) for i in (3, 4))
+        reward = mean
         if self.noise == "bernoulli":
             reward = ((pay >> 8).astype(np.float32) * 2.0**-24 < mean).astype(np.float32)
-        following = draw(self.moves, move, state, action)
-        return following, Outcome(
-            self._observe(following), reward, mean, at(self.gaps, state, action)
-        )
+        following = draw(row[:3], move)
+        return following, Outcome(self._observe(following), reward, mean, gap)
 
     def _observe(self, state: Array) -> Array:
         return state if self.observations is None else at(self.observations, state)
@@ -143,6 +154,9 @@ def finite_world(
     matrix.eliminate_zeros()
     optimum = solve_table(table._replace(transitions=matrix))
     edges = np.cumsum(table.start)
+    slots = alias_table(successors, probabilities)
+    bits = np.dstack([table.rewards, optimum.gaps]).astype(np.float32).view(np.uint32)
+    moves = np.concatenate([slots, bits.reshape(-1, 1, 2).repeat(slots.shape[1], 1)], -1)
     return FiniteWorld(
         successors=np.where(probabilities > 0, successors, -1).reshape(n_states, n_actions, -1),
         probabilities=probabilities.reshape(n_states, n_actions, -1),
@@ -152,7 +166,7 @@ def finite_world(
         gain=np.float64(optimum.gain),
         gaps=optimum.gaps.astype(np.float32),
         gap_scale=np.float32(2 ** np.ceil(np.log2(max(1, np.abs(optimum.gaps).max())))),
-        moves=alias_table(successors, probabilities).reshape(n_states, n_actions, -1, 3),
+        moves=moves.reshape(-1, 5),
         start_edges=np.rint(edges / edges[-1] * (2**32 - 1)).astype(np.uint32),
         parameters={key: np.float64(value) for key, value in (parameters or {}).items()},
         n_observations=n_states if observations is None else int(observations.max()) + 1,
@@ -170,15 +184,16 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
             f"but got {sorted(kinds)}"
         )
     branching = max(w.successors.shape[2] for w in worlds)
-    slots = max(w.moves.shape[2] for w in worlds)
+    slots = max(len(w.moves) for w in worlds)
 
     def widen(world: FiniteWorld) -> FiniteWorld:
         padding = ((0, 0), (0, 0), (0, branching - world.successors.shape[2]))
+        moves = world.moves.reshape(world.rewards.size, -1)
         return dataclasses.replace(
             world,
             successors=np.pad(world.successors, padding, constant_values=-1),
             probabilities=np.pad(world.probabilities, padding),
-            moves=np.tile(world.moves, (slots // world.moves.shape[2], 1)),
+            moves=np.tile(moves, slots // len(world.moves)).reshape(-1, 5),
             parameters={},
             name="stack",
         )
