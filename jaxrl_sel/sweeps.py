@@ -41,7 +41,7 @@ def sweep(
 
     Args:
       env: the world.
-      agents: a dict of agents by label, or a list of agents or a single one, which label themselves.
+      agents: a dict of agents by label, or one agent or a list, which label themselves.
       horizon: the number of steps, at most 2e9.
       seeds: a count, or a range or list of seeds.
       checkpoints: the times to record, or a count of evenly spaced ones. By default they are a
@@ -62,7 +62,9 @@ def sweep(
             batches = []
             for compiled in as_completed([pool.submit(job.compile) for job in jobs.values()]):
                 job = compiled.result()
-                batches += [pool.submit(job.run, rows, bar.update, stop) for rows in job.split(cores)]
+                batches += [
+                    pool.submit(job.run, rows, bar.update, stop) for rows in job.split(cores)
+                ]
             for batch in as_completed(batches):
                 batch.result()
         finally:  # after Ctrl-C or an error, each thread leaves at the end of its piece
@@ -131,7 +133,7 @@ def check_sweep(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The seeds and the checkpoints of a sweep, if it is within the limits."""
     times = checkpoint_times(horizon, checkpoints)
-    if isinstance(seeds, str) or not isinstance(seeds, Sequence) and np.ndim(seeds) == 0:
+    if isinstance(seeds, str) or (not isinstance(seeds, Sequence) and np.ndim(seeds) == 0):
         seeds = range(whole("seeds", seeds, 1, MAX_SEEDS))
     whole("the number of seeds", len(seeds), 1, MAX_SEEDS)
     names = numbers("seeds", seeds, int).ravel()

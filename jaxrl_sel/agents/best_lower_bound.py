@@ -190,8 +190,12 @@ class Blb:
         base = describe(self.base)
         usual = base.label == ("UCRL2 (Jaksch)" if self.as_published else "UCRL2 (Laplace)")
         label = "BLB (as published)" if self.as_published else "BLB (repaired)"
-        settings = {"models": [model.name for model in self.models], "base": base.label}
-        settings |= {**base.settings, "as_published": self.as_published}
+        settings = {
+            "models": [model.name for model in self.models],
+            "base": base.label,
+            **base.settings,
+            "as_published": self.as_published,
+        }
         if self.as_published:
             settings |= {"delta": float(self.delta), "f": self.f_name}
         return Description(

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.tables import at, gather, largest, total
+from jaxrl_sel.core.trees import Array
 
 Maximiser = Callable[[jax.Array], jax.Array]
 """Maps a bias u [S] to the largest p·u in each pair's set of next-state distributions, [S, A]."""

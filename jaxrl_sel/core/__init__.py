@@ -15,7 +15,6 @@ from jaxrl_sel.core.protocols import (
     Transition,
     World,
 )
-from jaxrl_sel.core.trees import pytree, static
 from jaxrl_sel.core.rules import (
     ClassDoubling,
     PairDoubling,
@@ -25,6 +24,7 @@ from jaxrl_sel.core.rules import (
     Tally,
 )
 from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.trees import pytree, static
 
 __all__ = [
     "Agent",

@@ -11,9 +11,9 @@ from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.planner import Alone, Observed, Plan, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
-from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.core.rules import Tally, apply_rule
 from jaxrl_sel.core.tables import at
+from jaxrl_sel.core.trees import Array, pytree, static
 
 _INT32_MAX = np.iinfo(np.int32).max
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl_sel.core.trees import Number, is_concrete
 
 
-def _number(value: Any) -> float:
+def _number(value: Any) -> Number:
     """`value` as a Python number, or NaN if it is none."""
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
         value = value.item()

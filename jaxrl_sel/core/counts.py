@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import check_size
-from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.trees import Array, pytree
 
 MAX_COUNTS = 2**27
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.protocols import Spec, Transition
-from jaxrl_sel.core.trees import Array, Number, pytree, take
 from jaxrl_sel.core.rules import StopRule
+from jaxrl_sel.core.trees import Array, Number, pytree, take
 
 
 @pytree

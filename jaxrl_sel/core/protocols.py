@@ -3,6 +3,7 @@
 All methods are pure and written for one seed. Every object is a pytree, whose numbers are leaves.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -144,6 +145,19 @@ class Description:
     source: str = ""
     departures: tuple[str, ...] = ()
     proof: bool = False
+
+    def __str__(self) -> str:
+        lines = [
+            as_settings(self.settings),
+            self.source and f"Source: {self.source}.",
+            *(f"Departure: {departure}" for departure in self.departures),
+            "A published regret bound covers it." * self.proof,
+        ]
+        return "\n  ".join([self.label, *filter(None, lines)])
+
+
+def as_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def describe(agent: Any) -> Description:

@@ -3,19 +3,19 @@
 A rule is data plus an elementwise test, so a schedule may apply it to one step or to a whole block.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import add, at, gather, once
+from jaxrl_sel.core.trees import Array, Number, pytree
 
 
-class Tally(NamedTuple):
+@pytree
+class Tally:
     """A rule's running figures.
 
     Attributes:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.core.tables import add, at
+from jaxrl_sel.core.trees import Array, Number, pytree
 
 UNIT = 2.0**-30
 _WORD = 2.0**32 * UNIT

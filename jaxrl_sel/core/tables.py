@@ -45,7 +45,11 @@ def once(index: Array) -> jax.Array:
 
 def gather(table: Array, indices: Array) -> jax.Array:
     """`table[indices]`, for an array of indices that are all in range."""
-    return jnp.asarray(table).at[indices.astype(np.uint32)].get(mode="promise_in_bounds")
+    rest = tuple(range(indices.ndim, indices.ndim + table.ndim - 1))
+    axes, sizes = lax.GatherDimensionNumbers(rest, (0,), (0,)), (1, *table.shape[1:])
+    return lax.gather(
+        table, indices.astype(np.uint32)[..., None], axes, sizes, mode="promise_in_bounds"
+    )
 
 
 def _fold(x: Array, axis: int, first: float, op: Callable[..., jax.Array]) -> jax.Array:

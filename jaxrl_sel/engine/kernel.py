@@ -28,7 +28,8 @@ _SAFE = frozenset(
 
 
 def _is_safe(equation: core.JaxprEqn) -> bool:
-    name, operands = equation.primitive.name, [v.aval for v in equation.invars]
+    name = equation.primitive.name
+    operands: list[Any] = [variable.aval for variable in equation.invars]
     if name in ("reduce_sum", "reduce_max", "reduce_min"):  # large float ones go to a library
         return operands[0].size < 4096 or operands[0].dtype.kind in "iu"
     if name in ("scatter", "scatter-add"):  # one index vector, not a batch of them

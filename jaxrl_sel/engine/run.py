@@ -69,9 +69,7 @@ def key(seed: int) -> jax.Array:
     return key_of_seed(np.uint32(whole("seed", seed, 0, MAX_SEED)) if is_concrete(seed) else seed)
 
 
-def simulate(
-    env: World, agent: Any, key: Array, horizon: int, *, checkpoints: Any = None
-) -> Run:
+def simulate(env: World, agent: Any, key: Array, horizon: int, *, checkpoints: Any = None) -> Run:
     """Run one agent in one world. It can be jitted, and vmapped over keys, agents and worlds.
 
     Args:

@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_rewards
-from jaxrl_sel.core.trees import Array, pytree, store
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
+from jaxrl_sel.core.trees import Array, pytree, store
 from jaxrl_sel.engine.kernel import can_force, one_kernel_while
 from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
 

@@ -35,14 +35,14 @@ def streams_of(key: Array) -> Streams:
     return Streams(*random.bits(key, (len(Streams._fields), 2), np.uint32))
 
 
-def threefry(key: Array, counter: Array) -> tuple[Array, Array]:
+def threefry(key: Array, counter: Array) -> tuple[jax.Array, jax.Array]:
     """The two words of `jax.random.fold_in(key, counter)`, elementwise in `counter`.
 
     This is Threefry-2x32 with 20 rounds (Salmon et al. 2011). JAX runs the rounds in a loop on the
     CPU; written out, they become one vectorised pass.
     """
     keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
-    x, y = keys[0], counter.astype(np.uint32) + keys[1]
+    x, y = jnp.asarray(keys[0]), jnp.asarray(counter, np.uint32) + keys[1]
     for i in range(1, 6):
         for turn in (13, 15, 26, 6) if i % 2 else (17, 29, 16, 24):
             x = x + y
@@ -51,7 +51,7 @@ def threefry(key: Array, counter: Array) -> tuple[Array, Array]:
     return x, y
 
 
-def _bits(words: Array, width: int, shape: tuple[int, ...]) -> Array:
+def _bits(words: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
     size = math.prod(shape)
     if width != 32:
         return random.bits(_threefry_key(words), shape, f"uint{width}")

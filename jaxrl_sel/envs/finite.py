@@ -11,8 +11,8 @@ from scipy import sparse
 
 from jaxrl_sel.core.checks import check_size, one_of
 from jaxrl_sel.core.protocols import Outcome, Spec
-from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.tables import at
+from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.envs.alias import alias_table, draw
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.exact.table import Table

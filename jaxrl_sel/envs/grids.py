@@ -44,7 +44,7 @@ def two_rooms(
     slip: float = 0.05,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A square split by a wall with one door, to cross from corner to corner. See `grid_world`."""
+    """A square of two rooms with a door, to cross from corner to corner. See `grid_world`."""
     cells = _square(size)
     middle = len(cells) // 2
     cells[:, middle] = "#"
@@ -60,7 +60,7 @@ def four_rooms(
     slip: float = 0.05,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A square split in four by walls with doors, to cross from corner to corner. See `grid_world`."""
+    """A square of four rooms with doors, to cross from corner to corner. See `grid_world`."""
     cells = _square(size)
     middle = len(cells) // 2
     doors = [middle // 2, -1 - middle // 2]

@@ -43,17 +43,17 @@ class KnownPooling:
         sums = self._pool(jnp.dstack([counts.rewards.value(), counts.squares.value()]))
         visits = tallies[..., 0]
         n = jnp.maximum(visits, 1).astype(np.float32)
-        probabilities, successors = tallies[..., 1:] / n[..., None], self.profiles
+        probabilities = tallies[..., 1:] / n[..., None]
         if self.ranks is not None:
             padded = jnp.pad(probabilities, ((0, 0), (0, 0), (0, 1)))
-            probabilities, successors = _along_rows(padded, self.ranks), None
+            probabilities = _along_rows(padded, self.ranks)
         return dataclasses.replace(
             own,
             visits=visits,
             rewards=sums[..., 0] / n,
             squares=sums[..., 1] / n,
             probabilities=probabilities,
-            successors=successors,
+            successors=self.profiles if self.ranks is None else None,
             n_groups=len(self.members),
         )
 
@@ -101,7 +101,7 @@ def known_pooling(classes: Any, profiles: Any) -> KnownPooling:
         ranks = np.full((*labels.shape, n_states), width, np.int32)
         state, action, rank = used.nonzero()
         ranks[state, action, order[used]] = rank
-    return KnownPooling(*(x.astype(np.int32) for x in (labels, order, members)), ranks)
+    return KnownPooling(labels.astype("i4"), order.astype("i4"), members.astype("i4"), ranks)
 
 
 def _refuse_pairs(wrong: np.ndarray, fault: str) -> None:

@@ -87,7 +87,7 @@ def _iterate_policies(table: Table, policy: np.ndarray) -> tuple[np.ndarray, ...
 
 
 def _evaluate(chain: sparse.csr_array, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gain [S] and bias [S] of a Markov chain, with h = 0 at each closed class's first state."""
+    """The gain [S] and bias [S] of a Markov chain, which is 0 at one state a closed class."""
     _, component = csgraph.connected_components(chain, connection="strong")
     origin, target = chain.nonzero()
     leaks = np.isin(component, component[origin[component[origin] != component[target]]])

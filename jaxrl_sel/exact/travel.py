@@ -9,7 +9,7 @@ from jaxrl_sel.exact.table import MAX_POLICIES, Table, improve, rounding
 
 
 def diameter_of_table(table: Table) -> float:
-    """The longest of the shortest expected travel times between two states; inf if there is none."""
+    """The longest of the shortest expected travel times between two states, or inf."""
     n_states, n_actions = table.rewards.shape
     likeliest = table.chain(np.zeros(n_states, int))
     for action in range(1, n_actions):

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.tables import largest
+from jaxrl_sel.core.trees import Array, Number
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000

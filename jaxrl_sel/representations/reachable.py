@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl_sel.core.protocols import Representation, Transition
+from jaxrl_sel.core.trees import Array
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
 
 
@@ -44,7 +45,7 @@ def reachable(world: FiniteWorld, model: Representation) -> Reachable:
     return Reachable(mask, int(widths.max()))
 
 
-def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...]:
+def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[Array, ...]:
     """Every possible step: its place in `states`, its action, its reward and its next state."""
     successors, means = world.successors[states], world.rewards[states][..., None]
     rewards, possible = means, np.ones_like(means, bool)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_sel.core.checks import fraction, one_of
-from jaxrl_sel.core.protocols import Description
+from jaxrl_sel.core.protocols import Description, as_settings
 from jaxrl_sel.results import storage
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import Summary
@@ -115,6 +115,15 @@ class Results:
         return Summary(
             rows, self.world["name"], metric, horizon, len(self.seeds), level, self.warnings()
         )
+
+    def details(self) -> str:
+        """The world's settings, each agent's description and the versions, as text."""
+        world = {name: value for name, value in self.world.items() if name != "name"}
+        lines = [f"{self.world['name']}: {as_settings(world)}"]
+        for label, agent in self.agents.items():
+            alias = "" if label == agent.description.label else f"{label}: "
+            lines.append(f"{alias}{agent.description}")
+        return "\n".join([*lines, f"versions: {as_settings(self.versions)}"])
 
     def plot(
         self,

@@ -50,15 +50,18 @@ def draw(
     banded = band in _BANDS and n_seeds > 1
     handles, _ = ax.get_legend_handles_labels()
     for label, values in curves.items():
-        colour, dashes = _COLOURS[len(handles) % len(_COLOURS)], _DASHES[len(handles) % len(_DASHES)]
+        colour, dashes = (
+            _COLOURS[len(handles) % len(_COLOURS)],
+            _DASHES[len(handles) % len(_DASHES)],
+        )
         handles += ax.plot(times, values.mean(0), color=colour, ls=dashes, label=_literal(label))
         if banded:
             ax.fill_between(times, *_BANDS[band][0](values, level), color=colour, alpha=0.2, lw=0)
 
     note = f"mean of {n_seeds:,} seeds" if n_seeds > 1 else "one seed"
     note += _BANDS[band][1].format(100 * level) if banded else ""
-    ax.legend(handles=handles, title=note, frameon=False, fontsize="small", title_fontsize="small")
-    ax.get_legend().set_alignment("left")
+    sizes = {"fontsize": "small", "title_fontsize": "small"}
+    ax.legend(handles=handles, title=note, frameon=False, alignment="left", **sizes)
     ax.set(title=_literal(title), xlabel="Steps", ylabel=quantity)
     _style(ax, log=log)
     return ax

@@ -55,7 +55,9 @@ class Summary(Mapping[str, Row]):
     def __repr__(self) -> str:
         cells = self._cells()
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
+        lines = [
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+        ]
         return "\n".join([self._title(), *lines, *(f"warning: {w}" for w in self.warnings)])
 
     def _repr_html_(self) -> str:
@@ -63,7 +65,9 @@ class Summary(Mapping[str, Row]):
             return "".join(f"<{name}>{html.escape(text)}</{name}>" for text in texts)
 
         head, *body = self._cells()
-        rows = "".join(f"<tr>{row}</tr>" for row in [tags("th", head), *(tags("td", r) for r in body)])
+        rows = "".join(
+            f"<tr>{row}</tr>" for row in [tags("th", head), *(tags("td", r) for r in body)]
+        )
         return f"<table>{tags('caption', [self._title()])}{rows}</table>{tags('p', self.warnings)}"
 
 

@@ -1,0 +1,3 @@
+from jaxrl_sel.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""Where the command line puts its files, without overwriting any unasked."""
+
+import itertools
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+_MAX_STEM = 60  # characters, which stays under 255 bytes in any script
+
+
+def results_names(sweeps: Sequence[str]) -> list[str]:
+    """A file name for each sweep's name, safe on any system and inside its folder."""
+    names = [(re.sub(r"[^\w.-]|^[.-]", "_", name)[:_MAX_STEM] or "_") + ".npz" for name in sweeps]
+    name, count = Counter(name.casefold() for name in names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{count} sweeps would be saved as {name}; give each a name of its own")
+    return names
+
+
+def unused(path: Path) -> Path:
+    """`path` if nothing is there, or else the first free one of path-2, path-3 and so on."""
+    numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(2))
+    return next(choice for choice in itertools.chain([path], numbered) if not choice.exists())
+
+
+def prepare(folder: Path, names: Sequence[str], *, overwrite: bool) -> None:
+    """Make sure, before any work, that files of these `names` may be written in `folder`."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, not a folder")
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder, so it cannot be written as a file")
+        if path.exists() and not overwrite:
+            raise ValueError(f"{path} exists; choose another --out, or pass --overwrite")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot write in {folder}: {error.strerror}") from error
+
+
+def results_files(paths: Sequence[Path]) -> list[Path]:
+    """The files among `paths`, and the npz files of the folders among them."""
+    files = []
+    for path in paths:
+        found = sorted(path.glob("[!.]*.npz")) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"{path} holds no results")
+        files += found
+    return files
