@@ -38,8 +38,8 @@ def make_problem(entry: Any) -> Problem:
 
 
 def make_agent(entry: Any, problem: Problem) -> Any:
-    """The agent that `entry` names, for the world of `problem`."""
-    factory, options = _choose("agent", entry, AGENTS)
+    """The agent that `entry` names, for the world of `problem`. Its label is left to the caller."""
+    factory, options = _choose("agent", entry, AGENTS, "label")
     if "base" in options:
         options["base"] = make_agent(options["base"], problem)
     if "model" in options:
@@ -66,17 +66,17 @@ def as_list(entries: Any) -> list[Any]:
     return entries if isinstance(entries, list) else [entries]
 
 
-def _choose(kind: str, entry: Any, factories: Factories) -> tuple[Callable[..., Any], dict]:
+def _choose(kind: str, entry: Any, factories: Factories, *ignored: str) -> tuple[Callable, dict]:
     """The factory and the options of an entry, which is a name or a table with a name."""
     options = dict(entry) if isinstance(entry, dict) else {"name": entry}
     if "name" not in options:
         for key in options:
-            one_of(f"{kind} key", key, {"name"}.union(*map(_options, factories.values())))
+            one_of(f"{kind} key", key, {"name", *ignored}.union(*map(_options, factories.values())))
         raise ValueError(f"the {kind} has no name; choose from {', '.join(factories)}")
     name = one_of(kind, options.pop("name"), factories)
     for key in options:
-        one_of(f"{name} option", key, _options(factories[name]))
-    return factories[name], options
+        one_of(f"{name} option", key, [*_options(factories[name]), *ignored])
+    return factories[name], {key: value for key, value in options.items() if key not in ignored}
 
 
 def _options(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -98,10 +98,9 @@ def _sweep(table: dict[str, Any], fallback_name: str) -> Sweep:
 
     agents, labels = [], []
     for number, entry in enumerate(entries, 1):
-        options = dict(entry) if isinstance(entry, dict) else {"name": entry}
-        labels.append(options.pop("label", None))
+        labels.append(entry.get("label") if isinstance(entry, dict) else None)
         with _within(f"agent {number}"):
-            agents.append(make_agent(options, problem))
+            agents.append(make_agent(entry, problem))
     own = iter(own_labels([a for a, label in zip(agents, labels, strict=True) if label is None]))
     labelled = by_label([next(own) if label is None else str(label) for label in labels], agents)
     name = fallback_name if table["name"] is None else str(table["name"])

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib.metadata import version
 from typing import Any
 
@@ -60,13 +60,12 @@ def sweep(
     with tqdm(total=steps, unit="step", unit_scale=True, leave=False, disable=not progress) as bar:
         try:
             batches = []
-            for compiled in as_completed([pool.submit(job.compile) for job in jobs.values()]):
-                job = compiled.result()
-                batches += [
-                    pool.submit(job.run, rows, bar.update, stop) for rows in job.split(cores)
-                ]
-            for batch in as_completed(batches):
-                batch.result()
+            for compiled in [pool.submit(job.compile) for job in jobs.values()]:
+                job = _await(compiled)
+                for rows in job.split(cores):
+                    batches.append(pool.submit(job.run, rows, bar.update, stop))
+            for batch in batches:
+                _await(batch)
         finally:  # after Ctrl-C or an error, each thread leaves at the end of its piece
             stop.set()
             pool.shutdown(wait=False, cancel_futures=True)
@@ -76,6 +75,12 @@ def sweep(
     for message in results.warnings():
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return results
+
+
+def _await(future: Future) -> Any:
+    while not future.done():
+        wait([future], timeout=0.1)  # on Windows, Ctrl-C cannot break an endless wait
+    return future.result()
 
 
 class _Job:

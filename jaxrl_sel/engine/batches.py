@@ -12,6 +12,7 @@ import numpy as np
 from jaxrl_sel.core.protocols import Agent, World
 from jaxrl_sel.core.trees import Array, store, take
 from jaxrl_sel.engine.checkpoints import WINDOW, padded
+from jaxrl_sel.engine.kernel import one_kernel
 from jaxrl_sel.engine.sequential import Record, State, advance, blank_records, start
 from jaxrl_sel.engine.streams import key_of_seed
 
@@ -24,7 +25,7 @@ _GROWTH = 8
 
 @jax.jit
 def _start(world: World, agent: Agent, seeds: Array) -> State:
-    return jax.vmap(lambda seed: start(world, agent, key_of_seed(seed)))(seeds)
+    return one_kernel(jax.lax.map, lambda seed: start(world, agent, key_of_seed(seed)), seeds)
 
 
 @partial(jax.jit, donate_argnames="states")
@@ -33,11 +34,14 @@ def _advance(
 ) -> tuple[State, Record]:
     """Advance the first `count` runs of a batch, one after another."""
 
-    def one(i: Array, batch: tuple[State, Record]) -> tuple[State, Record]:
-        return store(batch, i, advance(world, agent, take(batch[0], i), times))
+    def in_turn() -> tuple[State, Record]:
+        def one(i: Array, batch: tuple[State, Record]) -> tuple[State, Record]:
+            return store(batch, i, advance(world, agent, take(batch[0], i), times))
 
-    records = blank_records(world, agent, take(states, 0), (len(states.t), len(times)))
-    return jax.lax.fori_loop(jnp.int32(0), count, one, (states, records))
+        records = blank_records(world, agent, take(states, 0), (len(states.t), len(times)))
+        return jax.lax.fori_loop(jnp.int32(0), count, one, (states, records))
+
+    return one_kernel(in_turn)
 
 
 class Runner:

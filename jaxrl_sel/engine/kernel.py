@@ -5,6 +5,7 @@ slower. The hook that forces it is experimental, so it lives only here.
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -12,7 +13,9 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
-Carry = TypeVar("Carry")
+Result = TypeVar("Result")
+
+_inside = ContextVar("inside a kernel", default=False)
 
 # Before JAX 0.12, sorts, matrix products and most scatters fail to compile inside a forced loop.
 _SAFE = frozenset(
@@ -42,28 +45,28 @@ def can_force(jaxpr: core.Jaxpr) -> bool:
     return all(map(_is_safe, jaxpr.eqns)) and all(map(can_force, core.subjaxprs(jaxpr)))
 
 
-def one_kernel_while(
-    keep_going: Callable[[Carry], Any], body: Callable[[Carry], Carry], carry: Carry
-) -> Carry:
-    """`lax.while_loop`, as one kernel if all its operations allow that."""
-    closed, shapes = jax.make_jaxpr(
-        lambda first: lax.while_loop(keep_going, body, first), return_shape=True
-    )(carry)
+def one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
+    """`function(*arguments)`, as one kernel if all its operations allow that.
 
-    def loop(constants: list[Any], leaves: list[Any]) -> list[Any]:
-        return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+    Calls nest, and the outermost that qualifies becomes the kernel.
+    """
+    if _inside.get():
+        return function(*arguments)
+    token = _inside.set(True)
+    try:
+        closed, shapes = jax.make_jaxpr(lambda: function(*arguments), return_shape=True)()
+    finally:
+        _inside.reset(token)
+    if not can_force(closed.jaxpr):
+        return function(*arguments)
 
     # Before JAX 0.12, a kernel with an input that it does not use aborts the process. The inner
     # barrier uses them all, and the outer one stops XLA from moving constant inputs inside.
     @jax.jit
-    def kernel(constants: list[Any], leaves: list[Any]) -> tuple[list[Any], list[Any]]:
-        return lax.optimization_barrier((constants, loop(constants, leaves)))
+    def kernel(inputs: list[Any]) -> tuple[list[Any], list[Any]]:
+        return lax.optimization_barrier((inputs, jax.core.eval_jaxpr(closed.jaxpr, inputs)))
 
-    inputs = (closed.consts, jax.tree.leaves(carry))
-    if can_force(closed.jaxpr):
-        results = kernel(*lax.optimization_barrier(inputs))
-        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
-        _, outputs = lax.optimization_barrier(results)
-    else:
-        outputs = loop(*inputs)
+    results = kernel(lax.optimization_barrier(closed.consts))
+    results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+    _, outputs = lax.optimization_barrier(results)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)

@@ -13,7 +13,7 @@ from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_re
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
 from jaxrl_sel.core.trees import Array, pytree, store
-from jaxrl_sel.engine.kernel import can_force, one_kernel_while
+from jaxrl_sel.engine.kernel import one_kernel
 from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
 
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
@@ -139,11 +139,11 @@ def advance(world: World, agent: Agent, state: State, times: Array) -> tuple[Sta
     Returns:
       The state at the last of `times`, and a record [N] of each.
     """
-    last = times.max()
     # The whole run is one kernel if planning allows it. Otherwise the steps of each episode are.
-    planning = jax.make_jaxpr(_plan)(agent, state).jaxpr
-    step_loop = lax.while_loop if can_force(planning) else one_kernel_while
+    return one_kernel(_advance, world, agent, state, times)
 
+
+def _advance(world: World, agent: Agent, state: State, times: Array) -> tuple[State, Record]:
     def stretch(carry: tuple[State, Record, Array]) -> tuple[State, Record, Array]:
         state, records, i = carry
         until = at(times, i)
@@ -152,13 +152,13 @@ def advance(world: World, agent: Agent, state: State, times: Array) -> tuple[Sta
             # This loop runs at most once. Unlike `cond`, it leaves the tables in place.
             state = lax.while_loop(lambda s: s.over, lambda s: _plan(agent, s), state)
             block = partial(_block, world, agent, until)
-            return step_loop(lambda s: ~s.over & (s.t < until), block, state)
+            return one_kernel(lax.while_loop, lambda s: ~s.over & (s.t < until), block, state)
 
         state = lax.while_loop(lambda s: s.t < until, episode, state)
         return state, store(records, i, _record(world, agent, state)), i + 1
 
-    records = blank_records(world, agent, state, times.shape)
-    state, records, _ = one_kernel_while(
-        lambda carry: carry[0].t < last, stretch, (state, records, jnp.int32(0))
+    last, first = (
+        times.max(),
+        (state, blank_records(world, agent, state, times.shape), jnp.int32(0)),
     )
-    return state, records
+    return lax.while_loop(lambda carry: carry[0].t < last, stretch, first)[:2]

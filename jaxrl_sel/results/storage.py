@@ -14,9 +14,10 @@ import numpy as np
 
 FORMAT_VERSION = 1
 
-
-class _NewerFormatError(ValueError):
-    pass
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # from the archive
+    *(KeyError, TypeError, ValueError),  # from what it holds
+)
 
 
 @contextmanager
@@ -53,15 +54,17 @@ def reading(path: str | os.PathLike[str]) -> Iterator[tuple[Mapping[str, np.ndar
     """The arrays and metadata of an archive. A fault in reading them becomes a ValueError."""
     with Path(path).open("rb") as file:
         try:
+            with zipfile.ZipFile(file) as archive:
+                if member := archive.testzip():  # first, as a damaged header could claim any size
+                    raise ValueError(f"{member} fails its checksum")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 metadata = json.loads(str(arrays["metadata"]))
-                if (version := metadata["format_version"]) > FORMAT_VERSION:
-                    raise _NewerFormatError(
-                        f"{path} is in format {version}, and this release reads up to "
-                        f"{FORMAT_VERSION}; upgrade jaxrl_sel"
-                    )
-                yield arrays, metadata
-        except _NewerFormatError:
-            raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+                if (version := metadata["format_version"]) <= FORMAT_VERSION:
+                    yield arrays, metadata
+                    return
+        except _DAMAGE as error:
             raise ValueError(f"{path} is not a results file, or is damaged ({error})") from error
+    raise ValueError(
+        f"{path} is in format {version}, and this release reads up to {FORMAT_VERSION}; "
+        "upgrade jaxrl_sel"
+    )

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import jaxrl_sel as js
+from tests import reference
+from tests.support import assert_agrees, sweep
+
+PROBLEM = js.problems.markov_order(2, 3)
+HORIZON = 4000
+
+
+def compare(as_published, seeds, **options):
+    """Check the runs step by step, and count the failed tests and the refills among them."""
+    agent = js.agents.blb(PROBLEM.models, as_published=as_published, **options)
+    f, events = options.get("f", lambda t: np.log2(t) + 1), np.zeros(2)
+    for seed in seeds:
+        plain = reference.Blb(PROBLEM.env, range(4), 0.05, f, as_published, seed, HORIZON)
+        run = js.simulate(PROBLEM.env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
+        reference.assert_same_path(PROBLEM.env, run, plain.run(), "model")
+        events += plain.failures, plain.refills
+    return events
+
+
+def test_as_published_follows_figure_1_and_its_test_never_fires():
+    assert not compare(True, range(2)).any()
+
+
+def test_as_published_follows_figure_1_when_tests_fail_and_candidates_run_out():
+    assert compare(True, range(6), f=lambda t: 1e-5 * np.log(t)).all()
+
+
+def test_the_repair_follows_its_description():
+    compare(False, range(6))
+
+
+def test_regret_agrees_with_the_prototype():
+    env, models, _ = js.problems.markov_order()
+    agents = {
+        "oracle": js.agents.on(models[3], js.agents.ucrl2()),
+        "repaired": js.agents.blb(models),
+        "published": js.agents.blb(models, as_published=True),
+    }
+    results = sweep(env, agents, 10**6, 12)
+    for label, mean in (("oracle", 292), ("repaired", 4010), ("published", 240_000)):
+        values = results.gap_regret[label][:, -1]
+        assert_agrees(values, mean, values.std() / 10**0.5)  # that mean is over 10 seeds or more
+    played = results.curves("model")
+    assert (played["published"][:, -1] == 0).all()
+    assert (played["repaired"][:, -1] >= 3).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"models": []}, ValueError, "at least one representation"),
+        ({"models": [3]}, TypeError, "not a representation"),
+        ({"base": js.agents.uniform()}, TypeError, "must be a planner"),
+        ({"f": np.log}, ValueError, "as_published=True"),
+    ],
+)
+def test_bad_settings_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        js.agents.blb(**{"models": PROBLEM.models, **arguments})

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+import jaxrl_sel as js
+from tests import reference
+from tests.support import assert_agrees, needs_shared, only, shared_world, sweep
+
+HORIZON = 3000
+WORLDS = {
+    "river": js.envs.river_swim(6),
+    "noisy": js.envs.garnet(5, 3, 2, noise="bernoulli"),
+    "dense": js.envs.garnet(10, 2, 10),
+}
+
+
+@pytest.mark.parametrize(
+    ("world", "radii"),
+    [("river", "laplace"), ("noisy", "laplace"), ("noisy", "jaksch"), ("dense", "laplace")],
+)
+def test_ucrl2_follows_the_numpy_reference(world, radii):
+    env, agent = WORLDS[world], js.agents.ucrl2(0.1, radii)
+    for seed in range(3):
+        learner = reference.Ucrl2(env.n_states, env.n_actions, 0.1, radii)
+        steps = reference.run(env, learner, seed, HORIZON)
+        run = js.simulate(env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
+        reference.assert_same_path(env, run, steps, "episodes")
+        counts = run.final_state.agent.counts
+        np.testing.assert_array_equal(counts.visits[0], learner.counts.sum(-1))
+        np.testing.assert_allclose(counts.rewards.value()[0], learner.rewards, 1e-5)
+
+
+@pytest.mark.parametrize("as_published", [False, True])
+def test_c_ucrl2_follows_the_numpy_reference(as_published):
+    env = js.envs.river_swim(6, noise="bernoulli")
+    truth = js.equivalence.of(env)
+    agent = js.agents.c_ucrl2(truth.classes, truth.profiles, as_published=as_published)
+    for seed in range(3):
+        steps = reference.run(env, reference.CUcrl2(truth, 0.05, as_published), seed, HORIZON)
+        run = js.simulate(env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
+        reference.assert_same_path(env, run, steps, "episodes")
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("world", "laplace", "jaksch"),
+    [
+        ("srl-river-swim-6", (2048, 40), (36017, 807)),
+        ("srl-grid-4-room", (4310, 12), (7085, 11)),
+        ("srl-grid-2-room", (4302, 2), (4586, 3)),
+    ],
+)
+def test_regret_agrees_with_other_implementations(world, laplace, jaksch):
+    agents = {radii: js.agents.ucrl2(radii=radii) for radii in ("laplace", "jaksch")}
+    regret = sweep(shared_world(world)[0], agents, 10**5, 100).regret
+    assert_agrees(regret["laplace"][:, -1], *laplace)
+    assert_agrees(regret["jaksch"][:, -1], *jaksch)
+
+
+def test_known_structure_and_rewards_give_the_prototypes_regret():
+    env = js.envs.four_rooms(7, goal="teleport")
+    truth = js.equivalence.of(env)
+    agents = {
+        "plain": js.agents.ucrl2(known_rewards=True),
+        "pooled": js.agents.c_ucrl2(truth.classes, truth.profiles, known_rewards=True),
+    }
+    regret = sweep(env, agents, 10**5, 100).regret
+    for label, mean in (("plain", 4065), ("pooled", 465)):
+        values = regret[label][:, -1]
+        assert_agrees(values, mean, values.std() / 20**0.5)  # that mean is over 20 seeds
+
+
+def test_the_optimistic_gain_is_never_below_the_true_gain():
+    env = WORLDS["river"]
+    results = sweep(env, js.agents.ucrl2(), 10**5, 50)
+    gains = only(results.optimistic_gain)
+    assert env.gain <= gains.min() <= gains[:, -1].max() < env.gain + 0.1
+    spans = only(results.optimistic_span)
+    assert 0 < spans[:, -1].min() <= spans.max() <= js.diameter(env)  # as UCRL2's proof shows
+
+
+def test_labels_say_which_variant_runs():
+    truth = js.equivalence.of(WORLDS["river"])[:2]
+    assert js.agents.ucrl2().describe().label == "UCRL2 (Laplace)"
+    assert "known rewards" in js.agents.ucrl2(known_rewards=True).describe().label
+    assert "as published" in js.agents.c_ucrl2(*truth, as_published=True).describe().label
+    assert "as published" not in js.agents.c_ucrl2(*truth).describe().label
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delta": 0}, "strictly between 0 and 1"),
+        ({"delta": float("nan")}, "strictly between 0 and 1"),
+        ({"radii": "laplase"}, "did you mean 'laplace'"),
+        ({"known_rewards": "no"}, "true or false"),
+        ({"max_sweeps": 0}, "whole number from 1"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        js.agents.ucrl2(**options)

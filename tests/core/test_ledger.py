@@ -1,0 +1,42 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxrl_sel.core import Transition
+from jaxrl_sel.core.ledger import empty_ledger
+
+S, A, STEPS = 12, 2, 2000
+
+
+@pytest.mark.parametrize("branching", [3, 12], ids=["sparse", "dense"])
+@pytest.mark.parametrize("kind", ["any", "binary", "fixed"])
+def test_counts_are_those_of_numpy(kind, branching):
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(S - 1, size=STEPS), rng.integers(A, size=STEPS)
+    following, fixed = (states + rng.integers(branching, size=STEPS)) % S, rng.random((S, A))
+    rewards = {
+        "any": rng.random(STEPS),
+        "binary": rng.integers(2, size=STEPS),
+        "fixed": fixed[states, actions],
+    }[kind].astype(np.float32)
+    ledger = empty_ledger(
+        (1, S, A), branching, binary=kind == "binary", fixed=fixed if kind == "fixed" else None
+    )
+    steps = Transition(states, actions, rewards, following)
+    ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(0, step), None), ledger, steps)
+
+    counts = jax.tree.map(lambda table: np.asarray(table[0]), ledger.counts())
+    expected, found = np.zeros((2, S, A, S))
+    np.add.at(expected, (states, actions, following), 1)
+    slots = np.arange(S) if counts.successors is None else counts.successors
+    np.add.at(found, (*np.indices((S, A, 1))[:2], slots), counts.transitions)
+    np.testing.assert_array_equal(found, expected)
+    for power, total in ((1, counts.rewards), (2, counts.squares)):
+        expected = np.bincount(states * A + actions, rewards**power, S * A).reshape(S, A)
+        np.testing.assert_allclose(total.precise_value(), expected, 1e-4)  # the last state shows 0
+    assert ledger.overflowed == 0
+
+
+def test_a_table_past_the_limit_is_refused_before_it_is_made():
+    with pytest.raises(ValueError, match="the limit is 134,217,728"):
+        empty_ledger((1, 10**6, 10), 10**6, binary=True, fixed=None)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import jaxrl_sel as js
+from jaxrl_sel.confidence import Estimate
+from jaxrl_sel.equivalence import known_pooling
+from tests.support import dense, sweep
+
+RIVER = js.envs.river_swim(4)
+TRUTH = js.equivalence.of(RIVER)
+
+
+@pytest.mark.parametrize(
+    ("env", "n_pairs"),
+    [(js.envs.two_rooms(5, goal="teleport"), 84), (js.envs.four_rooms(15, goal="teleport"), 800)],
+)
+def test_the_papers_figures_3_and_4_have_six_classes(env, n_pairs):
+    truth = js.equivalence.of(env)
+    assert (truth.classes.size, truth.n_classes) == (n_pairs, 6)
+
+
+def shuffled_world(n_states, width):
+    """Two rows, whose states are shuffled for each pair."""
+    rng = np.random.default_rng(0)
+    rows = np.pad(rng.dirichlet(np.ones(width), 2), ((0, 0), (0, n_states - width)))
+    transitions = rng.permuted(np.tile(rows, (n_states, 1, 1)), axis=-1)
+    return js.envs.tabular(transitions, np.tile([0.2, 0.6], (n_states, 1)))
+
+
+@pytest.mark.parametrize("width", [3, 12], ids=["sparse", "dense"])
+def test_the_samples_of_one_state_teach_every_state(width):
+    env = shuffled_world(12, width)
+    truth, seen = js.equivalence.of(env), np.eye(12)[5, :, None] * 10**6
+    counts = js.Counts.from_dense(np.rint(dense(env) * seen[..., None]), env.rewards * seen)
+    pooled = known_pooling(*truth[:2])(counts, Estimate.of(counts, 1))
+    expected = dense(env)
+    if pooled.successors is not None:
+        expected = np.take_along_axis(expected, truth.profiles, -1)
+    assert pooled.n_groups == truth.n_classes == 2
+    np.testing.assert_allclose(pooled.probabilities, expected, atol=1e-5)
+    np.testing.assert_allclose(pooled.rewards, env.rewards, atol=1e-5)
+
+
+def changed(index, value):
+    profiles = TRUTH.profiles.copy()
+    profiles[index] = value
+    return profiles
+
+
+@pytest.mark.parametrize(
+    ("classes", "profiles", "message"),
+    [
+        (TRUTH.classes[:3], TRUTH.profiles, r"must be \[S, A\] and \[S, A, K\]"),
+        (TRUTH.classes, changed((1, 1, 0), 9), r"profiles\[1, 1, 0\] is 9"),
+        (TRUTH.classes, changed((1, 1), 2), r"profiles\[1, 1\] names a state twice"),
+        (TRUTH.classes, changed((2, 1, 2), -1), "differs in length"),
+        (*js.equivalence.of(js.envs.river_swim(5))[:2], r"classes has shape \(5, 2\)"),
+    ],
+)
+def test_bad_structure_is_named(classes, profiles, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(RIVER, js.agents.c_ucrl2(classes, profiles), 10, 1)

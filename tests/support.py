@@ -1,0 +1,72 @@
+"""Helpers that several test files share."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import strategies
+
+import jaxrl_sel as js
+
+SHARED_WORLDS = Path(__file__).parents[2] / "shared" / "data" / "worlds"
+needs_shared = pytest.mark.skipif(not SHARED_WORLDS.is_dir(), reason="no reference worlds")
+
+generators = strategies.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def shared_world(name):
+    """A reference world, and the facts that are stored with it."""
+    facts = json.loads((SHARED_WORLDS / f"{name}.json").read_text(encoding="utf-8"))
+    rewards = np.array(facts["rewards"])
+    transitions = np.zeros((*rewards.shape, len(rewards)))
+    for state, action, following, probability in facts["transitions"]:
+        transitions[state, action, following] = probability
+    return js.envs.tabular(transitions, rewards, facts["start"]), facts
+
+
+def dense(env):
+    """[S, A, S] a world's transitions."""
+    return env.table().transitions.toarray().reshape(env.n_states, env.n_actions, -1)
+
+
+def random_rows(rng, shape, n_states, support):
+    """[*shape, S] distributions, each on from 1 to `support` states."""
+    rows = np.zeros((*shape, n_states))
+    for index in np.ndindex(shape):
+        size = rng.integers(1, min(support, n_states) + 1)
+        rows[index][rng.choice(n_states, size, replace=False)] = rng.dirichlet(np.ones(size))
+    return rows
+
+
+def sweep(*arguments, **options):
+    return js.sweep(*arguments, progress=False, **options)
+
+
+def only(by_label):
+    (value,) = by_label.values()
+    return value
+
+
+def assert_agrees(values, mean, error):
+    """Within four combined standard errors, plus 5%."""
+    combined = np.hypot(error, values.std(ddof=1) / len(values) ** 0.5)
+    assert abs(values.mean() - mean) <= 4 * combined + 0.05 * mean
+
+
+@contextmanager
+def compilations():
+    """A list of the names of the programs that are compiled meanwhile."""
+    names = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,85 @@
+import pytest
+
+from jaxrl_sel import experiment
+
+FULL = '''horizon = 1e4
+seeds = [4, 17]
+
+[[sweep]]
+name = "maze"
+agents = ["optimal", { name = "c_ucrl2", classes = true, profiles = true, label = "σ" }]
+[sweep.world]
+name = "grid_world"
+text = """
+S.#
+..G
+"""
+
+[[sweep]]
+horizon = 50
+world = "markov_order"
+[[sweep.agents]]
+name = "blb"
+models = [0, { name = "window", length = 2 }, { name = "lookup", table = [0, 1] }]
+[[sweep.agents]]
+name = "on"
+model = 3
+base = { name = "ucrl2", delta = 0.1 }
+'''
+SMALL = {"horizon": "10", "world": '"river_swim"', "agents": '["ucrl2"]'}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "e.toml").write_bytes(content)
+        return experiment.read(tmp_path / "e.toml")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [FULL.encode(), FULL.replace("\n", " \r\n\r\n").encode("utf-8-sig")],
+    ids=["clean", "from Windows"],
+)
+def test_every_form_of_entry(read, content):
+    maze, bits = read(content)
+    assert (maze.name, maze.env.n_states, maze.times[-1]) == ("maze", 5, 10_000)
+    assert list(maze.agents) == ["optimal policy", "σ"]
+    assert (bits.name, bits.times[-1], bits.seeds.tolist()) == ("sweep-2", 50, [4, 17])
+    blb, on = bits.agents.values()
+    assert [model.size for model in blb.models] == [1, 4, 2]
+    assert (on.model.size, on.base.delta) == (8, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"seed": "3"}, "unknown key 'seed'; did you mean 'seeds'"),
+        ({"world": '"riverswim"'}, "did you mean 'river_swim'"),
+        ({"world": '{ nmae = "garnet" }'}, "did you mean 'name'"),
+        ({"world": '{ name = "garnet", states = 3 }'}, "did you mean 'n_states'"),
+        ({"world": '"grid_world"'}, "needs the option 'text'"),
+        ({"agents": '["uniform", "UCRL"]'}, "agent 2: unknown agent 'UCRL'; did you mean 'ucrl2'"),
+        ({"agents": '{ name = "ucrl2", detla = 0.1 }'}, "did you mean 'delta'"),
+        ({"agents": '{ name = "ucrl2", lable = "x" }'}, "did you mean 'label'"),
+        ({"agents": '{ name = "ucrl2", delta = "0.1" }'}, "must be a number"),
+        ({"agents": '"blb"'}, "needs the option 'models'"),
+        ({"agents": "[]"}, "no agents"),
+        ({"horizon": "3e9"}, "from 1 to 2,000,000,000"),
+        ({"horizon": "1,000"}, "line 1"),
+        ({"sweep": "3"}, r"under \[\[sweep\]\]"),
+    ],
+)
+def test_slips_are_named_in_one_line(read, changes, message):
+    text = "".join(f"{key} = {value}\n" for key, value in (SMALL | changes).items())
+    with pytest.raises(ValueError, match=rf"^\S*e\.toml: .*{message}.*\Z"):
+        read(text.encode())
+
+
+def test_a_key_below_a_header_and_another_encoding_are_named(read):
+    with pytest.raises(ValueError, match="horizon is missing; move it above"):
+        read(b'agents = "ucrl2"\n[world]\nname = "garnet"\nhorizon = 10')
+    with pytest.raises(ValueError, match="not UTF-8"):
+        read(FULL.encode("utf-16"))
