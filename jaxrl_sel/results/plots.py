@@ -60,8 +60,10 @@ def draw(
 
     note = f"mean of {n_seeds:,} seeds" if n_seeds > 1 else "one seed"
     note += _BANDS[band][1].format(100 * level) if banded else ""
-    legend = ax.legend(handles=handles, frameon=False, fontsize="small", alignment="left")
-    legend.set_title(note, {"size": "small"})
+    legend = ax.legend(
+        handles=handles, title=note, frameon=False, fontsize="small", alignment="left"
+    )
+    legend.get_title().set_fontsize("small")
     ax.set(title=_literal(title), xlabel="Steps", ylabel=quantity)
     _style(ax, log=log)
     return ax

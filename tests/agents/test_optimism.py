@@ -4,43 +4,22 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from jaxrl_sel.confidence import Bounds, hoeffding_radius, l1_bounds, weissman_radius
+from experiments.own_sets import own_set, radii, sorting_set
+from jaxrl_sel.confidence import l1_bounds
 from jaxrl_sel.core import StepBudget
 from tests.support import only, sweep
 
 RIVER = js.envs.river_swim(6)
 
 
-def radii(estimate, delta):
-    share, n = delta / (2 * estimate.n_groups), estimate.visits
-    return hoeffding_radius(n, share), weissman_radius(n, estimate.n_states, share)
-
-
-def my_set(estimate, delta):
-    return l1_bounds(estimate, *radii(estimate, delta))
-
-
-def my_sorting_set(estimate, delta):
-    bonus, radius = radii(estimate, delta)
-
-    def maximise(bias):
-        values = bias[estimate.successors]
-        order = jnp.argsort(values, -1)
-        values, p = (jnp.take_along_axis(x, order, -1) for x in (values, estimate.probabilities))
-        kept = jnp.clip(p.cumsum(-1) - radius[..., None] / 2, 0, p)
-        return bias.max() - (kept * (bias.max() - values)).sum(-1)
-
-    return Bounds(estimate.rewards + bonus, maximise)
-
-
-@pytest.mark.parametrize("confidence", [my_set, my_sorting_set])
+@pytest.mark.parametrize("confidence", [own_set, sorting_set])
 def test_a_users_set_that_equals_ours_gives_the_same_runs(confidence):
     results = sweep(RIVER, [js.agents.ucrl2(), js.agents.optimistic(confidence)], 5000, 8)
     mine = results.regret[f"optimistic ({confidence.__name__})"]
     np.testing.assert_array_equal(mine, results.regret["UCRL2 (Laplace)"])
 
 
-@pytest.mark.parametrize(("confidence", "whole_run"), [(my_set, True), (my_sorting_set, False)])
+@pytest.mark.parametrize(("confidence", "whole_run"), [(own_set, True), (sorting_set, False)])
 def test_the_largest_loop_that_can_be_one_kernel_is(confidence, whole_run):
     agent = js.agents.optimistic(confidence)
     program = jax.make_jaxpr(lambda key: js.simulate(RIVER, agent, key, 100))(js.key(0))
@@ -54,7 +33,7 @@ def test_the_largest_loop_that_can_be_one_kernel_is(confidence, whole_run):
 
 
 def test_a_users_stop_rule_ends_episodes():
-    agent = js.agents.optimistic(my_set, stopping=[lambda counts, estimate: StepBudget(7)])
+    agent = js.agents.optimistic(own_set, stopping=[lambda counts, estimate: StepBudget(7)])
     run = js.simulate(RIVER, agent, js.key(0), 700, checkpoints=[7, 8])
     assert run.episodes.tolist() == [1, 2, 100]
 

@@ -1,0 +1,218 @@
+"""Speed and memory, beside the native yardstick. It prints Markdown tables.
+
+Usage: python experiments/benchmark.py [PART ...] [--statisticalrl PYTHON]
+
+Run it on an idle machine. Contenders take turns, and each figure is the median of its rounds.
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import native
+import numpy as np
+from own_sets import own_set, sorting_set
+
+import jaxrl_sel as js
+
+HORIZON, SEEDS, ROUNDS = 10**6, 16, 7
+YARDSTICK_WORLDS = {
+    "river, 6 states": lambda: js.envs.river_swim(6),
+    "four rooms, 40 states": lambda: js.envs.four_rooms(7, goal="teleport"),
+    "four rooms, 200 states": lambda: js.envs.four_rooms(15, goal="teleport"),
+}
+OTHER_WORLDS = {
+    "river, 25 states, Bernoulli": lambda: js.envs.river_swim(25, noise="bernoulli"),
+    "Garnet, 50 × 4 × 5": lambda: js.envs.garnet(50, 4, 5),
+    "Garnet, 100 × 12 × 12": lambda: js.envs.garnet(100, 12, 12),
+    "Garnet, 50 × 4, dense": lambda: js.envs.garnet(50, 4, 50),
+    "four rooms, 904 states": lambda: js.envs.four_rooms(31, goal="teleport"),
+}
+
+
+def table(head, rows):
+    print(f"\n| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def seconds(work, clock=time.process_time):
+    began = clock()
+    jax.block_until_ready(work())
+    return clock() - began
+
+
+def millions(speed):
+    return f"{np.median(speed) / 1e6:.3g}M"
+
+
+def dense(env):
+    return env.table().transitions.toarray().reshape(env.n_states, env.n_actions, -1)
+
+
+def yardstick(env, seeds):
+    transitions = dense(env)
+    return lambda: native.measure(transitions, env.rewards, 0, HORIZON, seeds)[1]
+
+
+def through_sweep(env, agent, seeds, horizon=HORIZON):
+    """Compiles, and returns a function that measures steps per CPU second."""
+    js.sweep(env, agent, 1, 1, progress=False)
+    steps = seeds * horizon
+    return lambda: steps / seconds(lambda: js.sweep(env, agent, horizon, seeds, progress=False))
+
+
+def through_simulate(env, agent, seeds):
+    run = jax.jit(jax.vmap(lambda key: js.simulate(env, agent, key, HORIZON).regret))
+    keys = jax.random.split(jax.random.key(0), seeds)
+    run = run.lower(keys).compile()
+    return lambda: seeds * HORIZON / seconds(lambda: run(keys))
+
+
+def in_turns(*contenders, rounds=ROUNDS):
+    """[contenders, rounds] what each measures."""
+    return np.transpose([[measure() for measure in contenders] for _ in range(rounds)])
+
+
+def compile_seconds(env, agent):
+    jax.clear_caches()
+    return f"{seconds(lambda: js.sweep(env, agent, 1, 1, progress=False), time.perf_counter):.1f} s"
+
+
+def versus_native(name, make, seeds=SEEDS, rounds=ROUNDS):
+    env, agent = make(), js.agents.ucrl2()
+    compiling = compile_seconds(env, agent)
+    theirs, *ours = in_turns(
+        yardstick(env, seeds),
+        through_sweep(env, agent, seeds),
+        through_simulate(env, agent, seeds),
+        through_sweep(env, js.agents.optimistic(own_set), seeds),
+        rounds=rounds,
+    )
+    cells = [f"{millions(speed)} ({np.median(speed / theirs):.2f}×)" for speed in ours]
+    return [name, millions(theirs), *cells, compiling]
+
+
+_VERSUS = ["UCRL2 on", "native", "`sweep`", "`simulate`", "a user's set", "compiling"]
+
+
+def speed(options):
+    table(_VERSUS, (versus_native(*world) for world in YARDSTICK_WORLDS.items()))
+
+
+def worlds(options):
+    table(_VERSUS, (versus_native(*world, seeds=2, rounds=3) for world in OTHER_WORLDS.items()))
+
+
+def agents(options):
+    rooms, (bits, models, _) = js.envs.four_rooms(7, goal="teleport"), js.problems.markov_order()
+    cases = [
+        (rooms, js.agents.uniform()),
+        (rooms, js.agents.ucrl2(radii="jaksch")),
+        (rooms, js.agents.c_ucrl2(*js.equivalence.of(rooms)[:2])),
+        (rooms, js.agents.optimistic(sorting_set)),
+        (bits, js.agents.on(models[3], js.agents.ucrl2())),
+        (bits, js.agents.blb(models)),
+        (bits, js.agents.blb(models, as_published=True)),
+    ]
+
+    def row(env, agent):
+        compiling = compile_seconds(env, agent)
+        (ours,) = in_turns(through_sweep(env, agent, 4), rounds=3)
+        return [agent.describe().label, env.name, millions(ours), compiling]
+
+    table(["agent", "world", "`sweep`", "compiling"], (row(*case) for case in cases))
+
+
+def cores(options):
+    def row(name, make):
+        env, agent = make(), js.agents.ucrl2()
+
+        def on(count):
+            return seconds(
+                lambda: js.sweep(env, agent, HORIZON, 64, progress=False, cores=count),
+                time.perf_counter,
+            )
+
+        on(None)
+        one, every = in_turns(lambda: on(1), lambda: on(None))
+        return [name, f"{np.median(one / every):.2f}×"]
+
+    head = ["UCRL2 on", f"{os.cpu_count()} cores against one"]
+    table(head, (row(*world) for world in YARDSTICK_WORLDS.items()))
+
+
+def statisticalrl(options):
+    if not options.statisticalrl:
+        print("\nTo time statisticalRL, pass --statisticalrl and a Python that has it.")
+        return
+
+    def row(name, make, horizon=10**5):
+        env = make()
+        with tempfile.TemporaryDirectory() as folder:
+            path, script = Path(folder, "t.npz"), Path(__file__).with_name("statisticalrl_speed.py")
+            np.savez(path, transitions=dense(env), rewards=env.rewards)
+            command = [options.statisticalrl, script, path, str(horizon)]
+            theirs, ours = in_turns(
+                lambda: float(subprocess.check_output(command).split()[-1]),
+                through_sweep(env, js.agents.ucrl2(radii="jaksch"), 64, horizon),
+                rounds=3,
+            )
+        return [
+            name,
+            f"{np.median(theirs):,.0f}",
+            millions(ours),
+            f"{np.median(ours / theirs):,.0f}×",
+        ]
+
+    head = ["UCRL2 (Jaksch), T = 1e5, on", "statisticalRL", "`sweep`", "ratio"]
+    table(head, (row(*world) for world in YARDSTICK_WORLDS.items()))
+
+
+_SWEEP = "js.sweep(js.envs.four_rooms(15, goal='teleport'), js.agents.ucrl2(), {}, progress=False)"
+_GRID = """env = js.envs.grid_world(" ".join(["S" + "." * 99, *["." * 100] * 98, "." * 99 + "G"]))
+run = jax.jit(lambda key: js.simulate(env, js.agents.ucrl2(), key, 10**5))(js.key(0))
+assert run.status.ok"""
+PROCESSES = {
+    "`jaxrl-sel run`": "import jaxrl_sel.cli; jaxrl_sel.cli.app(['run'], standalone_mode=False)",
+    "200 states, 1 seed, T = 1e4": _SWEEP.format("1e4, 1"),
+    "200 states, 1 seed, T = 1e9": _SWEEP.format("1e9, 1"),
+    "200 states, 1,000 seeds, T = 1e5": _SWEEP.format("1e5, 1000"),
+    "6 states, 100,000 seeds, T = 1e3": (
+        "js.sweep(js.envs.river_swim(), js.agents.ucrl2(), 1e3, 10**5, progress=False)"
+    ),
+    "100 × 100 grid in a user's `jit`, T = 1e5": _GRID,
+}
+# Not `ru_maxrss`, which starts from the size of the parent process.
+_PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+
+
+def processes(options):
+    def row(name, code):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", f"import jax, jaxrl_sel as js\n{code}\n{_PEAK}"]
+            began = time.perf_counter()
+            peak = int(subprocess.check_output(command, cwd=folder).split()[-1])
+        return [name, f"{time.perf_counter() - began:.1f} s", f"{peak / 1024:,.0f} MB"]
+
+    if sys.platform == "linux":
+        table(["a whole process", "time", "peak memory"], (row(*job) for job in PROCESSES.items()))
+
+
+if __name__ == "__main__":
+    parts = {p.__name__: p for p in (speed, cores, statisticalrl, agents, worlds, processes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
+    parser.add_argument("--statisticalrl", metavar="PYTHON")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"unknown part {min(unknown)!r}")
+    print(f"JAX {jax.__version__}, Python {platform.python_version()}, {platform.machine()}")
+    for name in options.parts or parts:
+        parts[name](options)
