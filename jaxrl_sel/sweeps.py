@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -71,7 +72,7 @@ def sweep(
             pool.shutdown(wait=False, cancel_futures=True)
 
     finished = {label: job.results() for label, job in jobs.items()}
-    results = Results(times, names, finished, _describe_world(env), _versions())
+    results = Results(times, names, finished, _describe_world(env), dict(_versions()))
     for message in results.warnings():
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return results
@@ -192,6 +193,7 @@ def _describe_world(env: Any) -> dict[str, Any]:
     return {**own, "gain": float(env.gain)}
 
 
+@cache
 def _versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("jaxrl_sel", "jax", "jaxlib", "numpy")}
     return {**packages, "python": platform.python_version()}

@@ -15,6 +15,8 @@ from jax.extend import core
 
 Result = TypeVar("Result")
 
+_LARGE = 2**14  # entries of 32 bits
+
 _inside = ContextVar("inside a kernel", default=False)
 
 # Before JAX 0.12, sorts, matrix products and most scatters fail to compile inside a forced loop.
@@ -26,7 +28,7 @@ _SAFE = frozenset(
     random_fold_in random_gamma random_seed random_split random_unwrap random_wrap reduce
     reduce_and reduce_or rem reshape rev round rsqrt scan select_n shift_left
     shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack
-    stop_gradient sub tanh transpose unstack while xor""".split()  # noqa: SIM905
+    stop_gradient sub tanh transpose unstack while xla_metadata_value xor""".split()  # noqa: SIM905
 )
 
 
@@ -43,6 +45,23 @@ def _is_safe(equation: core.JaxprEqn) -> bool:
 def can_force(jaxpr: core.Jaxpr) -> bool:
     """Whether every supported JAX compiles `jaxpr` as one kernel."""
     return all(map(_is_safe, jaxpr.eqns)) and all(map(can_force, core.subjaxprs(jaxpr)))
+
+
+def in_sequence(body: Callable[[Result], Result], tables: Any) -> Callable[[Result], Result]:
+    """A loop's `body` over `tables`, which XLA does not try to spread over threads.
+
+    From JAX 0.12 on, it refuses to make a kernel of a loop whose body has independent operations on
+    large tables, though each may touch one entry. It takes a body that is a single call,
+    which is a little slower.
+    """
+    size = max(getattr(table, "size", 1) for table in jax.tree.leaves(tables))
+    if jax.__version_info__ < (0, 12) or size < _LARGE:
+        return body
+    return lambda carry: _tagged(jax.jit(body)(carry))
+
+
+def _tagged(results: Result) -> Result:
+    return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
 
 
 def one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -66,7 +85,6 @@ def one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     def kernel(inputs: list[Any]) -> tuple[list[Any], list[Any]]:
         return lax.optimization_barrier((inputs, jax.core.eval_jaxpr(closed.jaxpr, inputs)))
 
-    results = kernel(lax.optimization_barrier(closed.consts))
-    results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+    results = _tagged(kernel(lax.optimization_barrier(closed.consts)))
     _, outputs = lax.optimization_barrier(results)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)

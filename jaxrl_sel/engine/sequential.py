@@ -13,7 +13,7 @@ from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_re
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
 from jaxrl_sel.core.trees import Array, pytree, store
-from jaxrl_sel.engine.kernel import one_kernel
+from jaxrl_sel.engine.kernel import in_sequence, one_kernel
 from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
 
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
@@ -93,7 +93,9 @@ def _block(world: World, agent: Agent, until: Array, state: State) -> State:
 
     blank: Array = jnp.zeros((2 if noiseless else 3, BLOCK), np.float32)
     state, log, steps = lax.while_loop(
-        lambda carry: ~carry[0].over & (carry[2] < length), step, (state, blank, jnp.int32(0))
+        lambda carry: ~carry[0].over & (carry[2] < length),
+        in_sequence(step, (world, agent, state)),
+        (state, blank, jnp.int32(0)),
     )
     terms = (log[-1], log[1], log[0] / world.gap_scale)
     totals = tuple(total + Sum.over(row) for total, row in zip(state.totals, terms, strict=True))
