@@ -1,6 +1,8 @@
 """Fast seed sweeps for average-reward reinforcement learning, in JAX."""
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from jaxrl_sel import (
     agents,
@@ -38,3 +40,9 @@ __all__ = [
     "solve",
     "sweep",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "pictures":  # it is loaded on first use, as matplotlib takes a while to import
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

@@ -16,18 +16,15 @@ def _named(module: Any, names: str) -> dict[str, Callable[..., Any]]:
 
 
 WORLDS = {
-    **_named(envs, "river_swim ergodic_river_swim two_rooms four_rooms grid_world garnet tabular"),
+    **_named(envs, "river_swim ergodic_river_swim two_rooms four_rooms grid_world"),
+    **_named(envs, "ladder needle garnet tabular"),
     **_named(problems, "markov_order"),
 }
-AGENTS = _named(agents, "ucrl2 c_ucrl2 blb on uniform optimal")
+AGENTS = _named(agents, "tight_ucrl ucrl2 c_ucrl2 blb on uniform optimal")
 MODELS = _named(representations, "window lookup")
 
-_HIDDEN = (
-    "env",
-    "n_observations",
-    "name",
-    "f",
-)  # taken from the world, or beyond what TOML can say
+# Taken from the world, or beyond what TOML can say.
+_HIDDEN = ("env", "n_observations", "name", "f")
 
 
 def make_problem(entry: Any) -> Problem:
@@ -47,8 +44,8 @@ def make_agent(entry: Any, problem: Problem) -> Any:
     if "models" in options:
         options["models"] = [_make_model(model, problem) for model in as_list(options["models"])]
     for name in ("classes", "profiles"):
-        if options.get(name) is True:
-            options[name] = getattr(equivalence.of(problem.env), name)
+        if isinstance(told := options.get(name), bool):
+            options[name] = getattr(equivalence.of(problem.env), name) if told else None
     candidates = {"models": problem.models} if problem.models else {}
     return _call(factory, options, {"env": problem.env, **candidates})
 

@@ -20,7 +20,14 @@ MAX_BYTES = 2**26
 MAX_SWEEPS = 60  # each is a panel of one figure
 
 _REQUIRED = ("world", "agents", "horizon")
-_OPTIONAL = {"name": None, "seeds": 100, "checkpoints": None, "metric": "regret", "log": False}
+_OPTIONAL = {
+    "name": None,
+    "seeds": 100,
+    "checkpoints": None,
+    "coverage": False,
+    "metric": "regret",
+    "log": False,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Sweep:
     agents: dict[str, Any]
     seeds: np.ndarray
     times: np.ndarray
+    coverage: bool
     metric: str
     log: bool
 
@@ -42,6 +50,7 @@ class Sweep:
             self.times[-1],
             self.seeds.tolist(),
             checkpoints=self.times,
+            coverage=self.coverage,
             progress=progress,
             cores=cores,
         )
@@ -104,7 +113,8 @@ def _sweep(table: dict[str, Any], fallback_name: str) -> Sweep:
     own = iter(own_labels([a for a, label in zip(agents, labels, strict=True) if label is None]))
     labelled = by_label([next(own) if label is None else str(label) for label in labels], agents)
     name = fallback_name if table["name"] is None else str(table["name"])
-    return Sweep(name, problem.env, labelled, seeds, times, metric, log)
+    coverage = flag("coverage", table["coverage"])
+    return Sweep(name, problem.env, labelled, seeds, times, coverage, metric, log)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.core.checks import check_entries, check_size, numbers, whole
+from jaxrl_sel.core.checks import check_entries, check_size, flag, numbers, whole
 from jaxrl_sel.core.protocols import World, describe
 from jaxrl_sel.engine.batches import Runner
 from jaxrl_sel.engine.checkpoints import checkpoint_times
@@ -35,6 +35,7 @@ def sweep(
     seeds: int | Sequence[int] = 100,
     *,
     checkpoints: Any = None,
+    coverage: bool = False,
     progress: bool = True,
     cores: int | None = None,
 ) -> Results:
@@ -47,6 +48,8 @@ def sweep(
       seeds: a count, or a range or list of seeds.
       checkpoints: the times to record, or a count of evenly spaced ones. By default they are a
         geometric grid. The horizon is always the last.
+      coverage: whether optimistic agents also record "covered": that the true MDP was in their
+        confidence set at every plan so far. The runs are the same.
       progress: whether to show a progress bar.
       cores: how many to use; by default all. The results do not depend on it.
     """
@@ -54,6 +57,7 @@ def sweep(
     labelled = label_agents(agents)
     names, times = check_sweep(len(labelled), horizon, seeds, checkpoints)
     cores = _all_cores() if cores is None else whole("cores", cores, 1, 4096)
+    coverage = flag("coverage", coverage)
     jobs = {label: _Job(env, agent, names, times) for label, agent in labelled.items()}
 
     steps = len(jobs) * len(names) * int(times[-1])
@@ -61,7 +65,7 @@ def sweep(
     with tqdm(total=steps, unit="step", unit_scale=True, leave=False, disable=not progress) as bar:
         try:
             batches = []
-            for compiled in [pool.submit(job.compile) for job in jobs.values()]:
+            for compiled in [pool.submit(job.compile, coverage) for job in jobs.values()]:
                 job = _await(compiled)
                 for rows in job.split(cores):
                     batches.append(pool.submit(job.run, rows, bar.update, stop))
@@ -95,9 +99,9 @@ class _Job:
         self.seconds = 0.0
         self.lock = threading.Lock()
 
-    def compile(self) -> "_Job":
+    def compile(self, coverage: bool) -> "_Job":
         began = time.perf_counter()
-        self.runner = Runner(self.env, as_agent(self.agent, self.env))
+        self.runner = Runner(self.env, as_agent(self.agent, self.env, coverage))
         self.compile_seconds = time.perf_counter() - began
         return self
 

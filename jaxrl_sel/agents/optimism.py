@@ -2,33 +2,53 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.agents.audit import AuditState, audited, no_audit_yet
+from jaxrl_sel.agents.referee import Referee, referee_of
+from jaxrl_sel.agents.stopping import Outlook, Stopping, pair_doubling
+from jaxrl_sel.confidence.bounds import (
+    Bounds,
+    ConfidenceSet,
+    RememberingSet,
+    bounds_of,
+    first_memory,
+)
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.sets import ConfidenceSet
-from jaxrl_sel.core.checks import confidence_level, flag, whole
+from jaxrl_sel.core.checks import confidence_level, flag, one_of, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Description, Spec
-from jaxrl_sel.core.rules import PairDoubling, StopRule
+from jaxrl_sel.core.protocols import Description, Spec, World
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, evi, greedy
+from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.equivalence.pooling import KnownPooling
+from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Solution, evi, greedy
 
-Pooling = Callable[[Counts, Estimate], Estimate]
-"""Maps the counts and each pair's own estimate to the estimate to plan on."""
-
-Stopping = Callable[[Counts, Estimate], StopRule]
-"""Maps the counts and the estimate planned on to a stop rule for the episode."""
+Pooling = Callable[[Estimate, Number, jax.Array | None], Estimate]
+"""Maps each pair's own estimate, δ and a key for ties, or None, to the estimate to plan on."""
 
 
 class OptimisticState(NamedTuple):
-    """The last bias [S], from which the next plan starts, and what the planner was told."""
+    """What the planner keeps from its last plan.
+
+    Attributes:
+      bias: [S] the optimistic bias, from which the next plan starts.
+      classes: [S, A] the classes that it pooled over, if it pools.
+      memory: the confidence set's.
+      audit: the audit's state, if it has one.
+      covered: whether the true MDP was in the set at every plan, if a referee checks that.
+      spec: what the planner was told.
+    """
 
     bias: Array
+    classes: Array | None
+    memory: Any
+    audit: AuditState | None
+    covered: Array
     spec: Spec
 
 
@@ -36,12 +56,15 @@ class OptimisticState(NamedTuple):
 class Optimistic:
     """Follows the best policy of the best plausible MDP. Made by `optimistic`."""
 
-    confidence: ConfidenceSet
+    confidence: ConfidenceSet | RememberingSet
     pooling: Pooling | None
+    audit: ConfidenceSet | RememberingSet | None
     stopping: tuple[Stopping, ...]
     delta: Number
     max_sweeps: Number
+    referee: Referee
     known_rewards: bool = static()
+    ties: str = static()
     about: Description = static()
 
     def init(self, spec: Spec) -> OptimisticState:
@@ -50,67 +73,108 @@ class Optimistic:
                 "known_rewards needs an agent that sees the world's own states; "
                 "a representation or an observation of them has no mean reward"
             )
-        return OptimisticState(jnp.zeros(spec.capacity, np.float32), spec)
+        pairs = spec.capacity, spec.n_actions
+        return OptimisticState(
+            bias=jnp.zeros(spec.capacity, np.float32),
+            classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
+            memory=first_memory(self.confidence, spec),
+            audit=None if self.audit is None else no_audit_yet(self.audit, spec),
+            covered=jnp.bool(True),
+            spec=spec,
+        )
 
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        n_states = state.spec.n_states
-        estimate = Estimate.of(counts, t + 1, n_states)
+        spec, delta, at_random = state.spec, jnp.float32(self.delta), self.ties == "random"
+        told = spec.mean_rewards if self.known_rewards else None
+        own = pooled = Estimate.of(counts, t + 1, spec.n_states, told)
         if self.pooling is not None:
-            estimate = self.pooling(counts, estimate)
-        bounds = self.confidence(estimate, jnp.float32(self.delta))
-        if self.known_rewards:
-            bounds = bounds._replace(rewards=jnp.float32(state.spec.mean_rewards))
-        tolerance = jax.lax.rsqrt(jnp.float32(estimate.t))
-        solution = evi(
-            bounds.backup, state.bias, tolerance, n_states=n_states, max_sweeps=self.max_sweeps
-        )
+            pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
+        bounds, memory = bounds_of(self.confidence, pooled, delta, state.memory)
+
+        def solve(bounds: Bounds, bias: Array) -> Solution:
+            tolerance = jax.lax.rsqrt(jnp.float32(own.t))
+            return evi(
+                bounds.backup, bias, tolerance, n_states=spec.n_states, max_sweeps=self.max_sweeps
+            )
+
+        audit, notes = state.audit, {}
+        if audit is None:
+            solution = solve(bounds, state.bias)
+        else:
+            bounds, solution, audit = audited(self.audit, audit, own, bounds, delta, solve)
+            notes["audit_passed"] = audit.passed
+
+        outlook = Outlook(own, pooled, bounds, solution.bias, delta)
+        notes |= {"optimistic_gain": solution.gain, "optimistic_span": solution.span}
+        notes |= self.referee.grades(outlook)
+        if self._learns_classes and pooled.classes is not None:
+            notes["clusters"] = pooled.n_groups
+        if "covered" in notes:
+            notes["covered"] &= state.covered
         plan = Plan(
-            policy=greedy(solution.values, key),
-            rules=tuple(rule(counts, estimate) for rule in self.stopping),
+            policy=greedy(solution.values, key if at_random else None),
+            rules=tuple(rule(outlook) for rule in self.stopping),
             sweeps=solution.sweeps,
             converged=solution.converged,
-            notes={"optimistic_gain": solution.gain, "optimistic_span": solution.span},
+            notes=notes,
         )
-        return state._replace(bias=solution.bias), plan
+        classes = state.classes if pooled.classes is None else pooled.classes
+        covered = notes.get("covered", state.covered)
+        return OptimisticState(solution.bias, classes, memory, audit, covered, spec), plan
+
+    @property
+    def _learns_classes(self) -> bool:
+        return self.pooling is not None and not isinstance(self.pooling, KnownPooling)
+
+    def graded(self, world: World, coverage: bool) -> Self:
+        """The same planner, with notes that compare its clusters and its set with the truth."""
+        if isinstance(world, FiniteWorld) and world.observations is None:
+            referee = referee_of(world, clusters=self._learns_classes, coverage=coverage)
+            return dataclasses.replace(self, referee=referee)
+        if coverage:
+            raise ValueError("coverage needs a finite world whose states the agent sees")
+        return self
 
     def describe(self) -> Description:
         settings = {
             "delta": float(self.delta),
             **self.about.settings,
             "known_rewards": self.known_rewards,
+            "ties": self.ties,
             "max_sweeps": int(self.max_sweeps),
         }
         return dataclasses.replace(self.about, settings=settings)
 
 
-def pair_doubling(counts: Counts, estimate: Estimate) -> PairDoubling:
-    """UCRL2's rule: stop when some pair's count has doubled."""
-    return PairDoubling(counts.visits)
-
-
 def optimistic(
-    confidence: ConfidenceSet,
+    confidence: ConfidenceSet | RememberingSet,
     delta: float = 0.05,
     *,
     pooling: Pooling | None = None,
+    audit: ConfidenceSet | RememberingSet | None = None,
     stopping: Sequence[Stopping] = (pair_doubling,),
     known_rewards: bool = False,
+    ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
     about: Description | None = None,
 ) -> Optimistic:
     """The planner behind UCRL2 and its relatives.
 
-    It runs extended value iteration to a span of 1/sqrt(t), from the last bias, and breaks ties at
-    random. Each part may be a plain function, or a callable pytree whose numbers can be swept.
+    It runs extended value iteration to a span of 1/sqrt(t), from the last bias. Each part may be a
+    plain function, or a callable pytree whose numbers can be swept.
 
     Args:
       confidence: maps an `Estimate` and δ to `Bounds`.
       delta: δ, the probability that the confidence set is allowed to fail.
       pooling: shares samples among pairs. By default each pair keeps its own.
+      audit: a set on each pair's own estimate, for a pooling that may be wrong. The pooled set then
+        only tightens it, and only while that costs the optimistic gain less than 20/sqrt(t).
       stopping: makers of stop rules, any one of which ends an episode.
       known_rewards: whether it is told the mean rewards, and learns only the transitions.
+      ties: "random" or "first", among equal actions and among equal counts in a profile. With
+        "first" and wide radii an agent may never find the goal.
       max_sweeps: the cap on one plan. Plans that reach it are counted in the run's status.
       about: its label and source. By default it is labelled by the name of `confidence`.
     """
@@ -120,10 +184,13 @@ def optimistic(
     return Optimistic(
         confidence=_as_pytree(confidence),
         pooling=_as_pytree(pooling),
+        audit=_as_pytree(audit),
         stopping=tuple(map(_as_pytree, stopping)),
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),
+        referee=Referee(),
         known_rewards=flag("known_rewards", known_rewards),
+        ties=one_of("tie rule", ties, ("random", "first")),
         about=about or Description(f"optimistic ({name})"),
     )
 

@@ -1,24 +1,50 @@
-"""UCRL2 and C-UCRL2, as presets of the optimistic planner."""
+"""UCRL2, C-UCRL2 and `tight_ucrl`, as presets of the optimistic planner."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jax.tree_util import Partial
 
-from jaxrl_sel.agents.optimism import Optimistic, optimistic, pair_doubling
-from jaxrl_sel.confidence.sets import jaksch, laplace
-from jaxrl_sel.core.checks import flag, one_of
+from jaxrl_sel.agents.optimism import Optimistic, optimistic
+from jaxrl_sel.agents.rechecked import rechecked
+from jaxrl_sel.agents.stopping import Stopping, class_doubling, pair_doubling, replan_test
+from jaxrl_sel.confidence import sets
+from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.confidence.tight import Tight
+from jaxrl_sel.core.checks import flag, non_negative, one_of, whole
 from jaxrl_sel.core.protocols import Description
-from jaxrl_sel.equivalence.pooling import KnownPooling, known_pooling
+from jaxrl_sel.core.trees import Number, is_concrete
+from jaxrl_sel.envs.finite import MAX_STATES
+from jaxrl_sel.equivalence.given import known_pooling
+from jaxrl_sel.equivalence.pooling import LearnedPooling
+from jaxrl_sel.equivalence.top_mass import TightByClass
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS
 
+_PAPER = "Asadi and Maillard 2018"
 _RADII = {
-    "laplace": (laplace, "Jaksch et al. 2010, with the radii of Asadi and Maillard 2018, Lemma 1"),
-    "jaksch": (jaksch, "Jaksch et al. 2010"),
+    "laplace": (sets.laplace, "Laplace", f", with the radii of {_PAPER}, Lemma 1"),
+    "jaksch": (sets.jaksch, "Jaksch", ""),
+    "section_2": (sets.section_2, "section 2 radii", f", with the radii of {_PAPER}, section 2"),
+    "remark_4": (sets.remark_4, "Remark 4 radii", f", with the radii of {_PAPER}, Remark 4"),
 }
 _PLANNING = (
-    "Value iteration is damped, starts from the last bias, and breaks ties at random.",
-    "An episode ends with the step that doubles a count, not before that pair's next step.",
+    "Value iteration is damped, and starts from the last bias.",
+    "An episode ends with the step that meets its rule, not before that pair's next step.",
 )
+_PAIR_BY_PAIR = "Pairs of one class may take different optimistic transitions."
+_PAIR_DOUBLING = "An episode also ends when a pair's count doubles."
+_AUDIT = (
+    "The pooled ball, at δ/3SA, only tightens each pair's own set from tight_ucrl.",
+    "The pooled plan is followed only if its gain is within 20/sqrt(t) of the unpooled plan's.",
+)
+_CLUSTERING = (
+    "Clusters merge only if their samples per pair are within a factor of 4, and each member is "
+    "within the summed radii of the merged centre.",
+    "Rewards are not pooled over clusters.",
+)
+_REPLAN = "The replan test counts only this episode's steps, and is added to doubling."
 
 
 def ucrl2(
@@ -26,68 +52,201 @@ def ucrl2(
     radii: str = "laplace",
     stopping: str = "doubling",
     *,
+    as_published: bool = False,
     known_rewards: bool = False,
+    support: int | None = None,
+    epsilon: float = 1.0,
+    ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
 ) -> Optimistic:
     """UCRL2: an interval on each reward, an L1 ball on each transition row, and pair doubling.
 
     Args:
       delta: δ, the probability that the confidence sets are allowed to fail.
-      radii: "laplace" for time-uniform radii, or "jaksch" for the wider original ones.
-      stopping: "doubling" ends an episode when some pair's count has doubled.
+      radii: "laplace" for time-uniform radii, or "jaksch" for the wider original ones. "section_2"
+        and "remark_4" are two more from Asadi and Maillard (2018), to reproduce that paper.
+      stopping: "doubling" ends an episode when a count has doubled. "replan" also ends it when its
+        steps contradict the optimistic transitions.
+      as_published: with "replan", use the printed test alone. It is slow, and may never fire.
       known_rewards: as in `optimistic`.
+      support: K in the radii, if you know that no pair has more next states. By default S.
+      epsilon: ε, the margin of the replan test.
+      ties: as in `optimistic`.
       max_sweeps: as in `optimistic`.
     """
-    confidence, source = _RADII[one_of("radii", radii, _RADII)]
-    settings = {"radii": radii, "stopping": one_of("stopping", stopping, ("doubling",))}
-    notes = [radii.title(), *["known rewards"] * flag("known_rewards", known_rewards)]
-    about = Description(f"UCRL2 ({', '.join(notes)})", settings, source, _PLANNING, proof=True)
-    return optimistic(
-        confidence, delta, known_rewards=known_rewards, max_sweeps=max_sweeps, about=about
+    confidence, note, source = _RADII[one_of("radii", radii, _RADII)]
+    settings = {"radii": radii, "support": _support(support)}
+    return _preset(
+        Description("UCRL2", settings, f"Jaksch et al. 2010{source}", proof=radii != "section_2"),
+        [note],
+        pair_doubling,
+        stopping,
+        epsilon,
+        flag("as_published", as_published) and stopping == "replan",
+        confidence=Partial(confidence, support=_support(support)),
+        delta=delta,
+        known_rewards=known_rewards,
+        ties=ties,
+        max_sweeps=max_sweeps,
     )
 
 
 def c_ucrl2(
-    classes: Any,
-    profiles: Any,
+    classes: Any = None,
+    profiles: Any = None,
     delta: float = 0.05,
+    stopping: str = "doubling",
     *,
     as_published: bool = False,
     known_rewards: bool = False,
+    support: int | None = None,
+    epsilon: float = 1.0,
+    ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
 ) -> Optimistic:
-    """C-UCRL2(C, σ): UCRL2 on samples pooled over known classes, with Laplace radii at δ/2C.
+    """C-UCRL2: UCRL2 on samples pooled over classes of pairs, which it is told or learns.
 
     Args:
-      classes: [S, A] the class of each pair, as from `equivalence.of`.
-      profiles: [S, A, K] each pair's next states, likeliest first, padded with -1.
-      delta: δ, the probability that the confidence sets are allowed to fail.
-      as_published: end an episode only when a class's count doubles. By default a pair's does too.
+      classes: [S, A] the class of each pair, as from `equivalence.of`. By default it learns them.
+      profiles: [S, A, K] each pair's next states, likeliest first, padded with -1. By default it
+        estimates them.
+      delta: as in `ucrl2`.
+      stopping: as in `ucrl2`.
+      as_published: run the printed algorithm, which can lose for ever unless the profiles are known.
+        By default an episode ends when a pair or a class doubles, and a plan that rests on estimated
+        profiles is followed only if it passes an audit against `tight_ucrl`'s.
       known_rewards: as in `optimistic`.
+      support: as in `ucrl2`.
+      epsilon: as in `ucrl2`.
+      ties: as in `optimistic`.
       max_sweeps: as in `optimistic`.
     """
-    pooling = known_pooling(classes, profiles)
-    stopping: list[Any] = [Partial(KnownPooling.doubling, pooling)]
-    departures = [*_PLANNING, "Pairs of one class may take different optimistic transitions."]
-    notes = ["known C, σ", *["known rewards"] * flag("known_rewards", known_rewards)]
-    if flag("as_published", as_published):
-        notes.append("as published")
-    else:
-        stopping.append(pair_doubling)
-        departures.append("An episode also ends when a pair's count doubles.")
-    about = Description(
-        label=f"C-UCRL2 ({', '.join(notes)})",
-        settings={"n_classes": len(pooling.members), "as_published": bool(as_published)},
-        source="Asadi and Maillard 2018, section 3",
-        departures=tuple(departures),
-        proof=bool(as_published),
+    support, as_published = _support(support), flag("as_published", as_published)
+    learns, settings = classes is None and profiles is None, {"support": support}
+    pooling: Any = (
+        LearnedPooling(support, as_published) if learns else known_pooling(classes, profiles)
     )
-    return optimistic(
-        laplace,
-        delta,
+    notes, departures = _told(classes, profiles), [_PAIR_BY_PAIR]
+    confidence, audit = Partial(sets.laplace, support=support), None
+    if not learns:
+        settings["n_classes"] = pooling.n_classes
+        departures += [_PAIR_DOUBLING] * (not as_published)
+    if profiles is None and not as_published:
+        confidence = Partial(_pooled_transitions if learns else _pooled_ball, support=support)
+        audit, notes = Tight(), [*notes, "audited"]
+        departures += [*_AUDIT, *_CLUSTERING * learns]
+    source = f"{_PAPER}, section {5 if learns else 4 if profiles is None else 3}"
+    proof = as_published and profiles is not None
+    return _preset(
+        Description("C-UCRL2", settings, source, tuple(departures), proof),
+        notes,
+        class_doubling if as_published and not learns else pair_doubling,
+        stopping,
+        epsilon,
+        as_published,
+        confidence=confidence,
         pooling=pooling,
-        stopping=stopping,
+        audit=audit,
+        delta=delta,
         known_rewards=known_rewards,
+        ties=ties,
         max_sweeps=max_sweeps,
-        about=about,
     )
+
+
+def _pooled_ball(pooled: Estimate, delta: Number, support: Number | None) -> Bounds:
+    return sets.laplace_at(pooled, delta / (3 * pooled.n_pairs), support)
+
+
+def _pooled_transitions(pooled: Estimate, delta: Number, support: Number | None) -> Bounds:
+    # A reward pooled over a wrong cluster is never put right, as the pair is no longer played.
+    return _pooled_ball(pooled, delta, support)._replace(rewards=jnp.ones_like(pooled.rewards))
+
+
+def tight_ucrl(
+    classes: Any = None,
+    profiles: Any = None,
+    delta: float = 0.05,
+    stopping: str = "doubling",
+    *,
+    known_rewards: bool = False,
+    epsilon: float = 1.0,
+    ties: str = "random",
+    max_sweeps: int = MAX_SWEEPS,
+) -> Optimistic:
+    """The recommended agent: UCRL2 with KL intervals and a bound on the mass of unseen states.
+
+    Its sets hold with probability 1 - δ in all three forms, if the classes and profiles are true.
+
+    Args:
+      classes: [S, A] the class of each pair, as from `equivalence.of`. Alone, they bound the mass of
+        each pair's likeliest states. By default every pair is on its own.
+      profiles: [S, A, K] as in `c_ucrl2`. With them, whole rows are pooled.
+      delta: as in `ucrl2`.
+      stopping: as in `ucrl2`.
+      known_rewards: as in `optimistic`.
+      epsilon: as in `ucrl2`.
+      ties: as in `optimistic`.
+      max_sweeps: as in `optimistic`.
+    """
+    parts: dict[str, Any] = {"confidence": Tight()}
+    settings = {}
+    if classes is not None or profiles is not None:
+        known = known_pooling(classes, profiles)
+        parts |= {"confidence": TightByClass(known)} if profiles is None else {"pooling": known}
+        settings["n_classes"] = known.n_classes
+    return _preset(
+        Description("Tight UCRL", settings, "this project, after Jaksch et al. 2010"),
+        _told(classes, profiles),
+        pair_doubling,
+        stopping,
+        epsilon,
+        None,
+        delta=delta,
+        known_rewards=known_rewards,
+        ties=ties,
+        max_sweeps=max_sweeps,
+        **parts,
+    )
+
+
+def _told(classes: Any, profiles: Any) -> list[str]:
+    return [] if classes is None else ["known C" if profiles is None else "known C, σ"]
+
+
+def _support(support: Any) -> Number | None:
+    if support is None or not is_concrete(support):
+        return support
+    return whole("support", support, 1, MAX_STATES)
+
+
+def _preset(
+    about: Description,
+    notes: Sequence[str],
+    doubling: Stopping,
+    rule: str,
+    epsilon: Number,
+    as_published: bool | None,
+    **parts: Any,
+) -> Optimistic:
+    """The planner of `parts` that stops by `rule`, with `about` and `notes` as its description."""
+    replan = one_of("stopping", rule, ("doubling", "replan")) == "replan"
+    epsilon, printed = non_negative("epsilon", epsilon), replan and as_published
+    test = [Partial(replan_test, epsilon=epsilon)] * replan
+    flags = {
+        "replan": replan,
+        "known rewards": flag("known_rewards", parts["known_rewards"]),
+        "as published": as_published,
+    }
+    notes = [*notes, *(note for note, applies in flags.items() if applies)]
+    settings = {**about.settings, "stopping": rule, "epsilon": epsilon if replan else None}
+    settings["as_published"] = as_published
+    about = Description(
+        label=f"{about.label} ({', '.join(notes)})" if notes else about.label,
+        settings={k: v for k, v in settings.items() if v is not None and is_concrete(v)},
+        source=about.source,
+        departures=(*_PLANNING, *about.departures, *[_REPLAN] * (replan and not printed)),
+        proof=about.proof and not replan,
+    )
+    planner = optimistic(stopping=test if printed else [doubling, *test], about=about, **parts)
+    return rechecked(planner) if printed else planner

@@ -1,25 +1,41 @@
 """Radii and confidence sets, each with its inner maximisation. All are pure functions."""
 
+from jaxrl_sel.confidence.bounds import Bounds, ConfidenceSet, RememberingSet
 from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.confidence.intervals import box
+from jaxrl_sel.confidence.kl import kl_interval
 from jaxrl_sel.confidence.l1 import l1_ball
 from jaxrl_sel.confidence.radii import (
     hoeffding_radius,
     jaksch_reward_radius,
     jaksch_transition_radius,
+    union_radii,
     weissman_radius,
 )
-from jaxrl_sel.confidence.sets import Bounds, ConfidenceSet, jaksch, l1_bounds, laplace
+from jaxrl_sel.confidence.rows import Rows, RowSet
+from jaxrl_sel.confidence.sets import jaksch, l1_bounds, laplace, remark_4, section_2
+from jaxrl_sel.confidence.tight import Tight, missing_mass
 
 __all__ = [
     "Bounds",
     "ConfidenceSet",
     "Estimate",
+    "RememberingSet",
+    "RowSet",
+    "Rows",
+    "Tight",
+    "box",
     "hoeffding_radius",
     "jaksch",
     "jaksch_reward_radius",
     "jaksch_transition_radius",
+    "kl_interval",
     "l1_ball",
     "l1_bounds",
     "laplace",
+    "missing_mass",
+    "remark_4",
+    "section_2",
+    "union_radii",
     "weissman_radius",
 ]

@@ -2,11 +2,12 @@
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.trees import Array, Number, pytree, static
 
 
 @pytree
@@ -15,41 +16,66 @@ class Estimate:
 
     Attributes:
       visits: [S, A] samples behind each pair's figures.
-      rewards: [S, A] mean rewards; 0 without samples.
+      rewards: [S, A] mean rewards; 0 without samples. They are the true ones if `known_rewards`.
       squares: [S, A] mean squared rewards.
-      probabilities: [S, A, K] frequencies of the next states; 0 in unused slots.
+      transitions: [S, A, K] how often each next state followed; 0 in unused slots.
       successors: [S, A, K] those states, with -1 in unused slots. None if slot y is state y.
       n_states: the number of real states, padding left out.
       n_groups: the number of distinct estimates, for a union bound: SA, or C after pooling.
       t: the time, from 1.
+      classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
+      known_rewards: whether the learner was told the mean rewards.
     """
 
     visits: Array
     rewards: Array
     squares: Array
-    probabilities: Array
+    transitions: Array
     successors: Array | None
     n_states: Number
     n_groups: Number
     t: Number
+    classes: Array | None = None
+    known_rewards: bool = static(default=False)
 
     @classmethod
-    def of(cls, counts: Counts, t: Number, n_states: Number | None = None) -> Self:
-        """Each pair's own estimate at time `t`. `n_states` is needed only under padding."""
+    def of(
+        cls,
+        counts: Counts,
+        t: Number,
+        n_states: Number | None = None,
+        mean_rewards: Array | None = None,
+    ) -> Self:
+        """Each pair's own estimate at time `t`.
+
+        `n_states` is needed only under padding, and `mean_rewards` [S, A] only if they are known.
+        """
         visits = counts.visits
         n_states = len(visits) if n_states is None else n_states
         n = jnp.maximum(visits, 1).astype(np.float32)
+        known = mean_rewards is not None
         return cls(
             visits=visits,
-            rewards=counts.rewards.value() / n,
+            rewards=jnp.float32(mean_rewards) if known else counts.rewards.value() / n,
             squares=counts.squares.value() / n,
-            probabilities=counts.transitions / n[..., None],
+            transitions=counts.transitions,
             successors=counts.successors,
             n_states=n_states,
             n_groups=n_states * visits.shape[1],
             t=t,
+            known_rewards=known,
         )
+
+    @property
+    def probabilities(self) -> jax.Array:
+        """[S, A, K] frequencies of the next states; 0 in unused slots."""
+        return self.transitions / jnp.maximum(self.visits, 1).astype(np.float32)[..., None]
 
     @property
     def n_actions(self) -> int:
         return self.visits.shape[1]
+
+    @property
+    def n_pairs(self) -> Number:
+        """SA, padding left out."""
+        return self.n_states * self.n_actions

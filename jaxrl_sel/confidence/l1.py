@@ -1,23 +1,48 @@
 """The inner maximisation over an L1 ball, without a sort."""
 
-from collections.abc import Callable
-
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import at, gather, largest, total
+from jaxrl_sel.confidence.intervals import box
+from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
+from jaxrl_sel.core.ranking import first_largest, in_order, ranks
+from jaxrl_sel.core.tables import UNROLLED, at, gather, largest, total
 from jaxrl_sel.core.trees import Array
 
-Maximiser = Callable[[jax.Array], jax.Array]
-"""Maps a bias u [S] to the largest p·u in each pair's set of next-state distributions, [S, A]."""
 
-_UNROLLED = 8  # the widest row whose K² terms are written out
+class L1Ball:
+    """Made by `l1_ball`."""
+
+    def __init__(self, centres: Rows, radius: Array) -> None:
+        self.centres = centres
+        # Transposed once, here, so that every sweep runs along the states and vectorises.
+        self.shares, self.movable = jnp.asarray(centres.values).T, jnp.minimum(radius, 2).T / 2
+        self.targets = None if centres.successors is None else jnp.maximum(centres.successors, 0).T
+
+    def __call__(self, bias: jax.Array) -> jax.Array:
+        best = largest(bias)
+        if self.targets is None:
+            return (best - _dense_loss(self.shares, self.movable, best - bias)).T
+        return (best - _sparse_loss(self.shares, self.movable, best - bias, self.targets)).T
+
+    def favourite(self, bias: jax.Array) -> Favourite:
+        # What stays in place is the centre, less the mass that moves from its worst states.
+        values, successors = self.centres
+        places, centre = ranks(bias), box(0 * values, values, successors, 0.0, 0.0)
+        kept, states, *_ = centre.fill(places, jnp.maximum(total(self.shares) - self.movable, 0))
+        best = first_largest(-places)
+        kept = jnp.where(jnp.asarray(states) == best, 0, jnp.asarray(kept))
+        return favourite_of(kept, states, Favourite(best, 1 - total(kept)))
+
+    def contains(self, rows: Rows) -> jax.Array:
+        moved = total(jnp.maximum(self.centres.values - rows.on(self.centres), 0), -1)
+        return moved <= self.movable.T + ROUNDING
 
 
-def l1_ball(probabilities: Array, radius: Array, successors: Array | None = None) -> Maximiser:
+def l1_ball(probabilities: Array, radius: Array, successors: Array | None = None) -> L1Ball:
     """All distributions over the S states within `radius` of each centre, in L1 distance.
 
     The best of them moves mass radius/2 from the worst next states to the best state of all. Mass
@@ -33,22 +58,12 @@ def l1_ball(probabilities: Array, radius: Array, successors: Array | None = None
       A function from values u [S] to max p·u [...].
     """
     chex.assert_shape(radius, probabilities.shape[:-1])
-    # Transposed once, here, so that every sweep runs along the states and vectorises.
-    shares, movable = jnp.asarray(probabilities).T, jnp.minimum(radius, 2).T / 2
-    targets = None if successors is None else jnp.maximum(successors, 0).T
-
-    def maximise(values: jax.Array) -> jax.Array:
-        best = largest(values)
-        if targets is None:
-            return (best - _dense_loss(shares, movable, best - values)).T
-        return (best - _sparse_loss(shares, movable, best - values, targets)).T
-
-    return maximise
+    return L1Ball(Rows(probabilities, successors), radius)
 
 
 def _sparse_loss(shares: Array, movable: Array, gaps: Array, targets: Array) -> jax.Array:
     """max(0, max over c among the gaps of Σ_y p(y) min(gap(y), c) - c·movable), by duality."""
-    if len(shares) > _UNROLLED:
+    if len(shares) > UNROLLED:
         cuts = gather(gaps, targets)
 
         def try_cut(slot: Array, loss: Array) -> Array:
@@ -68,13 +83,11 @@ def _sparse_loss(shares: Array, movable: Array, gaps: Array, targets: Array) -> 
 
 def _dense_loss(shares: Array, movable: Array, gaps: Array) -> jax.Array:
     """Σ_y p(y) gap(y), after `movable` mass has been taken from the largest gaps."""
-    states = jnp.arange(len(gaps), dtype=np.int32)
-    before = (gaps[:, None] > gaps) | ((gaps[:, None] == gaps) & (states[:, None] < states))
-    ranks = before.sum(0, dtype=np.int32)  # S² comparisons, shared by all pairs
+    order = in_order(jnp.arange(len(gaps), dtype=np.int32), ranks(gaps))  # shared by all pairs
 
     def take(rank: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         loss, left = carry
-        state = jnp.where(ranks == rank, states, 0).sum(dtype=np.int32)
+        state = at(order, rank)
         share = at(shares, state)
         return loss + jnp.maximum(share - left, 0) * at(gaps, state), jnp.maximum(left - share, 0)
 

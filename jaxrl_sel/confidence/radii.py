@@ -11,6 +11,12 @@ def _at_least_one(count: Number) -> jax.Array:
     return jnp.maximum(count, 1).astype(np.float32)
 
 
+def log_subsets(n_states: Number) -> jax.Array:
+    """ln(2^K - 2), without overflow. K = 1 is taken as 2."""
+    k = jnp.maximum(n_states, 2).astype(np.float32)
+    return k * float(np.log(2)) + jnp.log1p(-jnp.exp2(1 - k))
+
+
 def hoeffding_radius(count: Number, delta: Number) -> jax.Array:
     """Radius for a mean that holds at every sample size at once (Asadi and Maillard 2018, Lemma 1).
 
@@ -41,9 +47,8 @@ def weissman_radius(count: Number, n_states: Number, delta: Number) -> jax.Array
     Returns:
       [...] radii; 2, the whole simplex, where the count is 0.
     """
-    n, k = _at_least_one(count), jnp.maximum(n_states, 2).astype(np.float32)
-    log_subsets = k * float(np.log(2)) + jnp.log1p(-jnp.exp2(1 - k))
-    level = 0.5 * jnp.log(n + 1) + (log_subsets - jnp.log(jnp.float32(delta)))
+    n = _at_least_one(count)
+    level = 0.5 * jnp.log(n + 1) + (log_subsets(n_states) - jnp.log(jnp.float32(delta)))
     return jnp.where(count > 0, jnp.sqrt((n + 1) / (n * n) * level * 2), 2)
 
 
@@ -74,3 +79,23 @@ def jaksch_transition_radius(
     """
     level = jnp.log(2 * _at_least_one(t) * n_actions) - jnp.log(jnp.float32(delta))
     return jnp.sqrt(14 * level * n_states / _at_least_one(count))
+
+
+def union_radii(
+    count: Number, n_states: Number, t: Number, delta: Number
+) -> tuple[jax.Array, jax.Array]:
+    """Radii for a mean and in L1, from a union bound over time (Asadi and Maillard 2018, Remark 4).
+
+    sqrt(ln(2 t² (t + 1) / δ) / 2n)  and  sqrt(2 ln(t² (t + 1) (2^K - 2) / δ) / n)
+
+    Args:
+      count: [...] samples; 0 is taken as 1.
+      n_states: K, the size of the distributions' support.
+      t: the time, from 1.
+      delta: probability that a radius ever fails.
+    """
+    n, t = _at_least_one(count), _at_least_one(t)
+    level = 2 * jnp.log(t) + jnp.log1p(t) - jnp.log(jnp.float32(delta))
+    return jnp.sqrt((level + float(np.log(2))) / (2 * n)), jnp.sqrt(
+        2 * (level + log_subsets(n_states)) / n
+    )

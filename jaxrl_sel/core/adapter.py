@@ -1,7 +1,7 @@
 """The one piece of per-step code behind every planner."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,37 @@ from jaxrl_sel.core.planner import Alone, Observed, Plan, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
 from jaxrl_sel.core.rules import Tally, apply_rule
 from jaxrl_sel.core.tables import at
-from jaxrl_sel.core.trees import Array, pytree, static
+from jaxrl_sel.core.trees import Array, choose, pytree, static, zeros_like_shapes
 
 _INT32_MAX = np.iinfo(np.int32).max
+
+
+class Progress(NamedTuple):
+    """A planner's work so far.
+
+    Attributes:
+      episodes: episodes begun.
+      began: when the present one began.
+      longest: the length of the longest one before it.
+      sweeps: sweeps of value iteration.
+      unconverged: plans that stopped at their cap.
+    """
+
+    episodes: Array
+    began: Array
+    longest: Array
+    sweeps: Array
+    unconverged: Array
+
+    def after(self, plan: Plan, t: Array) -> "Progress":
+        following = Progress(
+            episodes=self.episodes + 1,
+            began=t,
+            longest=jnp.maximum(self.longest, t - self.began),
+            sweeps=jnp.minimum(self.sweeps, _INT32_MAX - plan.sweeps) + plan.sweeps,
+            unconverged=self.unconverged + ~plan.converged,
+        )
+        return choose(plan.new, following, self)
 
 
 @pytree
@@ -28,8 +56,7 @@ class PlannerState:
       memory: the models' memories.
       plan: the plan being followed.
       tallies: one for each of its rules.
-      sweeps: sweeps of value iteration so far.
-      unconverged: plans that stopped at their cap.
+      progress: its episodes and sweeps.
     """
 
     planner: Any
@@ -37,8 +64,7 @@ class PlannerState:
     memory: Any
     plan: Plan
     tallies: tuple[Tally, ...]
-    sweeps: Array
-    unconverged: Array
+    progress: Progress
 
     @property
     def counts(self) -> Counts:
@@ -69,20 +95,14 @@ class PlannerAgent:
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)
-        plan, tallies = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+        plan, tallies = zeros_like_shapes(shapes)
         memory = self.view.init(observation)
-        return PlannerState(planner, ledger, memory, plan, tallies, zero, zero)
+        return PlannerState(planner, ledger, memory, plan, tallies, Progress(*[zero] * 5))
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
         planner, plan, tallies = _plan(self.selector, state.planner, state.ledger, key, t)
-        return dataclasses.replace(
-            state,
-            planner=planner,
-            plan=plan,
-            tallies=tallies,
-            sweeps=jnp.minimum(state.sweeps, _INT32_MAX - plan.sweeps) + plan.sweeps,
-            unconverged=state.unconverged + ~plan.converged,
-        )
+        progress = state.progress.after(plan, t)
+        return PlannerState(planner, state.ledger, state.memory, plan, tallies, progress)
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
         states = self.view.states(state.memory, observation)
@@ -108,10 +128,14 @@ class PlannerAgent:
         state = dataclasses.replace(state, ledger=ledger, memory=memory, tallies=tuple(tallies))
         return state, over
 
-    def diagnostics(self, state: PlannerState) -> dict[str, Array]:
+    def diagnostics(self, state: PlannerState, t: Array) -> dict[str, Array]:
+        progress = state.progress
         return {
-            "sweeps": state.sweeps,
-            "unconverged": state.unconverged,
+            "episodes": progress.episodes,
+            "episode_length": t - progress.began,
+            "longest_episode": jnp.maximum(progress.longest, t - progress.began),
+            "sweeps": progress.sweeps,
+            "unconverged": progress.unconverged,
             "overflowed": state.ledger.overflowed,
             **(state.plan.notes or {}),
         }
@@ -131,12 +155,14 @@ def _plan(
     return state, plan, tuple(rule.start() for rule in plan.rules)
 
 
-def as_agent(learner: Any, world: World) -> Agent:
+def as_agent(learner: Any, world: World, coverage: bool = False) -> Agent:
     """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
     if hasattr(learner, "act") and not isinstance(learner, type):
         return learner
     if not hasattr(learner, "plan") or isinstance(learner, type):
         raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
+    if hasattr(learner, "graded"):
+        learner = learner.graded(world, coverage)
     selector = learner if hasattr(learner, "view") else Alone(learner)
     view = selector.view(world)
     fixed = getattr(world, "fixed_rewards", None) if isinstance(view, Observed) else None

@@ -36,6 +36,15 @@ def fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def non_negative(name: str, value: Any) -> Number:
+    """`value` as a finite float of at least 0, or as it is if it is traced."""
+    if not is_concrete(value):
+        return value
+    if not 0 <= _number(value) < math.inf:
+        raise ValueError(f"{name} is {value!r}; it must be a number of at least 0")
+    return float(value)
+
+
 def confidence_level(delta: Any) -> Number:
     """δ as a float strictly between 0 and 1, or as it is if it is traced."""
     if not is_concrete(delta):

@@ -24,6 +24,7 @@ class Plan:
       sweeps: the sweeps of value iteration that it took.
       converged: false if planning stopped at its cap.
       notes: scalars to record at checkpoints, by name.
+      new: false if it only carries on the last plan, and so begins no episode.
     """
 
     policy: Array
@@ -32,10 +33,15 @@ class Plan:
     sweeps: Number = 0
     converged: Number = True
     notes: Mapping[str, Array] | None = None
+    new: Number = True
 
 
 class Planner(Protocol):
-    """Turns counts into a plan. It has no per-step code."""
+    """Turns counts into a plan. It has no per-step code.
+
+    It may also have `graded(world, coverage)`: itself, with notes that compare its plans with a
+    world whose states it sees.
+    """
 
     def init(self, spec: Spec) -> Any:
         """The planner's own first state, such as a warm start."""

@@ -85,8 +85,8 @@ class World(Protocol):
 class Agent(Protocol):
     """A learner. `plan` runs before each episode, then `act` and `update` at each of its steps.
 
-    It may also have `describe() -> Description`, and `diagnostics(state)`, a dict of scalars to
-    record at each checkpoint.
+    It may also have `describe() -> Description`, and `diagnostics(state, t)`, a dict of scalars
+    to record at each checkpoint.
     """
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:

@@ -57,6 +57,11 @@ def apply_rule(rule: StopRule, tally: Tally, step: Transition) -> tuple[Tally, A
     return Tally(count, total), rule.fires(group, at(count, group), value)
 
 
+def of_pair(table: Array, step: Transition) -> Array:
+    """The entry of `table` [S, A] for the pair that a step played."""
+    return gather(table.ravel(), step.observation * table.shape[1] + step.action)
+
+
 @pytree
 class PairDoubling:
     """Stop when a pair's visits in this episode reach max(1, its earlier visits).
@@ -93,7 +98,7 @@ class ClassDoubling:
         return Tally(-self.visits)
 
     def group(self, step: Transition) -> Array:
-        return gather(self.classes.ravel(), step.observation * self.classes.shape[1] + step.action)
+        return of_pair(self.classes, step)
 
     def fires(self, group: Array, count: Array, total: None) -> Array:
         return count >= 0

@@ -1,17 +1,24 @@
 """Table operations in the forms that XLA compiles into a single CPU kernel.
 
 NumPy-style indexing checks for negative indices at every step, and `x.max()`, `x.sum()` and
-`segment_sum` stop a loop from being one kernel (see `engine/kernel.py`). These do neither.
+`segment_sum` stop a loop from being one kernel (see `kernel.py`). These do neither.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.trees import Array, Number, take
+
+UNROLLED = 8  # the most rows of a table for which writing out a loop is faster
+
+Slots = Array | Sequence[Array]
+"""A table [K, ...], or a list of its K rows."""
 
 
 def _corner(table: Array, index: tuple[Number, ...]) -> list[jax.Array]:
@@ -64,6 +71,22 @@ def largest(x: Array, axis: int = 0) -> jax.Array:
 def total(x: Array, axis: int = 0) -> jax.Array:
     """`x.sum(axis)`."""
     return _fold(x, axis, 0, lambda a, b: a - lax.neg(b))
+
+
+def map_slots(function: Callable[..., Any], *tables: Slots) -> Slots:
+    """`function` of each row of `tables`. A few rows give a list, which XLA fuses with its readers."""
+    if len(tables[0]) <= UNROLLED:
+        return [function(*rows) for rows in zip(*tables, strict=True)]
+    return jax.vmap(function)(*tables)
+
+
+def sum_slots(function: Callable[..., Any], *tables: Slots) -> jax.Array:
+    """The sum of `function` over the rows of `tables`, in a form that vectorises along each row."""
+    if len(tables[0]) <= UNROLLED:
+        return reduce(jnp.add, map_slots(function, *tables))
+    shape = jax.eval_shape(function, *take(tables, 0))
+    zeros = jnp.zeros(shape.shape, shape.dtype)
+    return lax.fori_loop(0, len(tables[0]), lambda i, sums: sums + function(*take(tables, i)), zeros)
 
 
 def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:

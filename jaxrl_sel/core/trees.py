@@ -43,6 +43,11 @@ def store(tree: T, index: Number, entry: T) -> T:
     )
 
 
+def zeros_like_shapes(shapes: T, *leading: int) -> T:
+    """Zeros in the place of what `jax.eval_shape` gave, with some `leading` axes."""
+    return jax.tree.map(lambda x: jax.numpy.zeros((*leading, *x.shape), x.dtype), shapes)
+
+
 def choose(condition: Number, if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees of one structure."""
     return jax.tree.map(lambda a, b: jax.numpy.where(condition, a, b), if_true, if_false)

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.kernel import one_kernel
 from jaxrl_sel.core.protocols import Agent, World
 from jaxrl_sel.core.trees import Array, store, take
 from jaxrl_sel.engine.checkpoints import WINDOW, padded
-from jaxrl_sel.engine.kernel import one_kernel
 from jaxrl_sel.engine.sequential import Record, State, advance, blank_records, start
 from jaxrl_sel.engine.streams import key_of_seed
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax.custom_batching import sequential_vmap
 
 from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.protocols import Agent, World
 from jaxrl_sel.core.trees import Array, is_concrete, pytree
 from jaxrl_sel.engine.checkpoints import checkpoint_times, padded
@@ -69,7 +69,15 @@ def key(seed: int) -> jax.Array:
     return key_of_seed(np.uint32(whole("seed", seed, 0, MAX_SEED)) if is_concrete(seed) else seed)
 
 
-def simulate(env: World, agent: Any, key: Array, horizon: int, *, checkpoints: Any = None) -> Run:
+def simulate(
+    env: World,
+    agent: Any,
+    key: Array,
+    horizon: int,
+    *,
+    checkpoints: Any = None,
+    coverage: bool = False,
+) -> Run:
     """Run one agent in one world. It can be jitted, and vmapped over keys, agents and worlds.
 
     Args:
@@ -79,12 +87,15 @@ def simulate(env: World, agent: Any, key: Array, horizon: int, *, checkpoints: A
       horizon: the number of steps, at most 2e9. It must be static.
       checkpoints: the times to record, or a count of evenly spaced ones. By default they are a
         geometric grid. The horizon is always the last.
+      coverage: whether an optimistic agent also records "covered": that the true MDP was in its
+        confidence set at every plan so far. The run is the same.
     """
     if isinstance(key, int | np.integer):
         raise TypeError(f"simulate takes a key, not a seed; pass js.key({key})")
     times = checkpoint_times(horizon, checkpoints)
     check_world(env)
-    curves, diagnostics, status, state = _run(env, as_agent(agent, env), key, padded(times))
+    agent = as_agent(agent, env, flag("coverage", coverage))
+    curves, diagnostics, status, state = _run(env, agent, key, padded(times))
 
     def cut(curve: Array) -> Array:
         if is_concrete(curve):  # on the host, or each new length would compile a slice

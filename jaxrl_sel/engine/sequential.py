@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel.core.kernel import in_sequence, one_kernel
 from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_rewards
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
-from jaxrl_sel.core.trees import Array, pytree, store
-from jaxrl_sel.engine.kernel import in_sequence, one_kernel
+from jaxrl_sel.core.trees import Array, pytree, store, zeros_like_shapes
 from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
 
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
@@ -119,14 +119,13 @@ def _record(world: World, agent: Agent, state: State) -> Record:
         "gap_regret": gaps,
         "reward": reward,
     }
-    own = agent.diagnostics(state.agent) if hasattr(agent, "diagnostics") else {}
+    own = agent.diagnostics(state.agent, state.t) if hasattr(agent, "diagnostics") else {}
     return Record(sums, {"episodes": state.episodes, **own})
 
 
 def blank_records(world: World, agent: Agent, state: State, shape: tuple[int, ...]) -> Record:
     """Zeros in the place of `shape` records."""
-    one = jax.eval_shape(_record, world, agent, state)
-    return jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape), x.dtype), one)
+    return zeros_like_shapes(jax.eval_shape(_record, world, agent, state), *shape)
 
 
 def advance(world: World, agent: Agent, state: State, times: Array) -> tuple[State, Record]:

@@ -4,6 +4,7 @@ from jaxrl_sel.envs.finite import FiniteWorld, stack
 from jaxrl_sel.envs.grids import four_rooms, grid_world, two_rooms
 from jaxrl_sel.envs.rivers import ergodic_river_swim, river_swim
 from jaxrl_sel.envs.tables import garnet, tabular
+from jaxrl_sel.envs.traps import ladder, needle
 
 __all__ = [
     "FiniteWorld",
@@ -11,6 +12,8 @@ __all__ = [
     "four_rooms",
     "garnet",
     "grid_world",
+    "ladder",
+    "needle",
     "river_swim",
     "stack",
     "tabular",

@@ -41,6 +41,7 @@ class FiniteWorld:
       n_observations: how many different observations there are.
       noise: "none" pays the mean reward, and "bernoulli" pays 1 with that probability.
       name: for titles and tables.
+      cells: [H, W] the state of each cell of a grid, and -1 in walls. None if it is no grid.
     """
 
     successors: Array
@@ -57,6 +58,7 @@ class FiniteWorld:
     n_observations: int = static()
     noise: str = static()
     name: str = static()
+    cells: Array | None = None
 
     @property
     def n_states(self) -> int:
@@ -196,6 +198,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
             moves=np.tile(moves, slots // len(world.moves)).reshape(-1, 5),
             parameters={},
             name="stack",
+            cells=None,
         )
 
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(widen, worlds))

@@ -1,14 +1,16 @@
 """Grid worlds from a text map, and the rooms of Asadi and Maillard (2018)."""
 
+import dataclasses
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from jaxrl_sel.core.checks import fraction, one_of, whole
+from jaxrl_sel.core.checks import flag, fraction, one_of, whole
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 
-_MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # up, down, left, right, stay
+MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # up, down, left, right, stay
 _OUTCOMES = np.array([(0, 2, 3, 4), (1, 2, 3, 4), (2, 0, 1, 4), (3, 0, 1, 4)])  # ahead, aside, stay
 _MAX_SIDE = 1000
 
@@ -19,9 +21,11 @@ def grid_world(
     goal: str = "ordinary",
     success: float = 0.8,
     slip: float = 0.05,
+    decoy: float = 0.5,
+    wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A grid from a map of `.` floor, `#` wall, `S` start and `G` goal.
+    """A grid from a map of `.` floor, `#` wall, `S` start, `G` goal and `g` decoy.
 
     The states are the cells that can be reached, in reading order. The actions are up, down, left
     and right, and a move into a wall stays. Every action in a goal pays 1.
@@ -31,9 +35,12 @@ def grid_world(
       goal: "ordinary" moves like any cell, and "teleport" leads back to the start.
       success: the probability of moving as meant.
       slip: the probability of moving to each side instead. Otherwise it stays.
+      decoy: what every action in a decoy pays.
+      wall_states: make every cell a state, as Asadi and Maillard (2018) count them. Walls cannot be
+        reached and never move, and an optimistic agent loses much by aiming at them.
       noise: as in `tabular`.
     """
-    return _grid(_read_map(text), "grid", goal, success, slip, noise)
+    return _grid(_read_map(text), "grid", goal, success, slip, wall_states, noise, decoy)
 
 
 def two_rooms(
@@ -42,6 +49,7 @@ def two_rooms(
     goal: str = "ordinary",
     success: float = 0.8,
     slip: float = 0.05,
+    wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
     """A square of two rooms with a door, to cross from corner to corner. See `grid_world`."""
@@ -49,7 +57,7 @@ def two_rooms(
     middle = len(cells) // 2
     cells[:, middle] = "#"
     cells[middle, middle] = "."
-    return _grid(cells, "two rooms", goal, success, slip, noise)
+    return _grid(cells, "two rooms", goal, success, slip, wall_states, noise)
 
 
 def four_rooms(
@@ -58,6 +66,7 @@ def four_rooms(
     goal: str = "ordinary",
     success: float = 0.8,
     slip: float = 0.05,
+    wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
     """A square of four rooms with doors, to cross from corner to corner. See `grid_world`."""
@@ -66,7 +75,7 @@ def four_rooms(
     doors = [middle // 2, -1 - middle // 2]
     cells[:, middle] = cells[middle] = "#"
     cells[doors, middle] = cells[middle, doors] = "."
-    return _grid(cells, "four rooms", goal, success, slip, noise)
+    return _grid(cells, "four rooms", goal, success, slip, wall_states, noise)
 
 
 def _square(size: int) -> np.ndarray:
@@ -80,8 +89,10 @@ def _read_map(text: str) -> np.ndarray:
         raise ValueError("the map must be one string, with a line for each row")
     rows = text.split()
     for number, row in enumerate(rows, 1):
-        if unknown := set(row) - set(".#SG"):
-            raise ValueError(f"row {number} of the map has {min(unknown)!r}; use only . # S and G")
+        if unknown := set(row) - set(".#SGg"):
+            raise ValueError(
+                f"row {number} of the map has {min(unknown)!r}; use only . # S G and g"
+            )
         if len(row) != len(rows[0]):
             raise ValueError(
                 f"row {number} of the map has {len(row)} cells, but row 1 has {len(rows[0])}"
@@ -93,21 +104,29 @@ def _read_map(text: str) -> np.ndarray:
 
 
 def _grid(
-    cells: np.ndarray, name: str, goal: str, success: float, slip: float, noise: str
+    cells: np.ndarray,
+    name: str,
+    goal: str,
+    success: float,
+    slip: float,
+    wall_states: bool,
+    noise: str,
+    decoy: float = 0.0,
 ) -> FiniteWorld:
     teleport = one_of("goal", goal, ("ordinary", "teleport")) == "teleport"
     stay = 1 - fraction("success", success) - 2 * fraction("slip", slip)
     if stay < -1e-12:
         raise ValueError(f"success and two slips add up to {1 - stay:g}; the most is 1")
-    walled = np.pad(cells, 1, constant_values="#")
-    floor = np.argwhere(walled != "#")
-    marks, states = walled[tuple(floor.T)], np.arange(len(floor))
+    floor = np.argwhere((cells != "#") | flag("wall_states", wall_states))
+    marks, states = cells[tuple(floor.T)], np.arange(len(floor))
     starts, goals = np.flatnonzero(marks == "S"), np.flatnonzero(marks == "G")
     check_world_size(len(floor), 4, max(4, teleport * len(starts)))
 
-    numbering = np.full(walled.shape, -1)
-    numbering[tuple(floor.T)] = states
-    neighbours = numbering[tuple((floor[:, None] + _MOVES).transpose(2, 0, 1))]
+    numbering = np.full(cells.shape, -1, np.int32)
+    numbering[tuple(floor.T)] = np.where(marks == "#", -1, states)
+    around = (floor[:, None] + MOVES + 1).transpose(2, 0, 1)
+    neighbours = np.pad(numbering, 1, constant_values=-1)[tuple(around)]
+    neighbours[marks == "#"] = -1
     successors = np.where(neighbours < 0, states[:, None], neighbours)[:, _OUTCOMES]
     probabilities = np.broadcast_to([success, slip, slip, max(stay, 0)], successors.shape).copy()
     if teleport:
@@ -121,10 +140,17 @@ def _grid(
     kept = _reachable(matrix, starts)
     if not kept[goals].any():
         raise ValueError("no goal can be reached from the start")
-    rewards = np.repeat(marks[kept, None] == "G", 4, 1).astype(float)
-    table = Table(matrix[kept.repeat(4)][:, kept], rewards, (marks[kept] == "S") / len(starts))
+    kept |= wall_states
+    pay = (marks[kept] == "G") + fraction("decoy", decoy) * (marks[kept] == "g")
+    start = (marks[kept] == "S") / len(starts)
+    table = Table(matrix[kept.repeat(4)][:, kept], pay[:, None].repeat(4, 1), start)
     name += " {}×{}".format(*cells.shape) + ", teleporting goal" * teleport
-    return finite_world(table, name, noise, {"success": success, "slip": slip})
+    parameters = {"success": success, "slip": slip, "wall_states": wall_states}
+    world = finite_world(
+        table, name, noise, parameters | ({"decoy": decoy} if "g" in marks else {})
+    )
+    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)  # walls, -1, read the last
+    return dataclasses.replace(world, cells=renumbered[numbering].astype(np.int32))
 
 
 def _reachable(matrix: sparse.csr_array, starts: np.ndarray) -> np.ndarray:

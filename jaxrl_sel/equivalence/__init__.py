@@ -1,6 +1,23 @@
-"""State-action equivalence: classes, profiles and pooling."""
+"""State-action equivalence: profiles, classes, pooling and clustering. All are pure functions."""
 
-from jaxrl_sel.equivalence.pooling import known_pooling
-from jaxrl_sel.equivalence.structure import Structure, of
+from jaxrl_sel.equivalence.clustering import cluster
+from jaxrl_sel.equivalence.given import known_pooling
+from jaxrl_sel.equivalence.pooling import pool
+from jaxrl_sel.equivalence.profiles import profile, similar, sorted_rows, transport_distance
+from jaxrl_sel.equivalence.structure import Structure, misassigned, of, partition
+from jaxrl_sel.equivalence.theory import regret_bound
 
-__all__ = ["Structure", "known_pooling", "of"]
+__all__ = [
+    "Structure",
+    "cluster",
+    "known_pooling",
+    "misassigned",
+    "of",
+    "partition",
+    "pool",
+    "profile",
+    "regret_bound",
+    "similar",
+    "sorted_rows",
+    "transport_distance",
+]

@@ -1,109 +1,145 @@
-"""Pooling the samples of equivalent pairs (Asadi and Maillard 2018, section 3)."""
+"""Pooling the samples of equivalent pairs (Asadi and Maillard 2018, sections 3 to 5)."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.core.checks import check_entries, numbers
-from jaxrl_sel.core.counts import Counts, is_dense
-from jaxrl_sel.core.rules import ClassDoubling
-from jaxrl_sel.core.tables import gather, sum_by_group
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.confidence.rows import Rows, along_rows
+from jaxrl_sel.confidence.sets import support_size
+from jaxrl_sel.core.ranking import in_order, ranks
+from jaxrl_sel.core.tables import at, gather, put, sum_by_group
+from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.equivalence.clustering import cluster
+
+
+def pool(
+    own: Estimate, classes: Array, profiles: Array | None = None, key: jax.Array | None = None
+) -> Estimate:
+    """Give each pair the samples of its whole class, matched by their rank in each profile.
+
+    Args:
+      own: each pair's own estimate.
+      classes: [S, A] labels from 0 to SA - 1.
+      profiles: [S, A, K] each pair's next states, likeliest first, padded with -1. By default they
+        are estimated by sorting each pair's counts, so the pooled mass may land on wrong states.
+      key: breaks ties in estimated profiles at random. Without one, the first state wins.
+    """
+    if profiles is None:
+        places, successors = _estimated_profiles(own, key)
+        by_rank = in_order(own.transitions.T, places.T).T
+    else:
+        by_rank, successors = Rows(own.transitions, own.successors).at(profiles), profiles
+    labels = jnp.ravel(classes)
+
+    def by_class(*columns: Array) -> jax.Array:
+        return sum_by_group(jnp.dstack(columns).reshape(len(labels), -1), labels, len(labels))
+
+    totals = by_class(jnp.ones_like(own.visits), own.visits, by_rank)
+    tallies = gather(totals, classes)
+    visits, transitions = tallies[..., 1], tallies[..., 2:]
+    weights = own.visits.astype(np.float32)
+    sums = gather(by_class(own.rewards * weights, own.squares * weights), classes)
+    means = sums / jnp.maximum(visits, 1).astype(np.float32)[..., None]
+    return dataclasses.replace(
+        own,
+        visits=visits,
+        rewards=own.rewards if own.known_rewards else means[..., 0],
+        squares=means[..., 1],
+        transitions=along_rows(transitions, places) if profiles is None else transitions,
+        successors=successors,
+        n_groups=(totals[:, 0] > 0).sum(dtype=np.int32) - (len(labels) - own.n_pairs),
+        classes=classes,
+    )
+
+
+def _estimated_profiles(own: Estimate, key: jax.Array | None) -> tuple[Array, Array | None]:
+    """[S, A, K] the rank of each slot, and its state. Unseen states fill the unused slots."""
+    counts, shape = own.transitions, own.transitions.shape
+    states = Rows(counts, own.successors).states
+    ties, picks = -states, jnp.zeros(shape, np.float32)
+    if key is not None:
+        ties, picks = jax.random.uniform(key, (2, *shape), np.float32)
+    if own.successors is not None:
+        states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, own.n_states).T
+        ties = -states if key is None else ties
+    real = (states >= 0) & (states < own.n_states)
+    places = ranks(jnp.where(real, counts, -1).T, ties.T).T
+    return places, None if own.successors is None else states
+
+
+def _fill(states: Array, picks: Array, n_states: Number) -> Array:
+    """`states` [K, ...] with new states for its -1s, drawn without replacement by `picks` in [0, 1)."""
+
+    def draw(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        states, free_below = carry  # how many unused states lie below each used one
+        used = states >= 0
+        left = n_states - used.sum(0, dtype=np.int32)
+        nth = jnp.minimum((at(picks, slot) * left).astype(np.int32), left - 1)
+        new = nth + (used & (free_below <= nth)).sum(0, dtype=np.int32)
+        wanted = (at(states, slot) < 0) & (left > 0)
+        free_below -= wanted & (free_below > nth)
+        return (
+            put(states, jnp.where(wanted, new, at(states, slot)), slot),
+            put(free_below, jnp.where(wanted, nth, at(free_below, slot)), slot),
+        )
+
+    used_below = ranks(-jnp.where(states >= 0, states, np.iinfo(np.int32).max))
+    return lax.fori_loop(0, len(states), draw, (states, states - used_below))[0]
 
 
 @pytree
 class KnownPooling:
-    """Gives each pair the samples of its whole class, matched by rank in their profiles.
+    """Pools over classes that it was told. Made by `known_pooling`.
 
     Attributes:
       classes: [S, A] from 0 to C - 1.
-      profiles: [S, A, K] padded with -1.
-      members: [C] one pair of each class, as s·A + a.
-      ranks: [S, A, S] each state's place in each profile, or K. Only for wide profiles, which are
+      profiles: [S, A, K] padded with -1, or None if they are estimated.
+      places: [S, A, S] each state's place in each profile, or -1. Only for wide profiles, which are
         faster to plan on as dense rows.
+      n_classes: C.
     """
 
     classes: Array
-    profiles: Array
-    members: Array
-    ranks: Array | None
+    profiles: Array | None
+    places: Array | None
+    n_classes: int = static()
 
-    def __call__(self, counts: Counts, own: Estimate) -> Estimate:
-        """The pooled estimate of each pair, given the pairs' `own` estimates."""
-        if self.classes.shape != own.visits.shape:
+    def check(self, pairs: tuple[int, ...]) -> None:
+        """Refuse a world whose states and actions have another shape."""
+        if self.classes.shape != pairs:
             raise ValueError(
-                f"classes has shape {self.classes.shape}, "
-                f"but there are {own.visits.shape} states and actions"
+                f"classes has shape {self.classes.shape}, but there are {pairs} states and actions"
             )
-        tallies = self._pool(jnp.dstack([own.visits, self._by_rank(counts)]))
-        sums = self._pool(jnp.dstack([counts.rewards.value(), counts.squares.value()]))
-        visits = tallies[..., 0]
-        n = jnp.maximum(visits, 1).astype(np.float32)
-        probabilities = tallies[..., 1:] / n[..., None]
-        if self.ranks is not None:
-            padded = jnp.pad(probabilities, ((0, 0), (0, 0), (0, 1)))
-            probabilities = _along_rows(padded, self.ranks)
-        return dataclasses.replace(
-            own,
-            visits=visits,
-            rewards=sums[..., 0] / n,
-            squares=sums[..., 1] / n,
-            probabilities=probabilities,
-            successors=self.profiles if self.ranks is None else None,
-            n_groups=len(self.members),
+
+    def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
+        self.check(own.visits.shape)
+        pooled = pool(own, self.classes, self.profiles, key)
+        pooled = dataclasses.replace(pooled, n_groups=self.n_classes)
+        if self.places is None:
+            return pooled
+        by_state = Rows(pooled.transitions, None).at(self.places)
+        return dataclasses.replace(pooled, transitions=by_state, successors=None)
+
+
+@pytree
+class LearnedPooling:
+    """Pools over the clusters of `cluster`, which it finds anew for each plan."""
+
+    support: Number | None
+    as_published: bool = static()
+
+    def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
+        clusters = cluster(
+            own.transitions,
+            own.rewards,
+            support_size(own, self.support),
+            delta,
+            known_rewards=own.known_rewards,
+            as_published=self.as_published,
+            n_pairs=own.n_pairs,
         )
-
-    def doubling(self, counts: Counts, pooled: Estimate) -> ClassDoubling:
-        """The rule that ends an episode when a class's count doubles."""
-        return ClassDoubling(self.classes, gather(pooled.visits.ravel(), self.members))
-
-    def _by_rank(self, counts: Counts) -> jax.Array:
-        """[S, A, K] how often each state of each profile followed."""
-        if counts.successors is None:
-            found = _along_rows(counts.transitions, jnp.maximum(self.profiles, 0))
-            return jnp.where(self.profiles >= 0, found, 0)
-        matches = counts.successors[..., None] == self.profiles[:, :, None]
-        return jnp.where(matches, counts.transitions[..., None], 0).sum(2, dtype=np.int32)
-
-    def _pool(self, table: Array) -> jax.Array:
-        """[S, A, X] the sums of `table` [S, A, X] over each pair's class."""
-        rows = table.reshape(self.classes.size, -1)
-        return gather(sum_by_group(rows, self.classes.ravel(), len(self.members)), self.classes)
-
-
-def _along_rows(table: Array, slots: Array) -> jax.Array:
-    return jnp.take_along_axis(table, slots, -1, mode="promise_in_bounds")
-
-
-def known_pooling(classes: Any, profiles: Any) -> KnownPooling:
-    """Check classes [S, A] and profiles [S, A, K], as `equivalence.of` gives them."""
-    labels, order = numbers("classes", classes, int), numbers("profiles", profiles, int)
-    if labels.ndim != 2 or order.shape[:-1] != labels.shape or not order.size:
-        raise ValueError(
-            f"classes has shape {labels.shape} and profiles {order.shape}; "
-            "they must be [S, A] and [S, A, K]"
-        )
-    n_states, _, width = order.shape
-    check_entries("profiles", order, (order >= -1) & (order < n_states), "a state, or -1")
-    ascending = np.sort(order)
-    repeats = (ascending[..., 1:] == ascending[..., :-1]) & (ascending[..., 1:] >= 0)
-    _refuse_pairs(repeats, "names a state twice")
-    _, members, labels = np.unique(labels, return_index=True, return_inverse=True)
-    used = order >= 0
-    uneven = used != used.reshape(-1, width)[members[labels]]
-    _refuse_pairs(uneven, "differs in length from the others of its class")
-    ranks = None
-    if is_dense(n_states, width):
-        ranks = np.full((*labels.shape, n_states), width, np.int32)
-        state, action, rank = used.nonzero()
-        ranks[state, action, order[used]] = rank
-    return KnownPooling(labels.astype("i4"), order.astype("i4"), members.astype("i4"), ranks)
-
-
-def _refuse_pairs(wrong: np.ndarray, fault: str) -> None:
-    if wrong.any():
-        raise ValueError(f"profiles{np.argwhere(wrong)[0, :2].tolist()} {fault}")
+        return pool(own, clusters, None, key)

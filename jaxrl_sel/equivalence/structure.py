@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.tables import sum_by_group
+from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
 
 _DIGITS = 9  # probabilities and rewards that agree this far are equal
@@ -25,8 +29,41 @@ class Structure(NamedTuple):
 
 def of(env: FiniteWorld) -> Structure:
     """Group the pairs that have the same mean reward and the same sorted transition row."""
-    profiles, rewards = np.array(env.successors), np.asarray(env.rewards)
-    rows = np.concatenate([rewards[..., None], env.probabilities], -1).round(_DIGITS)
-    signatures = np.concatenate([rows, profiles >= 0], -1).reshape(rewards.size, -1)
-    distinct, classes = np.unique(signatures, axis=0, return_inverse=True)
-    return Structure(classes.reshape(rewards.shape).astype(np.int32), profiles, len(distinct))
+    if not isinstance(env, FiniteWorld) or env.rewards.ndim != 2:
+        raise TypeError("classes are those of one finite world; make one with js.envs")
+    classes = np.asarray(partition(env.probabilities, env.rewards))
+    return Structure(classes, np.array(env.successors), int(classes.max()) + 1)
+
+
+def partition(rows: Array, rewards: Array) -> Array:
+    """[S, A] the class of each pair, from 0, given its row [S, A, K] and its mean reward [S, A].
+
+    It can be jitted, and then works in the precision of its arguments.
+    """
+    if not is_concrete((rows, rewards)):
+        labels = jax.ShapeDtypeStruct(rewards.shape, np.int32)
+        return jax.pure_callback(partition, labels, rows, rewards, vmap_method="sequential")
+    rows, rewards = np.sort(np.asarray(rows, float))[..., ::-1], np.asarray(rewards, float)
+    signatures = np.concatenate([rewards[..., None], rows], -1).round(_DIGITS)
+    signatures = np.concatenate([signatures, rows > 0], -1).reshape(rewards.size, -1)
+    classes = np.unique(signatures, axis=0, return_inverse=True)[1]
+    return classes.reshape(rewards.shape).astype(np.int32)
+
+
+def misassigned(clusters: Array, classes: Array) -> jax.Array:
+    """The share of pairs that are not of the commonest true class in their cluster.
+
+    Splitting a class costs nothing here, so read it beside the number of clusters.
+
+    Args:
+      clusters: [S, A] learned labels, from 0 to SA - 1.
+      classes: [S, A] true labels.
+    """
+    clusters, classes = jnp.ravel(clusters), jnp.ravel(classes)
+    size = len(clusters)
+
+    def with_class(label: Array, most: Array) -> Array:
+        return jnp.maximum(most, sum_by_group((classes == label).astype(np.int32), clusters, size))
+
+    most = jax.lax.fori_loop(jnp.int32(0), classes.max() + 1, with_class, jnp.zeros(size, np.int32))
+    return (size - most.sum(dtype=np.int32)).astype(np.float32) / size

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import largest
+from jaxrl_sel.core.tables import UNROLLED, largest
 from jaxrl_sel.core.trees import Array, Number
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000
-_UNROLLED = 8  # the most actions that are compared one by one, which is faster
 _ROUNDING = 4  # a backup's error, in units of the last place of the largest value
 
 Backup = Callable[[jax.Array], jax.Array]
@@ -49,7 +48,7 @@ def _precision(value: jax.Array) -> jax.Array:
 
 
 def _best(by_action: jax.Array) -> jax.Array:
-    if len(by_action) > _UNROLLED:
+    if len(by_action) > UNROLLED:
         return largest(by_action)
     return reduce(lambda a, b: jnp.where(a > b, a, b), by_action)
 
@@ -98,12 +97,16 @@ def evi(
     return last._replace(values=last.values.T)
 
 
-def greedy(values: Array, key: jax.Array) -> jax.Array:
-    """[S] the best action under `values` [S, A], with ties, rounding apart, broken at random."""
+def greedy(values: Array, key: jax.Array | None = None) -> jax.Array:
+    """[S] the best action under `values` [S, A].
+
+    Ties, rounding apart, are broken at random with a `key`, and otherwise go to the first action.
+    """
     by_action = jnp.asarray(values).T
     best = _best(by_action)
     tied = (by_action >= best - _precision(best)).astype(np.int32)
-    so_far = jnp.cumsum(tied, 0) if len(tied) > _UNROLLED else jnp.stack(list(accumulate(tied)))
+    so_far = jnp.cumsum(tied, 0) if len(tied) > UNROLLED else jnp.stack(list(accumulate(tied)))
     # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
-    pick = jax.random.uniform(key, (max(len(best), 3),), np.float32)[: len(best)] * so_far[-1]
-    return (pick >= so_far[:-1]).sum(0, dtype=np.int32)
+    shape = (max(len(best), 3),)
+    draws = 0 if key is None else jax.random.uniform(key, shape, np.float32)[: len(best)]
+    return (draws * so_far[-1] >= so_far[:-1]).sum(0, dtype=np.int32)

@@ -79,6 +79,11 @@ class Results:
     gap_regret = _by_label("gap_regret")
     reward = _by_label("reward")
     episodes = _by_label("episodes")
+    episode_length = _by_label("episode_length")
+    longest_episode = _by_label("longest_episode")
+    clusters = _by_label("clusters")
+    misassigned = _by_label("misassigned")
+    covered = _by_label("covered")
     optimistic_gain = _by_label("optimistic_gain")
     optimistic_span = _by_label("optimistic_span")
 

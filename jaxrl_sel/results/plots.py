@@ -11,7 +11,7 @@ from jaxrl_sel.core.checks import fraction, one_of
 from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
 
 # Okabe and Ito's colour-blind safe palette, less its yellow. Dashes tell lines apart in grey too.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _BANDS = {
     "confidence": (confidence_interval, ", with {:g}% confidence bands"),
@@ -28,6 +28,13 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
+def new_axes(inches: tuple[float, float]) -> Axes:
+    """Axes in a figure of their own, which pyplot and notebooks show."""
+    from matplotlib import pyplot  # only here, since it picks a display back end
+
+    return pyplot.subplots(figsize=inches, layout="constrained")[1]
+
+
 def draw(
     ax: Axes | None,
     times: np.ndarray,
@@ -42,19 +49,16 @@ def draw(
     """Draw the mean of each of `curves` [seeds, N] against `times` [N], with its band."""
     one_of("band", band, (*_BANDS, "none"))
     fraction("level", level)
-    if ax is None:
-        from matplotlib import pyplot  # only here, since it picks a display back end
-
-        _, ax = pyplot.subplots(figsize=_PANEL, layout="constrained")
+    ax = ax or new_axes(_PANEL)
     n_seeds = len(next(iter(curves.values())))
     banded = band in _BANDS and n_seeds > 1
     handles, _ = ax.get_legend_handles_labels()
     for label, values in curves.items():
         colour, dashes = (
-            _COLOURS[len(handles) % len(_COLOURS)],
+            COLOURS[len(handles) % len(COLOURS)],
             _DASHES[len(handles) % len(_DASHES)],
         )
-        handles += ax.plot(times, values.mean(0), color=colour, ls=dashes, label=_literal(label))
+        handles += ax.plot(times, values.mean(0), color=colour, ls=dashes, label=literal(label))
         if banded:
             ax.fill_between(times, *_BANDS[band][0](values, level), color=colour, alpha=0.2, lw=0)
 
@@ -64,7 +68,7 @@ def draw(
         handles=handles, title=note, frameon=False, fontsize="small", alignment="left"
     )
     legend.get_title().set_fontsize("small")
-    ax.set(title=_literal(title), xlabel="Steps", ylabel=quantity)
+    ax.set(title=literal(title), xlabel="Steps", ylabel=quantity)
     _style(ax, log=log)
     return ax
 
@@ -83,6 +87,6 @@ def _style(ax: Axes, *, log: bool) -> None:
     ax.grid(alpha=0.25, linewidth=0.5)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """`text`, kept from being read as mathematics."""
     return text.replace("$", r"\$")

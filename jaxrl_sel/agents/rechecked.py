@@ -1,0 +1,70 @@
+"""The replan test as printed (Asadi and Maillard 2018, equation 1).
+
+It compares whole empirical rows with p⁺, so it is no running sum and no stop rule. The planner is
+called at every step instead, and keeps its plan while the test passes.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.agents.optimism import Optimistic
+from jaxrl_sel.agents.stopping import ReplanTest
+from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.confidence.rows import Rows
+from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.planner import Plan
+from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.ranking import first_largest
+from jaxrl_sel.core.rules import StepBudget
+from jaxrl_sel.core.tables import at, total
+from jaxrl_sel.core.trees import Array, pytree, zeros_like_shapes
+
+
+class RecheckedState(NamedTuple):
+    """The planner's own state, the plan that stands, and the visits [S, A] a step ago."""
+
+    inner: Any
+    plan: Plan
+    visits: Array
+
+
+def printed_test_fails(test: ReplanTest, own: Estimate, pair: Array) -> Array:
+    """|Σ_g p̂(y) - Σ_g p⁺(y)| > (1 + ε) |g| bH(Σ_g n, δ/S²), for the group g of `pair`, s·A + a."""
+    real = jnp.arange(len(own.visits), dtype=np.int32)[:, None] < own.n_states
+    group = (test.targets == at(test.targets.ravel(), pair)) & real
+    seen = Rows(own.probabilities, own.successors).at(test.targets[..., None])[..., 0]
+    surprise = total(jnp.where(group, seen - test.chances, 0).ravel()) / group.sum(dtype=np.int32)
+    return test.rejects(surprise, jnp.where(group, own.visits, 0).sum(dtype=np.int32))
+
+
+@pytree
+class Rechecked(Optimistic):
+    """An optimistic planner whose one rule, a `ReplanTest`, is applied as printed."""
+
+    def init(self, spec: Spec) -> Any:
+        inner = Optimistic.init(self, spec)
+        counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
+        shapes = jax.eval_shape(
+            Optimistic.plan, self, inner, counts, jax.random.key(0), np.int32(0)
+        )
+        return RecheckedState(inner, zeros_like_shapes(shapes[1]), counts.visits)
+
+    def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
+        own = Estimate.of(counts, t + 1, state.inner.spec.n_states)
+        played = first_largest((own.visits - state.visits).ravel())
+        failed = (state.plan.sweeps == 0) | printed_test_fails(*state.plan.rules, own, played)
+        inner, plan = jax.lax.cond(
+            failed,
+            lambda: Optimistic.plan(self, state.inner, counts, key, t),
+            lambda: (state.inner, state.plan),
+        )
+        one_step = dataclasses.replace(plan, rules=(StepBudget(jnp.int32(1)),), new=failed)
+        return RecheckedState(inner, plan, own.visits), one_step
+
+
+def rechecked(planner: Optimistic) -> Rechecked:
+    return Rechecked(**vars(planner))

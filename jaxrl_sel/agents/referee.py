@@ -1,0 +1,84 @@
+"""Grades an optimistic agent's plans against the true world. Nothing here reaches a plan."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.agents.stopping import Outlook
+from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
+from jaxrl_sel.core.counts import is_dense
+from jaxrl_sel.core.tables import at, gather, total
+from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.equivalence.structure import misassigned, partition
+
+_PROBE_ROUNDING = 1e-5  # a user's maximiser may sum a whole row
+
+
+@pytree
+class Referee:
+    """The truth that is needed for the grades asked for.
+
+    Attributes:
+      classes: [S, A] the true classes, or None.
+      rewards: [S, A] the true means, or None.
+      rows: [S, A, K] the true transitions, or None.
+    """
+
+    classes: Array | None = None
+    rewards: Array | None = None
+    rows: Rows | None = None
+
+    def grades(self, outlook: Outlook) -> dict[str, Array]:
+        """By name: the share of pairs "misassigned", and whether this plan's set "covered" the MDP."""
+        grades: dict[str, Array] = {}
+        if self.classes is not None and outlook.pooled.classes is not None:
+            grades["misassigned"] = misassigned(outlook.pooled.classes, self.classes)
+        if self.rows is not None:
+            rewards, transitions = outlook.bounds
+            if isinstance(transitions, RowSet):
+                held = transitions.contains(self.rows).all()
+            else:
+                held = _passes_probes(transitions, self.rows, outlook)
+            grades["covered"] = held & (self.rewards <= rewards + ROUNDING).all()
+        return grades
+
+
+def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee:
+    """The referee that grades learned `clusters`, or `coverage`, or both."""
+    classes = partition(world.probabilities, world.rewards) if clusters else None
+    if not coverage:
+        return Referee(classes)
+    rows = Rows(jnp.float32(world.probabilities), world.successors)
+    if is_dense(world.n_states, world.successors.shape[-1]):
+        pairs = jnp.indices(world.successors.shape, sparse=True)[:2]
+        table = jnp.zeros((*world.rewards.shape, world.n_states), np.float32)
+        rows = Rows(table.at[*pairs, world.successors].add(rows.values), None)
+    return Referee(classes, jnp.float32(world.rewards), rows)
+
+
+def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> Array:
+    """Whether max p·u is at least the true p·u, for a set that gives nothing but its maximum.
+
+    It tries the plan's bias, each state alone and left out, and for each pair the states that its
+    estimate understates, and those that it has not seen. That decides it for L1 balls and boxes.
+    """
+    n_states, n_actions = outlook.own.visits.shape
+    states = jnp.arange(n_states, dtype=np.int32)
+    estimate = Rows(outlook.pooled.probabilities, outlook.pooled.successors)
+
+    def holds(u: Array) -> jax.Array:
+        u = u.astype(np.float32)
+        expected = total(truth.values * gather(u, jnp.maximum(truth.states, 0)), -1)
+        return (expected <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())).all()
+
+    def probe(i: Array, held: Array) -> Array:
+        state, action = i // n_actions, i % n_actions
+        p, q = (
+            jax.tree.map(lambda x: at(x, state, action), r).at(states) for r in (truth, estimate)
+        )
+        directions = jnp.stack([states == state, states != state, p > q, q == 0])
+        return held & lax.map(holds, directions).all()
+
+    return lax.fori_loop(0, n_states * n_actions, probe, holds(outlook.bias))

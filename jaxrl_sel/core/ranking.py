@@ -1,0 +1,63 @@
+"""Ranks along the first axis, without a sort wherever that lets a loop stay one kernel."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.core.tables import at, put, sum_slots
+from jaxrl_sel.core.trees import Array
+
+_COMPARED = 512  # the most entries for which comparing all pairs beats a sort
+
+
+def ranks(values: Array, ties: Array | None = None) -> jax.Array:
+    """[N, ...] each entry's place in decreasing order, from 0.
+
+    Args:
+      values: [N, ...].
+      ties: [N, ...] orders equal values, larger first. After that the first comes first.
+    """
+    values = jnp.asarray(values)
+    if len(values) > _COMPARED:
+        keys = [-values] if ties is None else [-jnp.asarray(ties), -values]
+        return jnp.argsort(jnp.lexsort(keys, 0), 0).astype(np.int32)
+    index = lax.broadcasted_iota(np.int32, values.shape, 0)
+    keys = (values, -index) if ties is None else (values, jnp.asarray(ties), -index)
+
+    def before(*rival: Array) -> jax.Array:
+        wins = rival[-1] > keys[-1]
+        for theirs, own in zip(rival[-2::-1], keys[-2::-1], strict=True):
+            wins = (theirs > own) | ((theirs == own) & wins)
+        return wins.astype(np.int32)
+
+    if values.ndim == 1:
+        return jax.vmap(before, out_axes=1)(*keys).sum(1, dtype=np.int32)
+    return sum_slots(before, *keys)
+
+
+def in_order(values: Array, places: Array) -> jax.Array:
+    """[N, ...] `values`, each moved to its place. The `places` [N, ...] are ranks."""
+    values = jnp.asarray(values)
+    if len(values) > _COMPARED:
+        return lax.sort((places, values), 0, num_keys=1)[1]
+    if values.ndim == 1:
+        return lax.fori_loop(
+            0, len(values), lambda i, x: put(x, at(values, i), at(places, i)), values
+        )
+    index = lax.broadcasted_iota(np.int32, values.shape, 0)
+    return sum_slots(lambda value, place: jnp.where(place == index, value, 0), values, places)
+
+
+def running_total(values: Array) -> jax.Array:
+    """[N, ...] `cumsum` along the first axis, in N additions."""
+    first = jnp.zeros(values.shape[1:], values.dtype)
+    return lax.scan(lambda so_far, x: (so_far + x,) * 2, first, values)[1]
+
+
+def first_largest(values: Array) -> jax.Array:
+    """`argmax` of `values` [N], which are integers or at least 0, in passes that vectorise."""
+    if values.dtype.kind == "f":  # such floats have the order of their bits
+        values = lax.bitcast_convert_type(jnp.float32(values), np.int32)
+    index = jnp.arange(len(values), dtype=np.int32)
+    return jnp.where(values == values.max(), index, len(values)).min()

@@ -1,0 +1,142 @@
+"""The set of `tight_ucrl` with known classes and unknown profiles.
+
+An estimated profile may be wrong, so no pooled row is mapped back to a pair. Instead the class
+bounds the mass of its k likeliest states, and that tightens each pair's own intervals.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.confidence.intervals import Box, Intervals
+from jaxrl_sel.confidence.kl import kl_interval
+from jaxrl_sel.confidence.tight import Sightings, no_sightings, tight_intervals
+from jaxrl_sel.core.counts import slots_for
+from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.ranking import in_order, ranks, running_total
+from jaxrl_sel.core.tables import at, gather, sum_by_group, total
+from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.equivalence.pooling import KnownPooling
+
+
+class TopMass(NamedTuple):
+    """What the set remembers.
+
+    Attributes:
+      sightings: for each pair's own intervals.
+      transitions: [S, A, K] the counts at the last plan, whose ranks the samples since are tried on.
+      hits: [K, C] samples that fell in their pair's top k + 1, as ranked before them.
+      trials: [K, C] samples whose pair had seen that many states.
+    """
+
+    sightings: Sightings
+    transitions: Array
+    hits: Array
+    trials: Array
+
+
+@pytree
+class TightByClass:
+    """Each pair's `tight_intervals` at δ/2, the top-k masses at δ/4, and pooled rewards at δ/4.
+
+    If the rewards are known, the others share their quarter.
+    """
+
+    known: KnownPooling
+
+    def init(self, spec: Spec) -> TopMass:
+        self.known.check((spec.capacity, spec.n_actions))
+        transitions, _ = slots_for(self.known.classes.shape, spec.branching)
+        nothing = jnp.zeros((transitions.shape[-1], self.known.n_classes), np.int32)
+        return TopMass(no_sightings(spec), transitions, nothing, nothing)
+
+    def __call__(self, own: Estimate, delta: Number, last: TopMass) -> tuple[Bounds, TopMass]:
+        delta = delta * (4 / 3 if own.known_rewards else 1)
+        intervals, sightings = tight_intervals(own, delta / 2, last.sightings)
+        counts, before = own.transitions.T, last.transitions.T
+        places = ranks(before)
+        new, tried = in_order(counts - before, places), in_order(before, places) > 0
+        new, top = running_total(jnp.stack([new, in_order(counts, ranks(counts))], 1)).swapaxes(0, 1)
+        columns = jnp.stack([new * tried, new[-1] * tried, top]).T
+        hits, trials, top = self._by_class(columns).T
+        hits, trials, visits = last.hits + hits, last.trials + trials, top[-1]
+
+        # Sorting can only overstate the top mass, and ranks fixed in advance can only understate it.
+        share = delta / (4 * self.known.n_classes)
+        counted = jnp.stack([trials, jnp.broadcast_to(visits, top.shape)])
+        means = jnp.stack([hits, top]) / jnp.maximum(counted, 1)
+        (least, _), (_, most) = kl_interval(means, counted, share / (2 * own.n_states))
+        by_rank = gather(jnp.stack(rank_bounds(least, most)).T, self.known.classes).T
+        earned = self._by_class(own.rewards * own.visits)
+        _, rewards = kl_interval(earned / jnp.maximum(visits, 1), visits, share)
+        transitions = Box(tighten(intervals, RankBounds(*by_rank), own.n_states))
+        memory = TopMass(sightings, own.transitions, hits, trials)
+        return Bounds(gather(rewards, self.known.classes), transitions), memory
+
+    def _by_class(self, table: Array) -> jax.Array:
+        """[C, ...] the sums of `table` [S, A, ...]."""
+        labels = self.known.classes.ravel()
+        return sum_by_group(table.reshape(-1, *table.shape[2:]), labels, self.known.n_classes)
+
+
+class RankBounds(NamedTuple):
+    """[K + 1, ...] bounds by rank, from 0. The last entry stands for all later ranks.
+
+    Attributes:
+      lower: the least probability of the state of this rank.
+      upper: the most.
+      beyond: the most probability of this rank and all later ones together.
+    """
+
+    lower: Array
+    upper: Array
+    beyond: Array
+
+
+def rank_bounds(least: Array, most: Array) -> RankBounds:
+    """The bounds that follow if the top k + 1 states have from `least` to `most` [K, ...]."""
+    zero, one = jnp.zeros_like(least[:1]), jnp.ones_like(least[:1])
+    least, most = jnp.concatenate([zero, lax.cummax(least)]), jnp.concatenate([zero, most, one])
+    lower = jnp.concatenate([least[1:] - most[:-2], zero])
+    return RankBounds(lax.cummax(lower, reverse=True), lax.cummin(most[1:] - least), 1 - least)
+
+
+def tighten(own: Intervals, by_rank: RankBounds, n_states: Number) -> Intervals:
+    """Narrow each pair's intervals [S, A, K] by the ranks that they allow, given bounds [K + 1, A, S].
+
+    A pair whose narrowed intervals hold no distribution keeps its own.
+    """
+    low, high, listed = own.lower.T, own.upper.T, own.listed.T
+    unseen = jnp.minimum(own.each_other, own.all_others).T
+
+    def by(rank: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        floor, ceiling, each, together = carry
+        lower, upper, beyond = (at(x, rank) for x in by_rank)
+        # If the earlier ranks all belong to seen states, the unseen ones share this rank and later.
+        placed = (listed & (low > upper)).sum(0, dtype=np.int32) >= rank
+        taken = placed | (at(by_rank.lower, jnp.maximum(rank - 1, 0)) > unseen)
+        return (
+            jnp.where(upper >= low, lower, floor),  # ends at the worst rank that a state can have
+            jnp.where(lower <= high, jnp.maximum(ceiling, upper), ceiling),  # and at the best
+            jnp.where(taken, jnp.minimum(each, upper), each),
+            jnp.where(taken, jnp.minimum(together, beyond), together),
+        )
+
+    first = jnp.zeros_like(low), jnp.zeros_like(high), own.each_other.T, own.all_others.T
+    floor, ceiling, each, together = lax.fori_loop(0, len(by_rank.lower), by, first)
+    lower, upper = (
+        jnp.where(listed, x, 0) for x in (jnp.maximum(low, floor), jnp.minimum(high, ceiling))
+    )
+    outside = jnp.minimum(together, each * (n_states - listed.sum(0, dtype=np.int32)))
+    filled = (lower <= upper).all(0) & (total(lower) <= 1) & (total(upper) + outside >= 1)
+    return own._replace(
+        lower=jnp.where(filled, lower, low).T,
+        upper=jnp.where(filled, upper, high).T,
+        each_other=jnp.where(filled.T, each.T, own.each_other),
+        all_others=jnp.where(filled.T, together.T, own.all_others),
+    )

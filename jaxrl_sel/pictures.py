@@ -1,0 +1,133 @@
+"""Pictures of a grid world: its policy and values, and its classes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap, to_rgba_array
+
+from jaxrl_sel import equivalence
+from jaxrl_sel.core.checks import check_entries, numbers
+from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.envs.grids import MOVES
+from jaxrl_sel.exact import solve
+from jaxrl_sel.results.plots import COLOURS, literal, new_axes
+
+_WALL, _GOAL = "#222222", "#F0E442"
+_SIZE = (4.2, 3.9)  # inches
+_OUTLINED = 40  # the longest side at which cells still get outlines and letters
+
+
+def policy(
+    env: FiniteWorld, actions: Any = None, values: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw an arrow for each state's action, over its value as a colour, and return the axes.
+
+    Args:
+      env: a grid world.
+      actions: [S] such as `agents.beliefs(run).policy`. By default an optimal policy.
+      values: [S]. By default the optimal bias, if `actions` is not given either.
+      ax: where to draw. By default a new figure.
+    """
+    rows, columns, states = _floor(env)
+    if actions is None:
+        optimum = solve(env)
+        actions, values = optimum.policy, optimum.bias if values is None else values
+    actions = _table("actions", actions, (env.n_states,), int)
+    check_entries("actions", actions, (actions >= 0) & (actions < 4), "from 0 to 3")
+    shades = np.full(np.shape(env.cells), np.nan)
+    shades[rows, columns] = 0 if values is None else _table("values", values, actions.shape)[states]
+    ax = _draw_map(env, ax)
+    if values is not None:
+        light = ListedColormap(colormaps["Blues"](np.linspace(0.05, 0.7, 256)))
+        image = ax.imshow(shades - np.nanmin(shades), cmap=light)
+        ax.figure.colorbar(image, ax=ax, label="Value", shrink=0.8)
+    down, right = MOVES[actions[states]].T
+    arrows = {"angles": "xy", "scale_units": "xy", "scale": 1.8, "units": "xy", "width": 0.06}
+    ax.quiver(columns, rows, right, down, pivot="middle", **arrows)
+    return ax
+
+
+def classes(env: FiniteWorld, labels: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Colour each pair by its class, as the quarter of its cell that its action faces.
+
+    A learned cluster takes the colour of the true class that it shares most pairs with, unless a
+    cluster that shares more has taken it.
+
+    Args:
+      env: a grid world.
+      labels: [S, A] such as `agents.beliefs(run).classes`. By default the true classes.
+      ax: where to draw. By default a new figure.
+
+    Returns:
+      The axes.
+    """
+    rows, columns, states = _floor(env)
+    truth = equivalence.of(env).classes
+    given = truth if labels is None else _table("labels", labels, truth.shape, int)
+    truth, given = truth[states].ravel(), given[states].ravel()
+    ahead = MOVES[:4, ::-1] / 2
+    aside = ahead[:, ::-1]
+    quarters = np.stack([0 * ahead, ahead + aside, ahead - aside], 1)
+    corners = np.column_stack([columns, rows])[:, None, None] + quarters
+    ax = _draw_map(env, ax)
+    outline = 0.4 * (max(np.shape(env.cells)) <= _OUTLINED)
+    colours = _colours(given, truth)
+    style = {"edgecolors": "white", "linewidths": outline, "antialiaseds": bool(outline)}
+    ax.add_collection(PolyCollection(list(corners.reshape(-1, 3, 2)), facecolors=colours, **style))
+    kind = "classes" if labels is None else "clusters"
+    ax.set_xlabel(f"{len(given):,} pairs in {len(np.unique(given)):,} {kind}")
+    return ax
+
+
+def _colours(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """[J, 4] a colour for each pair. The largest true classes get the colour-blind safe ones."""
+    _, labels = np.unique(labels, return_inverse=True)
+    by_size = np.argsort(np.argsort(-np.bincount(truth), kind="stable"))
+    shared, counts = np.unique(np.stack([labels, by_size[truth]]), axis=1, return_counts=True)
+    chosen: dict[int, int] = {}
+    for label, colour in shared.T[np.argsort(-counts, kind="stable")]:
+        if label not in chosen and colour not in chosen.values():
+            chosen[label] = colour
+    spare = iter(range(len(by_size), len(by_size) + len(labels)))
+    numbers = np.array([chosen[i] if i in chosen else next(spare) for i in range(labels.max() + 1)])
+    safe = to_rgba_array([*COLOURS[:-1], _GOAL, "#999999"])
+    # The golden ratio spreads any number of further hues.
+    hues = colormaps["hsv"](np.arange(numbers.max() + 1) * 0.618 % 1)
+    return np.concatenate([safe, 0.6 + 0.4 * hues])[numbers[labels]]
+
+
+def _floor(env: Any) -> tuple[np.ndarray, ...]:
+    """The row, column and state of each cell that is no wall."""
+    if getattr(env, "cells", None) is None:
+        raise ValueError("only a grid world can be drawn; make one with js.envs.grid_world")
+    cells = np.asarray(env.cells)
+    return *np.nonzero(cells >= 0), cells[cells >= 0]
+
+
+def _table(name: str, value: Any, shape: tuple[int, ...], dtype: type = float) -> np.ndarray:
+    table = numbers(name, value, dtype)
+    if table.shape != shape:
+        raise ValueError(f"{name} has shape {table.shape}; for this world it must be {shape}")
+    return table
+
+
+def _draw_map(env: FiniteWorld, ax: Axes | None) -> Axes:
+    """The walls, with a letter on each start and on each state that pays."""
+    ax, cells = ax or new_axes(_SIZE), np.asarray(env.cells)
+    ax.imshow(cells < 0, cmap=ListedColormap(["white", _WALL]), vmin=0, vmax=1)
+    ax.set(title=literal(env.name), xticks=[], yticks=[])
+    rewards = np.asarray(env.rewards)[:, 0]
+    marks = np.select([rewards == 1, rewards > 0, np.asarray(env.start) > 0], ["G", "g", "S"], "")
+    for row, column, state in zip(*_floor(env), strict=True):
+        if marks[state]:
+            box = {
+                "boxstyle": "circle,pad=0.15",
+                "color": "white" if marks[state] == "S" else _GOAL,
+            }
+            ax.text(
+                column - 0.25, row - 0.25, marks[state], ha="center", va="center", size=7, bbox=box
+            )
+    return ax
