@@ -17,7 +17,7 @@ from jaxrl_sel.results.plots import COLOURS, literal, new_axes
 
 _WALL, _GOAL = "#222222", "#F0E442"
 _SIZE = (4.2, 3.9)  # inches
-_OUTLINED = 40  # the longest side at which cells still get outlines and letters
+_OUTLINED = 40  # the longest side at which cells still get outlines
 
 
 def policy(
@@ -37,7 +37,7 @@ def policy(
         actions, values = optimum.policy, optimum.bias if values is None else values
     actions = _table("actions", actions, (env.n_states,), int)
     check_entries("actions", actions, (actions >= 0) & (actions < 4), "from 0 to 3")
-    shades = np.full(np.shape(env.cells), np.nan)
+    shades = np.full(np.asarray(env.cells).shape, np.nan)
     shades[rows, columns] = 0 if values is None else _table("values", values, actions.shape)[states]
     ax = _draw_map(env, ax)
     if values is not None:
@@ -45,7 +45,13 @@ def policy(
         image = ax.imshow(shades - np.nanmin(shades), cmap=light)
         ax.figure.colorbar(image, ax=ax, label="Value", shrink=0.8)
     down, right = MOVES[actions[states]].T
-    arrows = {"angles": "xy", "scale_units": "xy", "scale": 1.8, "units": "xy", "width": 0.06}
+    arrows: dict[str, Any] = {
+        "angles": "xy",
+        "scale_units": "xy",
+        "scale": 1.8,
+        "units": "xy",
+        "width": 0.06,
+    }
     ax.quiver(columns, rows, right, down, pivot="middle", **arrows)
     return ax
 
@@ -73,7 +79,7 @@ def classes(env: FiniteWorld, labels: Any = None, *, ax: Axes | None = None) -> 
     quarters = np.stack([0 * ahead, ahead + aside, ahead - aside], 1)
     corners = np.column_stack([columns, rows])[:, None, None] + quarters
     ax = _draw_map(env, ax)
-    outline = 0.4 * (max(np.shape(env.cells)) <= _OUTLINED)
+    outline = 0.4 * (max(np.asarray(env.cells).shape) <= _OUTLINED)
     colours = _colours(given, truth)
     style = {"edgecolors": "white", "linewidths": outline, "antialiaseds": bool(outline)}
     ax.add_collection(PolyCollection(list(corners.reshape(-1, 3, 2)), facecolors=colours, **style))

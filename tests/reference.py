@@ -36,12 +36,12 @@ def world_step(env, state, action, words):
 
 def most_hopeful(centre, radius, values):
     """Figure 2 of Jaksch et al.: add to the best state, and take from the worst ones."""
-    order = np.argsort(values)
+    order = np.argsort(-values, kind="stable")[::-1]
     p = centre.copy()
     p[order[-1]] = min(1, p[order[-1]] + radius / 2)
     for state in order[:-1]:
         p[state] = max(0, p[state] - max(0, p.sum() - 1))
-    return p @ values
+    return p
 
 
 class Ucrl2:
@@ -67,12 +67,17 @@ class Ucrl2:
         """Counts of next states, the sum of rewards, and the number of distinct estimates."""
         return self.counts[pair], self.rewards[pair], self.rewards.size
 
-    def value(self, pair):
+    def hope(self, pair):
+        """The optimistic reward and transition row."""
         counts, rewards, n_groups = self.samples(pair)
         if not (n := counts.sum()):
-            return 1 + self.bias.max()
+            return 1, most_hopeful(0.0 * counts, 2, self.bias)
         bonus, radius = self.radius_pair(n, n_groups)
-        return min(1, rewards / n + bonus) + most_hopeful(counts / n, radius, self.bias)
+        return min(1, rewards / n + bonus), most_hopeful(counts / n, radius, self.bias)
+
+    def value(self, pair):
+        reward, row = self.hope(pair)
+        return reward + row @ self.bias
 
     def plan(self, ties):
         shape = self.rewards.shape
@@ -91,6 +96,7 @@ class Ucrl2:
         self.counts[state, action, following] += 1
         self.rewards[state, action] += reward
         self.t += 1
+        self.following = following
 
     def doubled(self, pair):
         return self.counts[pair].sum() - self.before[pair] >= max(1, self.before[pair])
@@ -115,12 +121,12 @@ class CUcrl2(Ucrl2):
         return by_class or (not self.as_published and super().doubled(pair))
 
 
-def run(env, learner, seed, horizon):
+def run(env, learner, seed, horizon, first_ties=False):
     """[T, 4] the state, action, reward and episode number of each step."""
     draws, state, over, episode, steps = Draws(seed, horizon), env.start.argmax(), True, 0, []
     for t in range(horizon):
         if over:
-            learner.plan(draws.ties(t, env.n_states))
+            learner.plan(draws.ties(t, env.n_states) * (not first_ties))
             episode += 1
         action = learner.policy[state]
         following, reward = world_step(env, state, action, draws.world[t])

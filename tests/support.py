@@ -41,6 +41,16 @@ def random_rows(rng, shape, n_states, support):
     return rows
 
 
+def counts_of(table, rewards, width=None):
+    """The counts of a dense `table` [S, A, S], kept in `width` slots if that is given."""
+    counts = js.Counts.from_dense(table, rewards)
+    if width is None:
+        return counts
+    slots = np.argsort(-table)[..., :width]
+    table = np.take_along_axis(table, slots, -1)
+    return js.Counts(table, np.where(table > 0, slots, -1), counts.rewards, counts.squares)
+
+
 def sweep(*arguments, **options):
     return js.sweep(*arguments, progress=False, **options)
 
@@ -54,6 +64,13 @@ def assert_agrees(values, mean, error):
     """Within four combined standard errors, plus 5%."""
     combined = np.hypot(error, values.std(ddof=1) / len(values) ** 0.5)
     assert abs(values.mean() - mean) <= 4 * combined + 0.05 * mean
+
+
+def assert_favourites(found, rows):
+    """That the states and probabilities `found` are the largest entries of `rows` [N, S]."""
+    np.testing.assert_allclose(found.probability.ravel(), rows.max(1), atol=3e-6)
+    at_states = rows[np.arange(len(rows)), found.state.ravel()]
+    np.testing.assert_allclose(at_states, rows.max(1), atol=3e-6)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.agents.audit import AuditState, audited, no_audit_yet
+from jaxrl_sel.agents.audit import AuditState, audited
 from jaxrl_sel.agents.referee import Referee, referee_of
 from jaxrl_sel.agents.stopping import Outlook, Stopping, pair_doubling
 from jaxrl_sel.confidence.bounds import (
@@ -38,7 +38,7 @@ class OptimisticState(NamedTuple):
     Attributes:
       bias: [S] the optimistic bias, from which the next plan starts.
       classes: [S, A] the classes that it pooled over, if it pools.
-      memory: the confidence set's.
+      memories: those of its two confidence sets.
       audit: the audit's state, if it has one.
       covered: whether the true MDP was in the set at every plan, if a referee checks that.
       spec: what the planner was told.
@@ -46,7 +46,7 @@ class OptimisticState(NamedTuple):
 
     bias: Array
     classes: Array | None
-    memory: Any
+    memories: tuple[Any, Any]
     audit: AuditState | None
     covered: Array
     spec: Spec
@@ -58,11 +58,12 @@ class Optimistic:
 
     confidence: ConfidenceSet | RememberingSet
     pooling: Pooling | None
-    audit: ConfidenceSet | RememberingSet | None
+    unpooled: ConfidenceSet | RememberingSet | None
     stopping: tuple[Stopping, ...]
     delta: Number
     max_sweeps: Number
     referee: Referee
+    audit: bool = static()
     known_rewards: bool = static()
     ties: str = static()
     about: Description = static()
@@ -73,12 +74,12 @@ class Optimistic:
                 "known_rewards needs an agent that sees the world's own states; "
                 "a representation or an observation of them has no mean reward"
             )
-        pairs = spec.capacity, spec.n_actions
+        pairs, bias = (spec.capacity, spec.n_actions), jnp.zeros(spec.capacity, np.float32)
         return OptimisticState(
-            bias=jnp.zeros(spec.capacity, np.float32),
+            bias=bias,
             classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
-            memory=first_memory(self.confidence, spec),
-            audit=None if self.audit is None else no_audit_yet(self.audit, spec),
+            memories=(first_memory(self.confidence, spec), first_memory(self.unpooled, spec)),
+            audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
             covered=jnp.bool(True),
             spec=spec,
         )
@@ -91,28 +92,21 @@ class Optimistic:
         own = pooled = Estimate.of(counts, t + 1, spec.n_states, told)
         if self.pooling is not None:
             pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
-        bounds, memory = bounds_of(self.confidence, pooled, delta, state.memory)
-
-        def solve(bounds: Bounds, bias: Array) -> Solution:
-            tolerance = jax.lax.rsqrt(jnp.float32(own.t))
-            return evi(
-                bounds.backup, bias, tolerance, n_states=spec.n_states, max_sweeps=self.max_sweeps
-            )
-
-        audit, notes = state.audit, {}
-        if audit is None:
-            solution = solve(bounds, state.bias)
-        else:
-            bounds, solution, audit = audited(self.audit, audit, own, bounds, delta, solve)
-            notes["audit_passed"] = audit.passed
+        state, bounds, solution = self._search(state, own, pooled, delta)
 
         outlook = Outlook(own, pooled, bounds, solution.bias, delta)
-        notes |= {"optimistic_gain": solution.gain, "optimistic_span": solution.span}
-        notes |= self.referee.grades(outlook)
+        notes = {
+            "optimistic_gain": solution.gain,
+            "optimistic_span": solution.span,
+            **self.referee.grades(outlook),
+        }
+        if state.audit is not None:
+            notes["audit_passed"] = state.audit.passed
         if self._learns_classes and pooled.classes is not None:
             notes["clusters"] = pooled.n_groups
         if "covered" in notes:
             notes["covered"] &= state.covered
+            state = state._replace(covered=notes["covered"])
         plan = Plan(
             policy=greedy(solution.values, key if at_random else None),
             rules=tuple(rule(outlook) for rule in self.stopping),
@@ -121,8 +115,31 @@ class Optimistic:
             notes=notes,
         )
         classes = state.classes if pooled.classes is None else pooled.classes
-        covered = notes.get("covered", state.covered)
-        return OptimisticState(solution.bias, classes, memory, audit, covered, spec), plan
+        return state._replace(bias=solution.bias, classes=classes), plan
+
+    def _search(
+        self, state: OptimisticState, own: Estimate, pooled: Estimate, delta: Array
+    ) -> tuple[OptimisticState, Bounds, Solution]:
+        """The set to plan on, and its most hopeful solution."""
+
+        def solve(bounds: Bounds, bias: Array) -> Solution:
+            tolerance = jax.lax.rsqrt(jnp.float32(own.t))
+            return evi(
+                bounds.backup, bias, tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps
+            )
+
+        if self.unpooled is not None and not self.audit:
+            delta = delta / 2  # optimism then rests on both sets
+        bounds, memory = bounds_of(self.confidence, pooled, delta, state.memories[0])
+        if self.unpooled is None:
+            return state._replace(memories=(memory, None)), bounds, solve(bounds, state.bias)
+        safe, safe_memory = bounds_of(self.unpooled, own, delta, state.memories[1])
+        state = state._replace(memories=(memory, safe_memory))
+        if state.audit is None:
+            bounds = safe.tightened(bounds)
+            return state, bounds, solve(bounds, state.bias)
+        bounds, solution, audit = audited(state.audit, safe, bounds, own, solve)
+        return state._replace(audit=audit), bounds, solution
 
     @property
     def _learns_classes(self) -> bool:
@@ -153,7 +170,8 @@ def optimistic(
     delta: float = 0.05,
     *,
     pooling: Pooling | None = None,
-    audit: ConfidenceSet | RememberingSet | None = None,
+    unpooled: ConfidenceSet | RememberingSet | None = None,
+    audit: bool = False,
     stopping: Sequence[Stopping] = (pair_doubling,),
     known_rewards: bool = False,
     ties: str = "random",
@@ -169,8 +187,10 @@ def optimistic(
       confidence: maps an `Estimate` and δ to `Bounds`.
       delta: δ, the probability that the confidence set is allowed to fail.
       pooling: shares samples among pairs. By default each pair keeps its own.
-      audit: a set on each pair's own estimate, for a pooling that may be wrong. The pooled set then
-        only tightens it, and only while that costs the optimistic gain less than 20/sqrt(t).
+      unpooled: a second set, on each pair's own estimate. Each pair takes the smaller of its two
+        bounds, and the sets share δ.
+      audit: for a pooling that may be wrong. The `unpooled` set then has all of δ, and is tightened
+        only while that costs the optimistic gain less than 20/sqrt(t).
       stopping: makers of stop rules, any one of which ends an episode.
       known_rewards: whether it is told the mean rewards, and learns only the transitions.
       ties: "random" or "first", among equal actions and among equal counts in a profile. With
@@ -180,11 +200,14 @@ def optimistic(
     """
     if not callable(confidence):
         raise TypeError(f"confidence is {confidence!r}; it must map (estimate, delta) to Bounds")
+    if flag("audit", audit) and unpooled is None:
+        raise ValueError("audit needs an unpooled set to check the pooled plan against")
     name = getattr(confidence, "__name__", type(confidence).__name__)
     return Optimistic(
         confidence=_as_pytree(confidence),
         pooling=_as_pytree(pooling),
-        audit=_as_pytree(audit),
+        unpooled=_as_pytree(unpooled),
+        audit=bool(audit),
         stopping=tuple(map(_as_pytree, stopping)),
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),

@@ -56,7 +56,8 @@ class Rechecked(Optimistic):
     def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
         own = Estimate.of(counts, t + 1, state.inner.spec.n_states)
         played = first_largest((own.visits - state.visits).ravel())
-        failed = (state.plan.sweeps == 0) | printed_test_fails(*state.plan.rules, own, played)
+        unplanned = state.plan.sweeps == 0
+        failed = unplanned | printed_test_fails(state.plan.rules[0], own, played)
         inner, plan = jax.lax.cond(
             failed,
             lambda: Optimistic.plan(self, state.inner, counts, key, t),

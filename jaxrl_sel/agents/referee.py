@@ -31,11 +31,11 @@ class Referee:
     rows: Rows | None = None
 
     def grades(self, outlook: Outlook) -> dict[str, Array]:
-        """By name: the share of pairs "misassigned", and whether this plan's set "covered" the MDP."""
+        """By name: the share of pairs "misassigned", and whether the set "covered" the MDP."""
         grades: dict[str, Array] = {}
         if self.classes is not None and outlook.pooled.classes is not None:
             grades["misassigned"] = misassigned(outlook.pooled.classes, self.classes)
-        if self.rows is not None:
+        if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
                 held = transitions.contains(self.rows).all()
@@ -58,7 +58,7 @@ def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee
     return Referee(classes, jnp.float32(world.rewards), rows)
 
 
-def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> Array:
+def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:
     """Whether max p·u is at least the true p·u, for a set that gives nothing but its maximum.
 
     It tries the plan's bias, each state alone and left out, and for each pair the states that its
@@ -69,7 +69,7 @@ def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> Array:
     estimate = Rows(outlook.pooled.probabilities, outlook.pooled.successors)
 
     def holds(u: Array) -> jax.Array:
-        u = u.astype(np.float32)
+        u = jnp.float32(u)
         expected = total(truth.values * gather(u, jnp.maximum(truth.states, 0)), -1)
         return (expected <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())).all()
 

@@ -35,9 +35,10 @@ _PLANNING = (
 )
 _PAIR_BY_PAIR = "Pairs of one class may take different optimistic transitions."
 _PAIR_DOUBLING = "An episode also ends when a pair's count doubles."
+_TIGHTENED = "The pooled ball only tightens each pair's own set, which is that of tight_ucrl."
 _AUDIT = (
-    "The pooled ball, at δ/3SA, only tightens each pair's own set from tight_ucrl.",
-    "The pooled plan is followed only if its gain is within 20/sqrt(t) of the unpooled plan's.",
+    "The pooled ball is at δ/3SA, and the pooled plan is followed only if its gain is within "
+    "20/sqrt(t) of the unpooled plan's."
 )
 _CLUSTERING = (
     "Clusters merge only if their samples per pair are within a factor of 4, and each member is "
@@ -112,9 +113,9 @@ def c_ucrl2(
         estimates them.
       delta: as in `ucrl2`.
       stopping: as in `ucrl2`.
-      as_published: run the printed algorithm, which can lose for ever unless the profiles are known.
-        By default an episode ends when a pair or a class doubles, and a plan that rests on estimated
-        profiles is followed only if it passes an audit against `tight_ucrl`'s.
+      as_published: run the printed algorithm, which can lose for ever unless it knows the profiles.
+        By default the pooled ball only tightens each pair's set from `tight_ucrl`, a pair's
+        doubling also ends an episode, and a plan on estimated profiles must pass an audit.
       known_rewards: as in `optimistic`.
       support: as in `ucrl2`.
       epsilon: as in `ucrl2`.
@@ -126,26 +127,29 @@ def c_ucrl2(
     pooling: Any = (
         LearnedPooling(support, as_published) if learns else known_pooling(classes, profiles)
     )
-    notes, departures = _told(classes, profiles), [_PAIR_BY_PAIR]
-    confidence, audit = Partial(sets.laplace, support=support), None
+    audit = profiles is None and not as_published
+    departures = [_PAIR_BY_PAIR]
     if not learns:
         settings["n_classes"] = pooling.n_classes
-        departures += [_PAIR_DOUBLING] * (not as_published)
-    if profiles is None and not as_published:
-        confidence = Partial(_pooled_transitions if learns else _pooled_ball, support=support)
-        audit, notes = Tight(), [*notes, "audited"]
-        departures += [*_AUDIT, *_CLUSTERING * learns]
+    if not as_published:
+        departures += [
+            _TIGHTENED,
+            *[_AUDIT] * audit,
+            *(_CLUSTERING if learns else [_PAIR_DOUBLING]),
+        ]
+    ball = (_pooled_transitions if learns else _pooled_ball) if audit else sets.laplace
     source = f"{_PAPER}, section {5 if learns else 4 if profiles is None else 3}"
     proof = as_published and profiles is not None
     return _preset(
         Description("C-UCRL2", settings, source, tuple(departures), proof),
-        notes,
+        _told(classes, profiles) + ["audited" if audit else "tightened"] * (not as_published),
         class_doubling if as_published and not learns else pair_doubling,
         stopping,
         epsilon,
         as_published,
-        confidence=confidence,
+        confidence=Partial(ball, support=support),
         pooling=pooling,
+        unpooled=None if as_published else Tight(),
         audit=audit,
         delta=delta,
         known_rewards=known_rewards,
@@ -179,8 +183,8 @@ def tight_ucrl(
     Its sets hold with probability 1 - δ in all three forms, if the classes and profiles are true.
 
     Args:
-      classes: [S, A] the class of each pair, as from `equivalence.of`. Alone, they bound the mass of
-        each pair's likeliest states. By default every pair is on its own.
+      classes: [S, A] the class of each pair, as from `equivalence.of`. Alone, they bound the mass
+        of each pair's likeliest states. By default every pair is on its own.
       profiles: [S, A, K] as in `c_ucrl2`. With them, whole rows are pooled.
       delta: as in `ucrl2`.
       stopping: as in `ucrl2`.

@@ -1,6 +1,7 @@
 """What a confidence set gives a planner."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -33,7 +34,8 @@ class Bounds(NamedTuple):
         return Bounds(rewards, _Lesser(self.transitions, other.transitions, when))
 
 
-class _Lesser(NamedTuple):
+@dataclass(frozen=True)
+class _Lesser:
     first: Any
     second: Any
     both: Number
@@ -50,14 +52,14 @@ class _Lesser(NamedTuple):
         return self.first.contains(rows) & (self.second.contains(rows) | jnp.logical_not(self.both))
 
 
-def favourite(transitions: Maximiser, bias: jax.Array) -> Favourite:
+def favourite(transitions: Maximiser, bias: Array) -> Favourite:
     """Where each optimistic row puts most of its mass."""
     if not isinstance(transitions, RowSet):
         raise TypeError(
             "the replan test needs the optimistic transitions, which a plain function does not "
             "give; build the set on l1_ball or box, or give it the methods of a RowSet"
         )
-    return transitions.favourite(bias)
+    return transitions.favourite(jnp.asarray(bias))
 
 
 ConfidenceSet = Callable[[Estimate, Number], Bounds]

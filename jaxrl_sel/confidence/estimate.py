@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -67,7 +66,7 @@ class Estimate:
         )
 
     @property
-    def probabilities(self) -> jax.Array:
+    def probabilities(self) -> Array:
         """[S, A, K] frequencies of the next states; 0 in unused slots."""
         return self.transitions / jnp.maximum(self.visits, 1).astype(np.float32)[..., None]
 

@@ -67,19 +67,24 @@ class Box:
         self.each, self.all = jnp.maximum(each_other, 1e-20).T, jnp.asarray(all_others).T
 
     def _in_slots(self, by_state: Array, unused: float) -> Slots:
+        assert self.targets is not None
         table = jnp.pad(by_state, (1, 0), constant_values=unused)
         return map_slots(lambda target: gather(table, target), self.targets)
 
     def fill(self, places: Array, free: Array) -> Filled:
         """Add the mass `free` [...] to the lower bounds, with the states ranked by `places` [S]."""
         if self.targets is None:
-            return self._fill_in_order(in_order(jnp.arange(len(places), dtype=np.int32), places), free)
+            return self._fill_in_order(
+                in_order(jnp.arange(len(places), dtype=np.int32), places), free
+            )
         own = self._in_slots(places.astype(self.room.dtype), np.inf)
 
         def ahead(place: Array, weights: Slots) -> jax.Array:
-            return sum_slots(lambda rival, weight: jnp.where(rival < place, weight, 0), own, weights)
+            return sum_slots(
+                lambda rival, weight: jnp.where(rival < place, weight, 0), own, weights
+            )
 
-        def share(place: Array, others: Array, lower: Array, room: Array) -> jax.Array:
+        def share(place: Array, others: Array, lower: Array, room: Array) -> Array:
             taken = ahead(place, self.room) + jnp.minimum(self.all, self.each * others)
             return lower + jnp.clip(free - taken, 0, room)
 
@@ -95,7 +100,8 @@ class Box:
             added = jnp.minimum(free, jnp.where(listed, room, jnp.minimum(self.each, for_others)))
             return (free - added, for_others - jnp.where(listed, 0, added)), lower + added
 
-        _, shares = lax.scan(fill, (free, self.all.astype(free.dtype)), order)
+        left: tuple[Array, Array] = free, self.all.astype(free.dtype)
+        _, shares = lax.scan(fill, left, order)
         return Filled(shares, jnp.expand_dims(order, range(1, shares.ndim)), None, 0 * free)
 
     def __call__(self, bias: jax.Array) -> jax.Array:

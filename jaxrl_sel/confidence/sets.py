@@ -46,7 +46,7 @@ def jaksch(estimate: Estimate, delta: Number, support: Number | None = None) -> 
 
 
 def section_2(estimate: Estimate, delta: Number, support: Number | None = None) -> Bounds:
-    """Those radii as section 2 of Asadi and Maillard (2018) quotes them: 7 in L1, in place of 14."""
+    """Those radii as section 2 of Asadi and Maillard (2018) quotes them, with 7 in L1 for 14."""
     reward_radius, transition_radius = _jaksch_radii(estimate, delta, support)
     return l1_bounds(estimate, reward_radius, transition_radius * 0.5**0.5)
 

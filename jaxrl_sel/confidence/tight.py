@@ -64,7 +64,7 @@ def tight_intervals(
 
 @pytree
 class Tight:
-    """`tight_intervals` at 2δ/3 and a KL bound on each reward at δ/3G, or at δ if none is needed."""
+    """`tight_intervals` at 2δ/3 and KL bounds on the rewards at δ/3, or at δ if those are known."""
 
     def init(self, spec: Spec) -> Sightings:
         return no_sightings(spec)
@@ -72,6 +72,8 @@ class Tight:
     def __call__(
         self, estimate: Estimate, delta: Number, last: Sightings
     ) -> tuple[Bounds, Sightings]:
-        intervals, sightings = tight_intervals(estimate, delta * (1 if estimate.known_rewards else 2 / 3), last)
+        intervals, sightings = tight_intervals(
+            estimate, delta * (1 if estimate.known_rewards else 2 / 3), last
+        )
         _, rewards = kl_interval(estimate.rewards, estimate.visits, delta / (3 * estimate.n_groups))
         return Bounds(rewards, Box(intervals)), sightings

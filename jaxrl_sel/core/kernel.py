@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
@@ -67,7 +68,8 @@ def _tagged(results: Result) -> Result:
 def one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, as one kernel if all its operations allow that.
 
-    Calls nest, and the outermost that qualifies becomes the kernel.
+    Calls nest, and the outermost that qualifies becomes the kernel. Under `vmap` it runs once for
+    each entry.
     """
     if _inside.get():
         return function(*arguments)
@@ -85,6 +87,8 @@ def one_kernel(function: Callable[..., Result], *arguments: Any) -> Result:
     def kernel(inputs: list[Any]) -> tuple[list[Any], list[Any]]:
         return lax.optimization_barrier((inputs, jax.core.eval_jaxpr(closed.jaxpr, inputs)))
 
-    results = _tagged(kernel(lax.optimization_barrier(closed.consts)))
-    _, outputs = lax.optimization_barrier(results)
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+    @sequential_vmap  # batching would bring in scatters, and lose most of the speed
+    def call(inputs: list[Any]) -> list[Any]:
+        return lax.optimization_barrier(_tagged(kernel(lax.optimization_barrier(inputs))))[1]
+
+    return jax.tree.unflatten(jax.tree.structure(shapes), call(closed.consts))

@@ -20,12 +20,12 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
     """
     values = jnp.asarray(values)
     if len(values) > _COMPARED:
-        keys = [-values] if ties is None else [-jnp.asarray(ties), -values]
-        return jnp.argsort(jnp.lexsort(keys, 0), 0).astype(np.int32)
+        order = jnp.lexsort([-values] if ties is None else [-jnp.asarray(ties), -values], 0)
+        return jnp.argsort(order, 0).astype(np.int32)
     index = lax.broadcasted_iota(np.int32, values.shape, 0)
     keys = (values, -index) if ties is None else (values, jnp.asarray(ties), -index)
 
-    def before(*rival: Array) -> jax.Array:
+    def before(*rival: jax.Array) -> jax.Array:
         wins = rival[-1] > keys[-1]
         for theirs, own in zip(rival[-2::-1], keys[-2::-1], strict=True):
             wins = (theirs > own) | ((theirs == own) & wins)
@@ -40,7 +40,7 @@ def in_order(values: Array, places: Array) -> jax.Array:
     """[N, ...] `values`, each moved to its place. The `places` [N, ...] are ranks."""
     values = jnp.asarray(values)
     if len(values) > _COMPARED:
-        return lax.sort((places, values), 0, num_keys=1)[1]
+        return lax.sort((jnp.asarray(places), values), 0, num_keys=1)[1]
     if values.ndim == 1:
         return lax.fori_loop(
             0, len(values), lambda i, x: put(x, at(values, i), at(places, i)), values

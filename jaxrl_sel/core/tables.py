@@ -74,7 +74,7 @@ def total(x: Array, axis: int = 0) -> jax.Array:
 
 
 def map_slots(function: Callable[..., Any], *tables: Slots) -> Slots:
-    """`function` of each row of `tables`. A few rows give a list, which XLA fuses with its readers."""
+    """`function` of each row of `tables`. A few rows give a list, which XLA fuses best."""
     if len(tables[0]) <= UNROLLED:
         return [function(*rows) for rows in zip(*tables, strict=True)]
     return jax.vmap(function)(*tables)
@@ -83,10 +83,12 @@ def map_slots(function: Callable[..., Any], *tables: Slots) -> Slots:
 def sum_slots(function: Callable[..., Any], *tables: Slots) -> jax.Array:
     """The sum of `function` over the rows of `tables`, in a form that vectorises along each row."""
     if len(tables[0]) <= UNROLLED:
-        return reduce(jnp.add, map_slots(function, *tables))
+        return reduce(jnp.add, map(function, *tables))
     shape = jax.eval_shape(function, *take(tables, 0))
     zeros = jnp.zeros(shape.shape, shape.dtype)
-    return lax.fori_loop(0, len(tables[0]), lambda i, sums: sums + function(*take(tables, i)), zeros)
+    return lax.fori_loop(
+        0, len(tables[0]), lambda i, sums: sums + function(*take(tables, i)), zeros
+    )
 
 
 def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:

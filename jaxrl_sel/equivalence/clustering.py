@@ -16,7 +16,7 @@ from jaxrl_sel.confidence.radii import hoeffding_radius, weissman_radius
 from jaxrl_sel.core.kernel import one_kernel
 from jaxrl_sel.core.ranking import first_largest
 from jaxrl_sel.core.tables import at, put, sum_slots
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.trees import Array, Number, choose
 from jaxrl_sel.equivalence.profiles import sorted_rows
 
 _BALANCE = 4  # the largest ratio of samples per pair between clusters that merge by default
@@ -63,11 +63,12 @@ def cluster(
     as_published: bool = False,
     n_pairs: Number | None = None,
 ) -> jax.Array:
-    """Merge the pairs whose profiles and rewards cannot be told apart. It can be jitted and vmapped.
+    """Merge the pairs whose profiles and rewards cannot be told apart.
 
     In each round every cluster, by decreasing count, joins the nearest one whose centre and members
     are all within the summed radii of its own. It ends with a round that merges none. Pairs without
-    samples stay single. The time grows as J²K, and the memory as JK.
+    samples stay single. The time grows as J²K, and the memory as JK. It can be jitted and
+    vmapped.
 
     Args:
       transitions: [S, A, K] how often each next state followed, in any order.
@@ -93,7 +94,7 @@ def cluster(
             hoeffding_radius(n, share) * (not known_rewards),
         )
 
-    def run() -> Array:
+    def run() -> jax.Array:
         counts = jnp.asarray(transitions, np.int32).reshape(rewards.size, -1)
         visits = counts.sum(-1, dtype=np.int32)
         profiles = sorted_rows(counts).T / jnp.maximum(visits, 1).astype(np.float32)
@@ -107,7 +108,8 @@ def cluster(
 
         labels = jnp.arange(len(visits), dtype=np.int32)
         singles = _Clusters(labels, pairs, visits, jnp.ones_like(labels))
-        return lax.while_loop(lambda carry: carry[1], once_more, (singles, True))[0].labels
+        first: tuple[_Clusters, Array] = singles, jnp.bool(True)
+        return jnp.asarray(lax.while_loop(lambda carry: carry[1], once_more, first)[0].labels)
 
     return one_kernel(run).reshape(rewards.shape)
 
@@ -145,10 +147,9 @@ def _nearest(
         means = (a + weight * (b - a) for a, b in zip(own[:2], other[:2], strict=True))
         joint = _Balls(next(means), next(means), *radii(n))
         valid = _valid(pairs, labels, i, k, joint, as_published)
-        chosen = jax.tree.map(lambda a, b: jnp.where(valid, a, b), (k, joint), (i, own))
-        return put(overlaps, -1, k), *chosen
+        return put(overlaps, -1, k), jnp.where(valid, k, i), choose(valid, joint, own)
 
-    overlaps = jnp.where(open_to, centres.overlap(own), -1)
+    overlaps: Array = jnp.where(open_to, centres.overlap(own), -1)
     return lax.while_loop(
         lambda carry: (carry[1] == i) & _any(carry[0] >= 0), try_next, (overlaps, i, own)
     )[1:]
@@ -171,7 +172,8 @@ def _valid(
             clash |= one.overlap(joint)[0] < 0
         return put(carry[0], 0, j), ~clash
 
-    return lax.while_loop(lambda c: c[1] & _any(c[0] > 0), compare, (suspects, True))[1]
+    first: tuple[Array, Array] = suspects, jnp.bool(True)
+    return lax.while_loop(lambda carry: carry[1] & _any(carry[0] > 0), compare, first)[1]
 
 
 def _merge(clusters: _Clusters, i: Array, k: Array, centre: _Balls) -> _Clusters:

@@ -62,7 +62,8 @@ def _estimated_profiles(own: Estimate, key: jax.Array | None) -> tuple[Array, Ar
     states = Rows(counts, own.successors).states
     ties, picks = -states, jnp.zeros(shape, np.float32)
     if key is not None:
-        ties, picks = jax.random.uniform(key, (2, *shape), np.float32)
+        # With the states first, a pair's draws are the same under any padding.
+        ties, picks = jnp.unstack(jax.random.uniform(key, (*shape, 2), np.float32), axis=-1)
     if own.successors is not None:
         states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, own.n_states).T
         ties = -states if key is None else ties
@@ -72,7 +73,7 @@ def _estimated_profiles(own: Estimate, key: jax.Array | None) -> tuple[Array, Ar
 
 
 def _fill(states: Array, picks: Array, n_states: Number) -> Array:
-    """`states` [K, ...] with new states for its -1s, drawn without replacement by `picks` in [0, 1)."""
+    """`states` [K, ...] with its -1s replaced by distinct new states, by `picks` in [0, 1)."""
 
     def draw(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         states, free_below = carry  # how many unused states lie below each used one

@@ -29,7 +29,7 @@ class TopMass(NamedTuple):
 
     Attributes:
       sightings: for each pair's own intervals.
-      transitions: [S, A, K] the counts at the last plan, whose ranks the samples since are tried on.
+      transitions: [S, A, K] the counts at the last plan, whose ranks later samples are tried on.
       hits: [K, C] samples that fell in their pair's top k + 1, as ranked before them.
       trials: [K, C] samples whose pair had seen that many states.
     """
@@ -61,12 +61,14 @@ class TightByClass:
         counts, before = own.transitions.T, last.transitions.T
         places = ranks(before)
         new, tried = in_order(counts - before, places), in_order(before, places) > 0
-        new, top = running_total(jnp.stack([new, in_order(counts, ranks(counts))], 1)).swapaxes(0, 1)
+        new, top = running_total(jnp.stack([new, in_order(counts, ranks(counts))], 1)).swapaxes(
+            0, 1
+        )
         columns = jnp.stack([new * tried, new[-1] * tried, top]).T
         hits, trials, top = self._by_class(columns).T
         hits, trials, visits = last.hits + hits, last.trials + trials, top[-1]
 
-        # Sorting can only overstate the top mass, and ranks fixed in advance can only understate it.
+        # Sorting can only overstate the top mass, and ranks fixed in advance only understate it.
         share = delta / (4 * self.known.n_classes)
         counted = jnp.stack([trials, jnp.broadcast_to(visits, top.shape)])
         means = jnp.stack([hits, top]) / jnp.maximum(counted, 1)
@@ -101,13 +103,16 @@ class RankBounds(NamedTuple):
 def rank_bounds(least: Array, most: Array) -> RankBounds:
     """The bounds that follow if the top k + 1 states have from `least` to `most` [K, ...]."""
     zero, one = jnp.zeros_like(least[:1]), jnp.ones_like(least[:1])
-    least, most = jnp.concatenate([zero, lax.cummax(least)]), jnp.concatenate([zero, most, one])
+    least, most = (
+        jnp.concatenate([zero, lax.cummax(jnp.asarray(least))]),
+        jnp.concatenate([zero, most, one]),
+    )
     lower = jnp.concatenate([least[1:] - most[:-2], zero])
     return RankBounds(lax.cummax(lower, reverse=True), lax.cummin(most[1:] - least), 1 - least)
 
 
 def tighten(own: Intervals, by_rank: RankBounds, n_states: Number) -> Intervals:
-    """Narrow each pair's intervals [S, A, K] by the ranks that they allow, given bounds [K + 1, A, S].
+    """Narrow each pair's intervals [S, A, K] by bounds [K + 1, A, S] on the ranks they allow.
 
     A pair whose narrowed intervals hold no distribution keeps its own.
     """

@@ -33,7 +33,7 @@ def test_the_largest_loop_that_can_be_one_kernel_is(confidence, whole_run):
 
 
 def test_a_users_stop_rule_ends_episodes():
-    agent = js.agents.optimistic(own_set, stopping=[lambda counts, estimate: StepBudget(7)])
+    agent = js.agents.optimistic(own_set, stopping=[lambda outlook: StepBudget(7)])
     run = js.simulate(RIVER, agent, js.key(0), 700, checkpoints=[7, 8])
     assert run.episodes.tolist() == [1, 2, 100]
 

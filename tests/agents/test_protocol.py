@@ -16,6 +16,12 @@ CASES = {
     "optimal": (RIVER, js.agents.optimal(RIVER)),
     "ucrl2": (RIVER, js.agents.ucrl2()),
     "c_ucrl2": (RIVER, js.agents.c_ucrl2(*js.equivalence.of(RIVER)[:2])),
+    "c_ucrl2 that learns": (RIVER, js.agents.c_ucrl2()),
+    "the printed test": (RIVER, js.agents.c_ucrl2(stopping="replan", as_published=True)),
+    "tight_ucrl": (
+        RIVER,
+        js.agents.tight_ucrl(js.equivalence.of(RIVER).classes, None, 0.1, "replan"),
+    ),
     "on": (ENV, js.agents.on(MODELS[2], js.agents.ucrl2())),
     "blb": (ENV, js.agents.blb(MODELS)),
     "blb as published": (ENV, js.agents.blb(MODELS, as_published=True)),

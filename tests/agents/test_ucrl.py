@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
+from jaxrl_sel.confidence import laplace
+from jaxrl_sel.equivalence import known_pooling
 from tests import reference
 from tests.support import assert_agrees, needs_shared, only, shared_world, sweep
 
@@ -29,13 +31,12 @@ def test_ucrl2_follows_the_numpy_reference(world, radii):
         np.testing.assert_allclose(counts.rewards.value()[0], learner.rewards, 1e-5)
 
 
-@pytest.mark.parametrize("as_published", [False, True])
-def test_c_ucrl2_follows_the_numpy_reference(as_published):
+def test_c_ucrl2_as_published_follows_the_numpy_reference():
     env = js.envs.river_swim(6, noise="bernoulli")
     truth = js.equivalence.of(env)
-    agent = js.agents.c_ucrl2(truth.classes, truth.profiles, as_published=as_published)
+    agent = js.agents.c_ucrl2(truth.classes, truth.profiles, as_published=True)
     for seed in range(3):
-        steps = reference.run(env, reference.CUcrl2(truth, 0.05, as_published), seed, HORIZON)
+        steps = reference.run(env, reference.CUcrl2(truth, 0.05, True), seed, HORIZON)
         run = js.simulate(env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
         reference.assert_same_path(env, run, steps, "episodes")
 
@@ -61,12 +62,17 @@ def test_known_structure_and_rewards_give_the_prototypes_regret():
     truth = js.equivalence.of(env)
     agents = {
         "plain": js.agents.ucrl2(known_rewards=True),
-        "pooled": js.agents.c_ucrl2(truth.classes, truth.profiles, known_rewards=True),
+        "pooled": js.agents.optimistic(
+            laplace, pooling=known_pooling(*truth[:2]), known_rewards=True
+        ),
+        "default": js.agents.c_ucrl2(truth.classes, truth.profiles, known_rewards=True),
+        "tight": js.agents.tight_ucrl(truth.classes, truth.profiles, known_rewards=True),
     }
     regret = sweep(env, agents, 10**5, 100).regret
-    for label, mean in (("plain", 4065), ("pooled", 465)):
+    for label, mean in (("plain", 4065), ("pooled", 465), ("tight", 34)):
         values = regret[label][:, -1]
         assert_agrees(values, mean, values.std() / 20**0.5)  # that mean is over 20 seeds
+    assert regret["default"][:, -1].mean() < 465
 
 
 def test_the_optimistic_gain_is_never_below_the_true_gain():

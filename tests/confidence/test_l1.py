@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given, settings
 from scipy.optimize import linprog
 
-from jaxrl_sel.confidence import l1_ball
-from tests.support import generators, random_rows
+from jaxrl_sel.confidence import Rows, l1_ball
+from tests.reference import most_hopeful
+from tests.support import assert_favourites, generators, random_rows
 
 S = 14
 maximum = jax.jit(lambda p, radius, successors, values: l1_ball(p, radius, successors)(values))
+favourite = jax.jit(lambda p, radius, slots, values: l1_ball(p, radius, slots).favourite(values))
 
 
 def by_linear_program(centre, radius, values):
@@ -33,6 +35,12 @@ def test_the_maximum_is_that_of_a_linear_program(width, rng):
         slots = np.where(shares > 0, slots, -1)
     expected = [by_linear_program(centres[i], radii[i], values) for i in np.ndindex(2, 2)]
     np.testing.assert_allclose(maximum(shares, radii, slots, values).ravel(), expected, atol=3e-6)
+
+    rows = np.array([most_hopeful(centres[i], radii[i], values) for i in np.ndindex(2, 2)])
+    assert_favourites(favourite(shares, radii, slots, values), rows)
+    others = random_rows(rng, (2, 2), S, S) * 0.2 + centres * 0.8
+    inside = l1_ball(shares, radii, slots).contains(Rows(others, None))
+    np.testing.assert_array_equal(inside, abs(others - centres).sum(-1) <= radii + 1e-6)
 
 
 def test_a_row_without_samples_may_lead_anywhere():

@@ -15,12 +15,15 @@ def test_the_formulas(n, n_states):
         confidence.weissman_radius(n, n_states, delta),
         confidence.jaksch_reward_radius(n, 3 * n_states, t, delta),
         confidence.jaksch_transition_radius(n, n_states, 3, t, delta),
+        *confidence.union_radii(n, n_states, t, delta),
     ]
     squares = [
         (1 + 1 / n) * log(2 * (n + 1) ** 0.5 / delta) / (2 * n),
         2 * (1 + 1 / n) * (log((n + 1) ** 0.5 / delta) + log(2**n_states - 2)) / n,
         7 * log(2 * n_states * 3 * t / delta) / (2 * n),
         14 * n_states * log(2 * 3 * t / delta) / n,
+        log(2 * t**2 * (t + 1) / delta) / (2 * n),
+        2 * (log(t**2 * (t + 1) / delta) + log(2**n_states - 2)) / n,
     ]
     np.testing.assert_allclose(found, np.sqrt(squares), 1e-5)
 

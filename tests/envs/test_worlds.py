@@ -120,3 +120,26 @@ def test_a_world_keeps_its_own_copy_of_the_tables():
 def test_bad_worlds_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["ladder", "needle"])
+def test_the_traps_are_the_reference_worlds(name):
+    env, (expected, facts) = getattr(js.envs, name)(), shared_world(name)
+    np.testing.assert_allclose(dense(env), dense(expected), atol=1e-12)
+    np.testing.assert_array_equal(env.rewards, expected.rewards)
+    assert js.equivalence.of(env).n_classes == facts["n_classes"]
+
+
+def test_wall_states_cannot_be_reached_and_leave_the_gain_alone():
+    plain, walled = js.envs.two_rooms(5), js.envs.two_rooms(5, wall_states=True)
+    floor = walled.cells[walled.cells >= 0]
+    assert (plain.n_states, walled.n_states) == (21, 25)
+    np.testing.assert_array_equal(dense(walled)[floor][..., floor], dense(plain))
+    assert walled.gain == pytest.approx(plain.gain)
+
+
+def test_a_decoy_pays_less_than_the_goal():
+    env = js.envs.grid_world("SgG#.", decoy=0.3)
+    assert env.rewards[:, 0].tolist() == [0, 0.3, 1]
+    assert env.cells.tolist() == [[0, 1, 2, -1, -1]]

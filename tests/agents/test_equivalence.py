@@ -1,0 +1,214 @@
+import dataclasses
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl_sel as js
+from experiments.own_sets import sorting_set
+from jaxrl_sel import agents
+from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
+from jaxrl_sel.core.trees import take
+from tests import reference, reference_equivalence
+from tests.support import assert_agrees, counts_of, only, sweep
+
+HORIZON = 1500
+NOISY = js.envs.garnet(5, 3, 2, noise="bernoulli")
+RIVER = js.envs.river_swim(6, noise="bernoulli")
+TRUTH = js.equivalence.of(RIVER)
+
+
+def assert_follows(env, agent, make_learner, *, first_ties=False):
+    learners = [make_learner() for _ in range(2)]
+    for seed, learner in enumerate(learners):
+        steps = reference.run(env, learner, seed, HORIZON, first_ties)
+        run = js.simulate(env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
+        reference.assert_same_path(env, run, steps, "episodes")
+        lengths = np.bincount(steps[:, 3].astype(int))
+        assert run.diagnostics["episode_length"][-1] == lengths[-1]
+        assert run.diagnostics["longest_episode"][-1] == lengths.max()
+    return learners
+
+
+@pytest.mark.parametrize("width", [2, 10], ids=["sparse", "dense"])
+def test_tight_ucrl_plans_as_the_numpy_reference_does(width):
+    # Plan by plan, since its early action values are so close that rounding parts whole runs.
+    env, agent = js.envs.garnet(10, 2, width, noise="bernoulli"), agents.tight_ucrl()
+    plan, states = jax.jit(agent.plan), [agent.init(env.spec)]
+
+    class Compared(reference_equivalence.Tight):
+        def plan(self, ties):
+            super().plan(ties)
+            counts = counts_of(self.counts, self.rewards, width if width < 10 else None)
+            states.append(plan(states[-1], counts, js.key(0), self.t - 1)[0])
+            np.testing.assert_allclose(states[-1].bias, self.bias, atol=2e-4)
+
+    reference.run(env, Compared(10, 2, 0.05), 0, 20_000)
+    assert states[-1].bias.max() > 0.1
+
+
+@pytest.mark.parametrize("as_published", [False, True])
+def test_the_replan_tests_follow_the_numpy_reference(as_published):
+    agent = agents.ucrl2(stopping="replan", epsilon=0, as_published=as_published)
+    learners = assert_follows(
+        NOISY, agent, lambda: reference_equivalence.Replanning(5, 3, 0.05, as_published)
+    )
+    assert all(learner.failures for learner in learners)
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_the_printed_estimates_follow_the_numpy_reference(learns):
+    agent = agents.c_ucrl2(None if learns else TRUTH.classes, as_published=True, ties="first")
+    kind = reference_equivalence.Agnostic if learns else reference_equivalence.EstimatedProfiles
+    assert_follows(RIVER, agent, lambda: kind(TRUTH, 0.05, not learns), first_ties=True)
+
+
+def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
+    pooled = partial(agents.optimistic, laplace, pooling=js.equivalence.known_pooling(*TRUTH[:2]))
+    learners = {
+        "pair": pooled(),
+        "both": pooled(stopping=[agents.pair_doubling, agents.class_doubling]),
+        "class": agents.c_ucrl2(*TRUTH[:2], as_published=True),
+    }
+    results = sweep(RIVER, learners, 10**5, 50)
+    np.testing.assert_array_equal(results.episodes["both"], results.episodes["pair"])
+    t, n_classes = np.maximum(results.times, TRUTH.n_classes), TRUTH.n_classes
+    assert (results.episodes["class"] <= n_classes * np.log2(8 * t / n_classes)).all()
+
+
+def test_the_defaults_give_the_prototypes_regret_and_the_printed_algorithm_gets_stuck():
+    env, known = js.envs.ladder(), {"known_rewards": True}
+    classes = js.equivalence.of(env).classes
+    expected = {
+        "tight": (agents.tight_ucrl(**known), 1909),
+        "tight by class": (agents.tight_ucrl(classes, **known), 646),
+        "learned": (agents.c_ucrl2(**known), 2522),
+        "by class": (agents.c_ucrl2(classes, **known), 1613),
+    }
+    learners = {label: agent for label, (agent, _) in expected.items()}
+    learners["printed"] = agents.c_ucrl2(as_published=True, **known)
+    results = sweep(env, learners, 10**6, 20, coverage=True)
+    for label, (_, mean) in expected.items():
+        values = results.gap_regret[label][:, -1]
+        assert_agrees(values, mean, values.std() / 20**0.5)
+    losing = {label: row.still_losing for label, row in results.summary().items()}
+    assert losing.pop("printed") > 10
+    assert not any(losing.values())
+    assert results.covered["tight"].all()
+    assert results.covered["tight by class"].all()
+    assert not results.covered["printed"][:, -1].any()
+    assert results.clusters.keys() == results.misassigned.keys() == {"learned", "printed"}
+
+
+def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
+    env = js.envs.needle()
+    wrong = js.equivalence.of(js.envs.needle(chance=0)).classes
+    both = [agents.c_ucrl2(wrong, as_published=flag, known_rewards=True) for flag in (False, True)]
+    audited, printed = sweep(env, both, 10**6, 20).summary().values()
+    assert audited.still_losing == 0 < printed.still_losing
+
+
+def test_the_diagnostics_describe_the_last_clusters():
+    env, agent = js.envs.two_rooms(5), agents.c_ucrl2(as_published=True)
+    run = js.simulate(env, agent, js.key(0), 5000)
+    clusters, classes = np.asarray(agents.beliefs(run).classes), js.equivalence.of(env).classes
+    majorities = [np.bincount(classes[clusters == label]).max() for label in np.unique(clusters)]
+    assert (run.diagnostics["clusters"][0], run.diagnostics["clusters"][-1]) == (
+        84,
+        len(majorities),
+    )
+    assert run.diagnostics["misassigned"][-1] == pytest.approx(1 - sum(majorities) / 84)
+    traced = jax.jit(lambda env: js.simulate(env, agent, js.key(0), 5000))(env)
+    np.testing.assert_array_equal(traced.diagnostics["misassigned"], run.diagnostics["misassigned"])
+
+
+@pytest.mark.parametrize(
+    ("env", "width"), [(NOISY, 2.2), (js.envs.garnet(9, 1, 9), 3.5)], ids=["sparse", "dense"]
+)
+def test_coverage_is_the_same_for_a_ready_set_and_a_plain_function(env, width):
+    def ready(estimate, delta):
+        return l1_bounds(estimate, 1.0, width * estimate.visits**-0.5)  # often too small
+
+    def plain(estimate, delta):
+        rewards, ball = ready(estimate, delta)
+        return Bounds(rewards, lambda bias: ball(bias))
+
+    covered = sweep(
+        env, [agents.optimistic(ready), agents.optimistic(plain)], 500, 40, coverage=True
+    ).covered
+    np.testing.assert_array_equal(*covered.values())
+    assert 0 < covered["optimistic (ready)"][:, -1].mean() < 1
+    assert (np.diff(covered["optimistic (ready)"].astype(int)) <= 0).all()
+
+
+def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
+    agent = agents.optimistic(lambda estimate, delta: l1_bounds(estimate, 0.0, 2.0))
+    checked = sweep(NOISY, agent, 1000, 10, coverage=True)
+    np.testing.assert_array_equal(only(checked.regret), only(sweep(NOISY, agent, 1000, 10).regret))
+    assert not only(checked.covered)[:, -1].any()
+
+
+@pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
+def test_padding_changes_no_plan(base):
+    run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
+    counts = take(run.final_state.agent.counts, 0)
+
+    def plan_with(spare):
+        def pad(x, fill=0):
+            return np.concatenate([x, np.full((spare, *x.shape[1:]), fill, x.dtype)])
+
+        padded = dataclasses.replace(
+            jax.tree.map(pad, counts), successors=pad(counts.successors, -1)
+        )
+        first = base.init(js.core.Spec(6 + spare, 2, 3, 6))
+        return jax.jit(base.plan)(first, padded, js.key(1), 3000)
+
+    (state, plan), (padded_state, padded_plan) = plan_with(0), plan_with(3)
+    np.testing.assert_allclose(padded_state.bias[:6], state.bias, 1e-5, 1e-5)
+    assert jax.tree.map(float, padded_plan.notes) == pytest.approx(
+        jax.tree.map(float, plan.notes), 1e-5
+    )
+
+
+def test_labels_tell_all_variants_apart():
+    told = [(), TRUTH[:1], TRUTH[:2]]
+    made = [
+        make(*arguments, stopping=rule, **options)
+        for rule in ("doubling", "replan")
+        for make, choices, options in [
+            (agents.ucrl2, told[:1], {"as_published": True}),
+            (agents.c_ucrl2, told, {"as_published": True}),
+            (agents.c_ucrl2, told, {}),
+            (agents.tight_ucrl, told, {}),
+        ]
+        for arguments in choices
+    ]
+    abouts = [agent.describe() for agent in made]
+    assert len({about.label for about in abouts}) == 20
+    assert agents.c_ucrl2().describe().label == "C-UCRL2 (audited)"
+    proven = [about.label for about in abouts if about.proof]
+    assert proven == ["UCRL2 (Laplace)", "C-UCRL2 (known C, σ, as published)"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"support": 0}, "support is 0"),
+        ({"epsilon": -1}, "epsilon is -1"),
+        ({"ties": "frist"}, "did you mean 'first'"),
+        ({"stopping": "replanning"}, "did you mean 'replan'"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        agents.c_ucrl2(**options)
+
+
+def test_what_cannot_be_done_is_refused():
+    with pytest.raises(TypeError, match="replan test needs the optimistic transitions"):
+        sweep(RIVER, agents.optimistic(sorting_set, stopping=[agents.replan_test]), 10, 1)
+    with pytest.raises(ValueError, match="coverage needs a finite world whose states"):
+        sweep(js.problems.markov_order().env, agents.ucrl2(), 10, 1, coverage=True)
+    with pytest.raises(TypeError, match="optimistic agent"):
+        agents.beliefs(js.simulate(RIVER, agents.uniform(), js.key(0), 10))

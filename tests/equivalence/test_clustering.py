@@ -1,0 +1,54 @@
+from functools import cache, partial
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import jaxrl_sel as js
+from tests import reference_equivalence as reference
+from tests.support import generators
+
+
+@cache
+def clustering(known_rewards, as_published):
+    options = {"known_rewards": known_rewards, "as_published": as_published}
+    return jax.jit(jax.vmap(partial(js.equivalence.cluster, **options), (0, 0, None, None)))
+
+
+def as_sets(labels):
+    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in np.unique(labels)}
+
+
+@pytest.mark.parametrize("as_published", [False, True])
+@pytest.mark.parametrize(("known_rewards", "width"), [(False, 3), (True, 10)])
+@settings(max_examples=15)
+@given(rng=generators)
+def test_it_finds_the_clusters_of_a_plain_version(known_rewards, width, as_published, rng):
+    kinds = rng.integers(4, size=(2, 24))
+    rows = rng.dirichlet(np.ones(width) / 2, 4)[kinds] * 0.85
+    rows += rng.dirichlet(np.ones(width), (2, 24)) * 0.15  # near misses make merges fail
+    visits = (10 ** rng.uniform(1, 4.5, (2, 24))).astype(int) * (rng.random((2, 24)) > 0.1)
+    counts = rng.permuted(rng.multinomial(visits, rows), axis=-1)
+    rewards = np.array([0.3, 0.3, 0.4, 0.7])[kinds]
+    if not known_rewards:
+        rewards = rng.binomial(visits, rewards) / np.maximum(visits, 1)
+    find = clustering(known_rewards, as_published)
+    found = find(counts.reshape(2, 8, 3, -1), rewards.reshape(2, 8, 3), width, 0.3)
+    for i in range(2):
+        expected = reference.cluster(counts[i], rewards[i], width, 0.3, known_rewards, as_published)
+        assert as_sets(found[i]) == expected
+
+
+@pytest.mark.parametrize("as_published", [False, True])
+def test_lemma_3_enough_samples_give_the_true_classes(as_published):
+    env, delta = js.envs.two_rooms(5), 0.05
+    rows, truth = env.probabilities.reshape(84, -1), js.equivalence.of(env).classes
+    distances = abs(rows[:, None] - rows).sum(-1)
+    separation, n = distances[distances > 1e-9].min(), 1
+    while 4 * reference.weissman(n, 4, delta / ((2 if as_published else 3) * 84)) >= separation:
+        n += 1 + n // 10
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial(rng.integers(n, 2 * n, (50, 21, 4)), env.probabilities)
+    found = clustering(True, as_published)(counts, np.tile(env.rewards, (50, 1, 1)), 4, delta)
+    assert np.mean([as_sets(labels) == as_sets(truth) for labels in found]) >= 1 - delta
