@@ -23,7 +23,10 @@ WORLDS = {
 
 
 def defaults(env, known_rewards):
-    truth, agents = js.equivalence.of(env), {"`ucrl2`": js.agents.ucrl2(known_rewards=known_rewards)}
+    truth, agents = (
+        js.equivalence.of(env),
+        {"`ucrl2`": js.agents.ucrl2(known_rewards=known_rewards)},
+    )
     for make in js.agents.c_ucrl2, js.agents.tight_ucrl:
         for n, told in enumerate(["", "C", "C, σ"]):
             agents[f"`{make.__name__}({told})`"] = make(*truth[:n], known_rewards=known_rewards)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.core.tables import largest
 from jaxrl_sel.core.trees import Array, choose
 from jaxrl_sel.planning.value_iteration import Solution
 
@@ -34,13 +35,15 @@ def audited(
 
     The pooled plan is followed if its gain is within 20/sqrt(t) of the safe plan's, and its span is
     at most S ln(e + t). The safe gain is optimistic, so a wrong pooling can hide at most that much.
+    The slack is in units of the largest plausible reward, or it could hide all of a small gain.
     """
     first = solve(safe, last.safe_bias)
     second = solve(safe.tightened(pooled), last.pooled_bias)
     t = jnp.float32(own.t)
+    slack = SLACK * jax.lax.rsqrt(t) * jnp.minimum(largest(safe.rewards.ravel()), 1)
     passed = (
         second.converged
-        & (second.gain >= first.gain - SLACK * jax.lax.rsqrt(t))
+        & (second.gain >= first.gain - slack)
         & (second.span <= own.n_states * jnp.log(np.e + t))
     )
     solution = choose(passed, second, first)._replace(sweeps=first.sweeps + second.sweeps)

@@ -11,7 +11,7 @@ from jaxrl_sel import agents
 from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
 from jaxrl_sel.core.trees import take
 from tests import reference, reference_equivalence
-from tests.support import assert_agrees, counts_of, only, sweep
+from tests.support import assert_agrees, counts_of, dense, only, sweep
 
 HORIZON = 1500
 NOISY = js.envs.garnet(5, 3, 2, noise="bernoulli")
@@ -107,6 +107,15 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
     both = [agents.c_ucrl2(wrong, as_published=flag, known_rewards=True) for flag in (False, True)]
     audited, printed = sweep(env, both, 10**6, 20).summary().values()
     assert audited.still_losing == 0 < printed.still_losing
+
+
+def test_the_audit_is_as_strict_when_all_rewards_are_small():
+    ladder = js.envs.ladder()
+    env, agent = (
+        js.envs.tabular(dense(ladder), ladder.rewards / 100),
+        agents.c_ucrl2(known_rewards=True),
+    )
+    assert only(sweep(env, agent, 4 * 10**6, 10).summary()).still_losing == 0
 
 
 def test_the_diagnostics_describe_the_last_clusters():
