@@ -115,7 +115,9 @@ def agents(options):
     cases = [
         (rooms, js.agents.uniform()),
         (rooms, js.agents.ucrl2(radii="jaksch")),
-        (rooms, js.agents.c_ucrl2(*js.equivalence.of(rooms)[:2])),
+        (rooms, js.agents.ucrl2(stopping="replan")),
+        (rooms, js.agents.c_ucrl2(*js.equivalence.of(rooms)[:2], as_published=True)),
+        (rooms, js.agents.c_ucrl2(as_published=True)),
         (rooms, js.agents.optimistic(sorting_set)),
         (bits, js.agents.on(models[3], js.agents.ucrl2())),
         (bits, js.agents.blb(models)),
@@ -128,6 +130,41 @@ def agents(options):
         return [agent.describe().label, env.name, millions(ours), compiling]
 
     table(["agent", "world", "`sweep`", "compiling"], (row(*case) for case in cases))
+
+
+def equivalence(options):
+    """Each default's time for a seed, and that time in multiples of the native UCRL2's."""
+    worlds = {
+        "ladder, 24 states": js.envs.ladder(),
+        "river, 25 states, Bernoulli": js.envs.river_swim(25, noise="bernoulli"),
+        "four rooms, 40 states": js.envs.four_rooms(7, goal="teleport"),
+        "Garnet, 50 × 4 × 5": js.envs.garnet(50, 4, 5),
+        "Garnet, 50 × 4, dense": js.envs.garnet(50, 4, 50),
+        "four rooms, 200 states": js.envs.four_rooms(15, goal="teleport"),
+    }
+    makers = {
+        f"`{make.__name__}({told})`": lambda env, make=make, n=n: make(*js.equivalence.of(env)[:n])
+        for make in (js.agents.tight_ucrl, js.agents.c_ucrl2)
+        for n, told in enumerate(["", "C", "C, σ"])
+    }
+
+    def row(name, env):
+        seeds = 4 if env.n_states < 100 else 1
+        contenders = (through_sweep(env, make(env), seeds) for make in makers.values())
+        theirs, *ours = HORIZON / in_turns(yardstick(env, seeds), *contenders, rounds=3)
+        cells = [f"{1e3 * np.median(t):,.0f} ms ({np.median(t / theirs):.1f}×)" for t in ours]
+        return [name, f"{1e3 * np.median(theirs):,.0f} ms", *cells]
+
+    def rows():
+        yield from (row(*world) for world in worlds.items())
+        env = worlds["four rooms, 40 states"]
+        yield [
+            "compiling, 40 states",
+            "",
+            *(compile_seconds(env, make(env)) for make in makers.values()),
+        ]
+
+    table(["a seed on", "native UCRL2", *makers], rows())
 
 
 def cores(options):
@@ -206,7 +243,9 @@ def processes(options):
 
 
 if __name__ == "__main__":
-    parts = {p.__name__: p for p in (speed, cores, statisticalrl, agents, worlds, processes)}
+    parts = {
+        p.__name__: p for p in (speed, cores, statisticalrl, equivalence, agents, worlds, processes)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
     parser.add_argument("--statisticalrl", metavar="PYTHON")

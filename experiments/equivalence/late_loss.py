@@ -23,20 +23,20 @@ WORLDS = {
 
 
 def defaults(env, known_rewards):
-    truth, agents = (
-        js.equivalence.of(env),
-        {"`ucrl2`": js.agents.ucrl2(known_rewards=known_rewards)},
-    )
+    truth, known = js.equivalence.of(env), {"known_rewards": known_rewards}
+    agents = {"`ucrl2()`": js.agents.ucrl2(**known)}
     for make in js.agents.c_ucrl2, js.agents.tight_ucrl:
         for n, told in enumerate(["", "C", "C, σ"]):
-            agents[f"`{make.__name__}({told})`"] = make(*truth[:n], known_rewards=known_rewards)
+            agents[f"`{make.__name__}({told})`"] = make(*truth[:n], **known)
+    for make in js.agents.ucrl2, js.agents.c_ucrl2:
+        agents[f"`{make.__name__}()`, replan"] = make(stopping="replan", **known)
     return agents
 
 
 def cell(results, label):
     row = results.summary("gap_regret")[label]
     worst = results.agents[label].late_loss.max() / results.world["gain"]
-    return f"{row.mean:,.0f}, {worst:.2%}" + f" **{row.still_losing}**" * bool(row.still_losing)
+    return f"{row.mean:,.0f} ({worst:.2%})" + f" **{row.still_losing}**" * bool(row.still_losing)
 
 
 if __name__ == "__main__":
