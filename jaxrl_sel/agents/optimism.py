@@ -1,7 +1,7 @@
 """The one optimistic planner: a confidence set, a pooling of counts, and stop rules."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -54,7 +54,10 @@ class OptimisticState(NamedTuple):
 
 @pytree
 class Optimistic:
-    """Follows the best policy of the best plausible MDP. Made by `optimistic`."""
+    """Follows the best policy of the best plausible MDP. Made by `optimistic`.
+
+    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile.
+    """
 
     confidence: ConfidenceSet | RememberingSet
     pooling: Pooling | None
@@ -63,6 +66,7 @@ class Optimistic:
     delta: Number
     max_sweeps: Number
     referee: Referee
+    numbers: Mapping[str, Number]
     audit: bool = static()
     known_rewards: bool = static()
     ties: str = static()
@@ -158,6 +162,7 @@ class Optimistic:
         settings = {
             "delta": float(self.delta),
             **self.about.settings,
+            **self.numbers,
             "known_rewards": self.known_rewards,
             "ties": self.ties,
             "max_sweeps": int(self.max_sweeps),
@@ -212,6 +217,7 @@ def optimistic(
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),
         referee=Referee(),
+        numbers={},
         known_rewards=flag("known_rewards", known_rewards),
         ties=one_of("tie rule", ties, ("random", "first")),
         about=about or Description(f"optimistic ({name})"),

@@ -22,11 +22,13 @@ class Referee:
 
     Attributes:
       classes: [S, A] the true classes, or None.
+      by_class: [SA] the pairs in order of their class, or None.
       rewards: [S, A] the true means, or None.
       rows: [S, A, K] the true transitions, or None.
     """
 
     classes: Array | None = None
+    by_class: Array | None = None
     rewards: Array | None = None
     rows: Rows | None = None
 
@@ -34,7 +36,7 @@ class Referee:
         """By name: the share of pairs "misassigned", and whether the set "covered" the MDP."""
         grades: dict[str, Array] = {}
         if self.classes is not None and outlook.pooled.classes is not None:
-            grades["misassigned"] = misassigned(outlook.pooled.classes, self.classes)
+            grades["misassigned"] = misassigned(outlook.pooled.classes, self.classes, self.by_class)
         if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
@@ -48,14 +50,15 @@ class Referee:
 def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee:
     """The referee that grades learned `clusters`, or `coverage`, or both."""
     classes = partition(world.probabilities, world.rewards) if clusters else None
+    by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
     if not coverage:
-        return Referee(classes)
+        return Referee(classes, by_class)
     rows = Rows(jnp.float32(world.probabilities), world.successors)
     if is_dense(world.n_states, world.successors.shape[-1]):
         pairs = jnp.indices(world.successors.shape, sparse=True)[:2]
         table = jnp.zeros((*world.rewards.shape, world.n_states), np.float32)
         rows = Rows(table.at[*pairs, world.successors].add(rows.values), None)
-    return Referee(classes, jnp.float32(world.rewards), rows)
+    return Referee(classes, by_class, jnp.float32(world.rewards), rows)
 
 
 def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:

@@ -1,5 +1,6 @@
 """UCRL2, C-UCRL2 and `tight_ucrl`, as presets of the optimistic planner."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ _PAIR_DOUBLING = "An episode also ends when a pair's count doubles."
 _TIGHTENED = "The pooled ball only tightens each pair's own set, which is that of tight_ucrl."
 _AUDIT = (
     "The pooled ball is at δ/3SA, and the pooled plan is followed only if its gain is within "
-    "20/sqrt(t) of the unpooled plan's."
+    "20/sqrt(t), in units of the largest reward, of the unpooled plan's."
 )
 _CLUSTERING = (
     "Clusters merge only if their samples per pair are within a factor of 4, and each member is "
@@ -244,13 +245,19 @@ def _preset(
     }
     notes = [*notes, *(note for note, applies in flags.items() if applies)]
     settings = {**about.settings, "stopping": rule, "epsilon": epsilon if replan else None}
-    settings["as_published"] = as_published
+    settings = {
+        k: v for k, v in (settings | {"as_published": as_published}).items() if v is not None
+    }
+    numbers: dict[str, Number] = {
+        k: settings.pop(k) for k in ("support", "epsilon") if k in settings
+    }
     about = Description(
         label=f"{about.label} ({', '.join(notes)})" if notes else about.label,
-        settings={k: v for k, v in settings.items() if v is not None and is_concrete(v)},
+        settings=settings,
         source=about.source,
         departures=(*_PLANNING, *about.departures, *[_REPLAN] * (replan and not printed)),
         proof=about.proof and not replan,
     )
     planner = optimistic(stopping=test if printed else [doubling, *test], about=about, **parts)
+    planner = dataclasses.replace(planner, numbers=numbers)
     return rechecked(planner) if printed else planner

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.tables import sum_by_group
+from jaxrl_sel.core.tables import at, gather, put
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
 
@@ -50,20 +50,25 @@ def partition(rows: Array, rewards: Array) -> Array:
     return classes.reshape(rewards.shape).astype(np.int32)
 
 
-def misassigned(clusters: Array, classes: Array) -> jax.Array:
+def misassigned(clusters: Array, classes: Array, by_class: Array | None = None) -> jax.Array:
     """The share of pairs that are not of the commonest true class in their cluster.
 
     Splitting a class costs nothing here, so read it beside the number of clusters.
 
     Args:
       clusters: [S, A] learned labels, from 0 to SA - 1.
-      classes: [S, A] true labels.
+      classes: [S, A] true labels, from 0.
+      by_class: [SA] `argsort` of the true labels, if it is at hand.
     """
-    clusters, classes = jnp.ravel(clusters), jnp.ravel(classes)
-    size = len(clusters)
+    order = jnp.argsort(classes, None) if by_class is None else by_class
 
-    def with_class(label: Array, most: Array) -> Array:
-        return jnp.maximum(most, sum_by_group((classes == label).astype(np.int32), clusters, size))
+    def count(table: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        cluster, label = pair
+        latest, streak, most = at(table, cluster)  # a class's pairs all come in one streak
+        streak = jnp.where(label == latest, streak, 0) + 1
+        return put(table, jnp.stack([label, streak, jnp.maximum(most, streak)]), cluster), None
 
-    most = jax.lax.fori_loop(jnp.int32(0), classes.max() + 1, with_class, jnp.zeros(size, np.int32))
-    return (size - most.sum(dtype=np.int32)).astype(np.float32) / size
+    pairs = gather(jnp.ravel(clusters), order), gather(jnp.ravel(classes), order)
+    first: Array = jnp.zeros((len(order), 3), np.int32)
+    most = jax.lax.scan(count, first, pairs)[0][:, 2]
+    return jnp.float32(len(order) - most.sum(dtype=np.int32)) / len(order)

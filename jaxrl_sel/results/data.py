@@ -116,6 +116,8 @@ class Results:
             )
             for label, agent in self.agents.items()
         }
+        for label, covered in self.covered.items():
+            rows[label] = rows[label]._replace(covered=int(covered[:, -1].sum()))
         horizon = int(self.times[-1])
         return Summary(
             rows, self.world["name"], metric, horizon, len(self.seeds), level, self.warnings()

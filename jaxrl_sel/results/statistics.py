@@ -20,6 +20,7 @@ class Row(NamedTuple):
       worst_seed: that seed.
       still_losing: seeds whose gap regret per step, over the last half, exceeds 0.5% of g*.
       seconds: time spent running, summed over the cores.
+      covered: seeds whose true MDP never left the confidence set, if that was recorded.
     """
 
     mean: float
@@ -30,6 +31,7 @@ class Row(NamedTuple):
     worst_seed: int
     still_losing: int
     seconds: float
+    covered: int | None = None
 
 
 def confidence_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -50,6 +50,9 @@ class Summary(Mapping[str, Row]):
                     f"{row.seconds:.2f}",
                 ]
             )
+        covered = ["-" if row.covered is None else str(row.covered) for row in self.values()]
+        if set(covered) != {"-"}:
+            return [[*row, cell] for row, cell in zip(cells, ["covered", *covered], strict=True)]
         return cells
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from jaxrl_sel import agents
 from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
 from jaxrl_sel.core.trees import take
 from tests import reference, reference_equivalence
-from tests.support import assert_agrees, counts_of, dense, only, sweep
+from tests.support import assert_agrees, compilations, counts_of, dense, only, sweep
 
 HORIZON = 1500
 NOISY = js.envs.garnet(5, 3, 2, noise="bernoulli")
@@ -155,7 +155,8 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
     agent = agents.optimistic(lambda estimate, delta: l1_bounds(estimate, 0.0, 2.0))
     checked = sweep(NOISY, agent, 1000, 10, coverage=True)
     np.testing.assert_array_equal(only(checked.regret), only(sweep(NOISY, agent, 1000, 10).regret))
-    assert not only(checked.covered)[:, -1].any()
+    assert only(checked.summary()).covered == 0
+    assert "covered" in str(checked.summary())
 
 
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
@@ -178,6 +179,20 @@ def test_padding_changes_no_plan(base):
     assert jax.tree.map(float, padded_plan.notes) == pytest.approx(
         jax.tree.map(float, plan.notes), 1e-5
     )
+
+
+def test_changing_k_or_epsilon_does_not_recompile():
+    def run(support, epsilon):
+        return sweep(
+            NOISY, agents.ucrl2(stopping="replan", support=support, epsilon=epsilon), 3000, 5
+        )
+
+    wide = run(5, 0)
+    with compilations() as compiled:
+        narrow = run(2, 0.5)
+    assert not compiled
+    assert only(narrow.optimistic_gain)[:, -1].mean() < only(wide.optimistic_gain)[:, -1].mean()
+    assert "support=2, epsilon=0.5" in narrow.details()
 
 
 def test_labels_tell_all_variants_apart():
