@@ -10,7 +10,10 @@ import jaxrl_sel as js
 
 HORIZONS = {5: 200_000, 7: 600_000, 9: 2_000_000}
 AGENTS = {
-    "UCRL2, section 2 radii": js.agents.ucrl2(radii="section_2", known_rewards=True),
+    "UCRL2, section 2 radii, first ties": js.agents.ucrl2(
+        radii="section_2", ties="first", known_rewards=True
+    ),
+    "The same, random ties": js.agents.ucrl2(radii="section_2", known_rewards=True),
     "UCRL2, Laplace radii": js.agents.ucrl2(known_rewards=True),
     "Tight UCRL": js.agents.tight_ucrl(known_rewards=True),
 }

@@ -58,7 +58,7 @@ def river_swim(
     rewards = np.zeros((n_states, 2))
     rewards[0, 0], rewards[-1, 1] = small_reward, large_reward
     table = Table(sparse_rows(successors, moves), rewards, (states == 0).astype(float))
-    return finite_world(table, "RiverSwim", noise, given)
+    return finite_world(table, f"RiverSwim-{n_states}", noise, given)
 
 
 ergodic_river_swim = partial(river_swim, drift=0.001)

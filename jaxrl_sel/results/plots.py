@@ -14,8 +14,8 @@ from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _BANDS = {
-    "confidence": (confidence_interval, ", with {:g}% confidence bands"),
-    "quantile": (quantile_interval, ", with their middle {:g}%"),
+    "confidence": (confidence_interval, ", {:g}% CI"),
+    "quantile": (quantile_interval, ", middle {:g}%"),
 }
 _PANEL = (5.4, 3.9)  # inches
 _COLUMNS = 3
@@ -64,11 +64,8 @@ def draw(
 
     note = f"mean of {n_seeds:,} seeds" if n_seeds > 1 else "one seed"
     note += _BANDS[band][1].format(100 * level) if banded else ""
-    legend = ax.legend(
-        handles=handles, title=note, frameon=False, fontsize="small", alignment="left"
-    )
-    legend.get_title().set_fontsize("small")
-    ax.set(title=literal(title), xlabel="Steps", ylabel=quantity)
+    ax.legend(handles=handles, fontsize="small", edgecolor="none", framealpha=0.7)
+    ax.set(title=literal(title), xlabel="Steps", ylabel=f"{quantity}\n({note})")
     _style(ax, log=log)
     return ax
 
