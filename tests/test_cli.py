@@ -37,6 +37,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
+@pytest.mark.slow
 def test_the_default_experiment_runs_both_papers_algorithms():
     printed = cli("run")
     assert set(contents("results")) == {
@@ -45,7 +46,7 @@ def test_the_default_experiment_runs_both_papers_algorithms():
     with Path("results/summary.csv").open(encoding="utf-8") as file:
         rows = {row["agent"]: row for row in csv.DictReader(file)}
     mean = {label: float(row["mean"]) for label, row in rows.items()}
-    assert mean["C-UCRL2 (known C, σ)"] < mean["UCRL2 (Laplace)"] / 3
+    assert mean["C-UCRL2 (known C, σ, as published)"] < mean["UCRL2 (Laplace)"] / 3
     assert mean["BLB (repaired)"] < mean["BLB (as published)"] / 3
     assert all(row["seeds"] == "100" and label in printed for label, row in rows.items())
 

@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_a_page(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}
     for link in re.findall(r"\]\(([^)#]+)", text):

@@ -33,6 +33,7 @@ def test_the_repair_follows_its_description():
     compare(False, range(6))
 
 
+@pytest.mark.slow
 def test_regret_agrees_with_the_prototype():
     env, models, _ = js.problems.markov_order()
     agents = {

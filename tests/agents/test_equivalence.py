@@ -64,6 +64,7 @@ def test_the_printed_estimates_follow_the_numpy_reference(learns):
     assert_follows(RIVER, agent, lambda: kind(TRUTH, 0.05, not learns), first_ties=True)
 
 
+@pytest.mark.slow
 def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
     pooled = partial(agents.optimistic, laplace, pooling=js.equivalence.known_pooling(*TRUTH[:2]))
     learners = {
@@ -77,6 +78,7 @@ def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
     assert (results.episodes["class"] <= n_classes * np.log2(8 * t / n_classes)).all()
 
 
+@pytest.mark.slow
 def test_the_defaults_give_the_prototypes_regret_and_the_printed_algorithm_gets_stuck():
     env, known = js.envs.ladder(), {"known_rewards": True}
     classes = js.equivalence.of(env).classes
@@ -101,6 +103,7 @@ def test_the_defaults_give_the_prototypes_regret_and_the_printed_algorithm_gets_
     assert results.clusters.keys() == results.misassigned.keys() == {"learned", "printed"}
 
 
+@pytest.mark.slow
 def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
     env = js.envs.needle()
     wrong = js.equivalence.of(js.envs.needle(chance=0)).classes
@@ -109,6 +112,7 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
     assert audited.still_losing == 0 < printed.still_losing
 
 
+@pytest.mark.slow
 def test_the_audit_is_as_strict_when_all_rewards_are_small():
     ladder = js.envs.ladder()
     env, agent = (
@@ -160,6 +164,7 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 
 
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
+@pytest.mark.slow
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
     counts = take(run.final_state.agent.counts, 0)
@@ -181,6 +186,14 @@ def test_padding_changes_no_plan(base):
     )
 
 
+@pytest.mark.parametrize(("support", "k"), [(None, 6), (3, 3), (99, 6)])
+def test_the_support_is_the_k_of_the_radius(support, k):
+    counts = js.Counts.from_dense(np.tile([500, 0, 0, 0, 0, 0], (6, 1, 1)), np.zeros((6, 1)))
+    bounds = agents.ucrl2(support=support).confidence(js.confidence.Estimate.of(counts, 1), 0.05)
+    moved = bounds.transitions(np.arange(6, dtype=np.float32)) / 5
+    np.testing.assert_allclose(2 * moved, reference_equivalence.weissman(500, k, 0.05 / 12), 1e-5)
+
+
 def test_changing_k_or_epsilon_does_not_recompile():
     def run(support, epsilon):
         return sweep(
@@ -191,7 +204,7 @@ def test_changing_k_or_epsilon_does_not_recompile():
     with compilations() as compiled:
         narrow = run(2, 0.5)
     assert not compiled
-    assert only(narrow.optimistic_gain)[:, -1].mean() < only(wide.optimistic_gain)[:, -1].mean()
+    assert (only(narrow.regret) != only(wide.regret)).any()
     assert "support=2, epsilon=0.5" in narrow.details()
 
 

@@ -50,6 +50,7 @@ def test_c_ucrl2_as_published_follows_the_numpy_reference():
         ("srl-grid-2-room", (4302, 2), (4586, 3)),
     ],
 )
+@pytest.mark.slow
 def test_regret_agrees_with_other_implementations(world, laplace, jaksch):
     agents = {radii: js.agents.ucrl2(radii=radii) for radii in ("laplace", "jaksch")}
     regret = sweep(shared_world(world)[0], agents, 10**5, 100).regret
@@ -57,6 +58,7 @@ def test_regret_agrees_with_other_implementations(world, laplace, jaksch):
     assert_agrees(regret["jaksch"][:, -1], *jaksch)
 
 
+@pytest.mark.slow
 def test_known_structure_and_rewards_give_the_prototypes_regret():
     env = js.envs.four_rooms(7, goal="teleport")
     truth = js.equivalence.of(env)
