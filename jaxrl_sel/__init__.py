@@ -15,14 +15,17 @@ from jaxrl_sel import (
     representations,
 )
 from jaxrl_sel.core import Counts
-from jaxrl_sel.engine.run import Run, key, simulate
+from jaxrl_sel.engine.run import Run, key, simulate, trajectory
 from jaxrl_sel.exact import diameter, solve
+from jaxrl_sel.problems.judged import problem
+from jaxrl_sel.ranking import Ranking, rank
 from jaxrl_sel.results import Results, load
 from jaxrl_sel.sweeps import sweep
 
 __version__ = version("jaxrl_sel")
 __all__ = [
     "Counts",
+    "Ranking",
     "Results",
     "Run",
     "agents",
@@ -34,11 +37,14 @@ __all__ = [
     "key",
     "load",
     "planning",
+    "problem",
     "problems",
+    "rank",
     "representations",
     "simulate",
     "solve",
     "sweep",
+    "trajectory",
 ]
 
 

@@ -17,11 +17,18 @@ def _named(module: Any, names: str) -> dict[str, Callable[..., Any]]:
 
 WORLDS = {
     **_named(envs, "river_swim ergodic_river_swim two_rooms four_rooms grid_world"),
-    **_named(envs, "ladder needle garnet tabular"),
-    **_named(problems, "markov_order"),
+    **_named(envs, "ladder needle garnet tabular pomdp"),
+    **_named(problems, "feature_selection markov_order discretisation load_unload fishery lock"),
+    **_named(problems, "hilltop"),
 }
-AGENTS = _named(agents, "tight_ucrl ucrl2 c_ucrl2 blb on uniform optimal")
-MODELS = _named(representations, "window lookup")
+AGENTS = {
+    **_named(agents, "tight_ucrl ucrl2 c_ucrl2 optimistic_sampling psrl"),
+    **_named(agents, "select blb on uniform optimal"),
+}
+MODELS = {
+    **_named(representations, "constant identity lookup features grid bins action reward"),
+    **_named(representations, "window automaton product orders subsets resolutions"),
+}
 
 # Taken from the world, or beyond what TOML can say.
 _HIDDEN = ("env", "n_observations", "name", "f")
@@ -31,7 +38,7 @@ def make_problem(entry: Any) -> Problem:
     """The world that `entry` names, with its candidate representations if it has any."""
     factory, options = _choose("world", entry, WORLDS)
     made = _call(factory, options, {})
-    return made if isinstance(made, Problem) else Problem(made, (), ())
+    return made if isinstance(made, Problem) else Problem(made, (), made.gain, ())
 
 
 def make_agent(entry: Any, problem: Problem) -> Any:
@@ -42,7 +49,7 @@ def make_agent(entry: Any, problem: Problem) -> Any:
     if "model" in options:
         options["model"] = _make_model(options["model"], problem)
     if "models" in options:
-        options["models"] = [_make_model(model, problem) for model in as_list(options["models"])]
+        options["models"] = _make_models(options["models"], problem)
     for name in ("classes", "profiles"):
         if isinstance(told := options.get(name), bool):
             options[name] = getattr(equivalence.of(problem.env), name) if told else None
@@ -56,7 +63,19 @@ def _make_model(entry: Any, problem: Problem) -> Any:
             raise ValueError(f"this world has no numbered models; name one of {', '.join(MODELS)}")
         return problem.models[whole("model", entry, 0, len(problem.models) - 1)]
     factory, options = _choose("model", entry, MODELS)
-    return _call(factory, options, {"n_observations": problem.env.n_observations})
+    if isinstance(options.get("of"), dict | str):
+        options["of"] = _make_model(options["of"], problem)
+    if "models" in options:
+        return factory(*_make_models(options["models"], problem))
+    spec, context = problem.spec, {}
+    if spec.capacity:
+        context = {"n_observations": spec.capacity, "of": spec.capacity}
+    return _call(factory, options, {"n_actions": spec.n_actions, **context})
+
+
+def _make_models(entries: Any, problem: Problem) -> list[Any]:
+    """The models that `entries` name, of which some may be whole families."""
+    return [model for entry in as_list(entries) for model in as_list(_make_model(entry, problem))]
 
 
 def as_list(entries: Any) -> list[Any]:

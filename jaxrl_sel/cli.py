@@ -31,7 +31,9 @@ app = typer.Typer(
 Paths = Annotated[
     list[Path], Argument(metavar="RESULTS...", help="Results files, or their folder.")
 ]
-Metric = Annotated[str, Option(help="regret, realised_regret, gap_regret or reward.")]
+Metric = Annotated[
+    str | None, Option(help="regret, realised_regret, gap_regret, reward or average_reward.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are already there.")]
 
 
@@ -67,7 +69,7 @@ def run(
 def plot(
     paths: Paths,
     out: Annotated[Path | None, Option(metavar="FILE", help="A .png, .pdf or .svg file.")] = None,
-    metric: Metric = "regret",
+    metric: Metric = None,
     band: Annotated[str, Option(help="confidence, quantile or none.")] = "confidence",
     log: Annotated[bool, Option("--log", help="Use log-log axes.")] = False,
     overwrite: Overwrite = False,
@@ -88,7 +90,7 @@ def plot(
 @app.command()
 def show(
     paths: Paths,
-    metric: Metric = "regret",
+    metric: Metric = None,
     details: Annotated[bool, Option("--details", help="Add settings and sources.")] = False,
 ) -> None:
     """Print the summary of stored results."""

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl_sel.catalogue import as_list, make_agent, make_problem
 from jaxrl_sel.core.checks import flag, one_of
 from jaxrl_sel.core.protocols import World
-from jaxrl_sel.results.data import METRICS, Results
+from jaxrl_sel.results.data import Results, choose_metric
 from jaxrl_sel.sweeps import by_label, check_sweep, own_labels, sweep
 
 DEFAULT = Path(__file__).with_name("default.toml")
@@ -25,7 +25,7 @@ _OPTIONAL = {
     "seeds": 100,
     "checkpoints": None,
     "coverage": False,
-    "metric": "regret",
+    "metric": None,
     "log": False,
 }
 
@@ -102,8 +102,8 @@ def _sweep(table: dict[str, Any], fallback_name: str) -> Sweep:
     table = _OPTIONAL | table
     entries = as_list(table["agents"])
     seeds, times = check_sweep(len(entries), table["horizon"], table["seeds"], table["checkpoints"])
-    metric, log = one_of("metric", table["metric"], METRICS), flag("log", table["log"])
     problem = make_problem(table["world"])
+    metric, log = choose_metric(table["metric"], problem.gain), flag("log", table["log"])
 
     agents, labels = [], []
     for number, entry in enumerate(entries, 1):
@@ -114,7 +114,16 @@ def _sweep(table: dict[str, Any], fallback_name: str) -> Sweep:
     labelled = by_label([next(own) if label is None else str(label) for label in labels], agents)
     name = fallback_name if table["name"] is None else str(table["name"])
     coverage = flag("coverage", table["coverage"])
-    return Sweep(name, problem.env, labelled, seeds, times, coverage, metric, log)
+    return Sweep(
+        name,
+        problem if problem.models else problem.env,
+        labelled,
+        seeds,
+        times,
+        coverage,
+        metric,
+        log,
+    )
 
 
 @contextmanager

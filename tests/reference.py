@@ -144,7 +144,8 @@ class Blb:
         self.as_published, self.horizon, self.draws = as_published, horizon, Draws(seed, horizon)
         self.learners = [Ucrl2(2**k, 2, delta) for k in lengths]
         self.state = self.history = self.failures = self.refills = 0
-        self.steps = []
+        self.steps, self.exploring = [], []
+        self.trace = {"lower_bounds": {}, "exploited": {}, "eliminated": {}}
 
     def run(self):
         """[T, 4] the state, action, reward and model of each step."""
@@ -162,9 +163,15 @@ class Blb:
         bounds = [scale * 2**k if self.as_published else n**-0.5 for k in self.lengths]
         means = [self.play(j, delta, min(end, len(self.steps) + n), n, 0) / n for j in models]
         candidates = list(models)
+        self.exploring += [True] * (len(self.steps) - len(self.exploring))
         while len(self.steps) < end:
-            best = max(candidates, key=lambda j: means[j] - 2 * bounds[j])
+            best, failures = max(candidates, key=lambda j: means[j] - 2 * bounds[j]), self.failures
+            self.trace["lower_bounds"] |= {(i - 1, j): means[j] - 2 * bounds[j] for j in models}
+            self.trace["exploited"].setdefault((i - 1, best), len(self.steps))
             self.play(best, delta, end, n, means[best] - 2 * bounds[best])
+            self.exploring += [False] * (len(self.steps) - len(self.exploring))
+            if self.failures > failures and len(self.steps) < self.horizon:
+                self.trace["eliminated"].setdefault((i - 1, best), len(self.steps))
             candidates.remove(best)
             if not candidates:
                 candidates, self.refills = list(models), self.refills + (len(self.steps) < end)

@@ -1,7 +1,6 @@
 """Best Lower Bound: choosing a state representation (Maillard, Munos and Ryabko 2011)."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,19 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.agents.represented import check_base
+from jaxrl_sel.agents.represented import OverModels, check_base
+from jaxrl_sel.agents.stages import N_STAGES, Stage, log2_plus_one, stages
 from jaxrl_sel.agents.ucrl import ucrl2
 from jaxrl_sel.core.checks import confidence_level, flag
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.planner import Plan, Planner, View, spec_of_model
-from jaxrl_sel.core.protocols import Description, Representation, Spec, describe
+from jaxrl_sel.core.ledger import Ledger
+from jaxrl_sel.core.planner import Plan, Planner
+from jaxrl_sel.core.protocols import Description, Spec, describe
 from jaxrl_sel.core.rules import RewardTest, StepBudget
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import largest
+from jaxrl_sel.core.tables import at, largest, put
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, store, take
-from jaxrl_sel.representations.bank import check_models, fit
+from jaxrl_sel.representations.model import Representation, check_models
 
-_N_STAGES = 30  # they last 2**31 - 2 steps, which is past the longest horizon
 _REPAIRS = (
     "Every step updates every model's counts, and the base learner never restarts.",
     "The base learner has Laplace radii, at one δ throughout.",
@@ -29,32 +29,18 @@ _REPAIRS = (
 )
 
 
-class Stage(NamedTuple):
-    """The constants of stage i, which lasts 2**i steps.
+class Trace(NamedTuple):
+    """What became of each model in each of the I stages.
 
     Attributes:
-      end: the time at which it ends.
-      trial: n = max(1, floor(2**(2i/3) / J)), the steps of exploration for each model.
-      share: δ_i / δ, from equation (1).
-      diameter: f(2**i - 1 + 2**(2i/3)), the guess at the diameter in equation (3).
+      lower_bounds: [I, J] mean - 2B, once the stage's exploration is over, and NaN until then.
+      exploited: [I, J] when it was first chosen to exploit, or -1.
+      eliminated: [I, J] when it first failed the test, or -1.
     """
 
-    end: Array
-    trial: Array
-    share: Array
-    diameter: Array
-
-
-def stages(n_models: int, f: Callable[[float], float]) -> Stage:
-    """All stages, with stage i at index i - 1."""
-    rows = []
-    for i in range(1, _N_STAGES + 1):
-        exploration = 2 ** (2 * i / 3)  # exact when 3 divides i, so the floor is safe
-        share = 2 ** (1 - i) / (2**i - (1 / n_models + 1) * exploration + 4)
-        trial = max(1, int(exploration) // n_models)
-        rows.append((2 ** (i + 1) - 2, trial, share, f(2**i - 1 + exploration)))
-    dtypes = (np.int32, np.int32, np.float32, np.float32)
-    return Stage(*map(np.array, zip(*rows, strict=True), dtypes))
+    lower_bounds: Array
+    exploited: Array
+    eliminated: Array
 
 
 class BlbState(NamedTuple):
@@ -64,82 +50,100 @@ class BlbState(NamedTuple):
       stage: the index of the stage, from 0.
       run: runs begun in this stage before the present one. The first J explore.
       model: the model being played.
+      leader: the model that was last exploited.
       began: when the run began.
       earned_before: the reward earned before it.
       counts_before: the model's counts before it, if runs start afresh.
       means: [J] each model's mean reward in this stage's exploration.
       candidates: [J] which models have not failed the test.
+      eliminations: tests failed so far.
+      trace: of all stages.
       bases: [J] the base learner's state under each model.
-      spec: the models' sizes.
+      n_states: [J] the models' sizes.
+      spec: what it was told.
     """
 
     stage: Array
     run: Array
     model: Array
+    leader: Array
     began: Array
     earned_before: Sum
     counts_before: Counts | None
     means: Array
     candidates: Array
+    eliminations: Array
+    trace: Trace
     bases: Any
+    n_states: Array
     spec: Spec
 
 
 @pytree
-class Blb:
+class Blb(OverModels):
     """Made by `blb`."""
 
-    models: tuple[Representation, ...]
-    base: Any
     delta: Number
     stages: Stage
     as_published: bool = static()
     f_name: str = static()
 
-    def view(self, world: Any) -> View:
-        return fit(self.models, world)
-
     def init(self, spec: Spec) -> BlbState:
         n_models, zero = len(self.models), jnp.int32(0)
         nothing = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
+        never = jnp.full((N_STAGES, n_models), -1, np.int32)
         return BlbState(
             stage=zero,
             run=zero,
             model=zero,
+            leader=zero,
             began=zero,
             earned_before=Sum.zeros(),
             counts_before=nothing if self.as_published else None,
             means=jnp.zeros(n_models, np.float32),
             candidates=jnp.ones(n_models, bool),
-            bases=jax.vmap(self.base.init)(spec),
+            eliminations=zero,
+            trace=Trace(jnp.full(never.shape, np.nan, np.float32), never, never),
+            bases=self.bases(spec),
+            n_states=jnp.ones(n_models, np.int32),
             spec=spec,
         )
 
     def plan(
-        self, state: BlbState, counts: Counts, key: jax.Array, t: Array
+        self, state: BlbState, ledger: Ledger, key: jax.Array, t: Array
     ) -> tuple[BlbState, Plan]:
-        earned = take(counts.rewards, 0).total()
-        state = self._move_on(state, earned, t)
+        earned = ledger.of(0).rewards.total()
+        state = self._move_on(state, earned, t)._replace(n_states=ledger.n_states)
         stage, steps = take(self.stages, state.stage), t - state.began
         base, own = self.base, take(state.bases, state.model)
-        seen, clock = take(counts, state.model), t
+        seen, clock = ledger.of(state.model), t
         if state.counts_before is not None:  # as published, each run is a new UCRL2
             before = choose(steps == 0, seen, state.counts_before)
             state = state._replace(counts_before=before)
-            base = dataclasses.replace(base, delta=jnp.float32(self.delta) * stage.share)
-            own = choose(steps == 0, base.init(spec_of_model(state.spec, state.model)), own)
+            if hasattr(base, "delta"):
+                base = dataclasses.replace(base, delta=jnp.float32(self.delta) * stage.share)
+            own = choose(steps == 0, base.init(state.spec), own)
             seen, clock = seen.since(before), steps
         own, plan = base.plan(own, seen, key, clock)
 
         left = stage.end - t
         budget = jnp.where(self._exploring(state), jnp.minimum(left, stage.trial - steps), left)
+        notes = {
+            "leader": state.leader,
+            "stage": state.stage + 1,
+            "exploring": self._exploring(state),
+            "eliminations": state.eliminations,
+        }
         plan = dataclasses.replace(
             plan,
             rules=(*plan.rules, StepBudget(budget), self._test(state, earned, t)),
             model=state.model,
-            notes={**(plan.notes or {}), "model": state.model, "stage": state.stage + 1},
+            notes={**(plan.notes or {}), **notes},
         )
         return state._replace(bases=store(state.bases, state.model, own)), plan
+
+    def findings(self, state: BlbState) -> dict[str, Array]:
+        return state.trace._asdict()
 
     def _exploring(self, state: BlbState) -> Array:
         return state.run < len(self.models)
@@ -147,35 +151,37 @@ class Blb:
     def _bound(self, state: BlbState, n_states: Number) -> Array:
         """B for models of `n_states`, from equation (3) or as repaired."""
         stage = take(self.stages, state.stage)
-        n = stage.trial.astype(np.float32)
-        if not self.as_published:
-            return jax.lax.rsqrt(n)
-        level = jnp.log(n / stage.share) - jnp.log(jnp.float32(self.delta))
-        return 34 * stage.diameter * n_states * jnp.sqrt(state.spec.n_actions * level / n)
+        if self.as_published:
+            return stage.bound(n_states, state.spec.n_actions, self.delta)
+        return jax.lax.rsqrt(stage.trial.astype(np.float32))
+
+    def _lower_bounds(self, state: BlbState) -> Array:
+        return state.means - 2 * self._bound(state, state.n_states)
 
     def _test(self, state: BlbState, earned: Sum, t: Array) -> RewardTest:
         """Equation (4). It is silent during exploration."""
-        mean, n_states = take((state.means, state.spec.n_states), state.model)
-        threshold = jnp.where(self._exploring(state), 0, mean - 2 * self._bound(state, n_states))
+        threshold = jnp.where(self._exploring(state), 0, at(self._lower_bounds(state), state.model))
         grace = take(self.stages.trial, state.stage)
         return RewardTest(threshold, grace, t - state.began, earned - state.earned_before)
 
     def _best(self, state: BlbState) -> Array:
         """Equation (2): the candidate with the best lower bound, the first if several."""
         # B is taken relative to the smallest candidate's, or its size would round the means away.
-        sizes = state.spec.n_states.astype(np.float32)
+        sizes = state.n_states.astype(np.float32)
         extra = sizes + largest(jnp.where(state.candidates, -sizes, -np.inf))
         lower = jnp.where(state.candidates, state.means - 2 * self._bound(state, extra), -np.inf)
         return jax.lax.argmax(lower, 0, np.int32)
 
     def _move_on(self, state: BlbState, earned: Sum, t: Array) -> BlbState:
         """Figure 1: if the run is over, score it and begin the next."""
-        test, played = self._test(state, earned, t), jnp.arange(len(self.models)) == state.model
+        models, test = jnp.arange(len(self.models)), self._test(state, earned, t)
+        played = models == state.model
         explored = self._exploring(state) & (test.steps >= test.grace)
         failed = test.fires(jnp.int32(0), test.steps, test.earned.value())
         new_stage = t >= take(self.stages.end, state.stage)
         new_run = explored | failed | new_stage
         candidates = state.candidates & ~(played & failed)
+        eliminated = _first_time(state.trace.eliminated, state.stage, played & failed, t)
         state = state._replace(
             stage=state.stage + new_stage,
             run=jnp.where(new_stage, 0, state.run + new_run),
@@ -183,19 +189,23 @@ class Blb:
             earned_before=choose(new_run, earned, state.earned_before),
             means=jnp.where(played & explored, test.earned.value() / test.grace, state.means),
             candidates=candidates | new_stage | ~candidates.any(),
+            eliminations=state.eliminations + failed,
         )
-        return state._replace(model=jnp.where(self._exploring(state), state.run, self._best(state)))
+        exploring, best = self._exploring(state), jnp.where(new_run, self._best(state), state.model)
+        bounds = jnp.where(exploring, np.nan, self._lower_bounds(state))
+        trace = Trace(
+            put(state.trace.lower_bounds, bounds, state.stage),
+            _first_time(state.trace.exploited, state.stage, (models == best) & ~exploring, t),
+            eliminated,
+        )
+        model, leader = (jnp.where(exploring, other, best) for other in (state.run, state.leader))
+        return state._replace(model=model, leader=leader, trace=trace)
 
     def describe(self) -> Description:
         base = describe(self.base)
         usual = base.label == ("UCRL2 (Jaksch)" if self.as_published else "UCRL2 (Laplace)")
         label = "BLB (as published)" if self.as_published else "BLB (repaired)"
-        settings = {
-            "models": [model.name for model in self.models],
-            "base": base.label,
-            **base.settings,
-            "as_published": self.as_published,
-        }
+        settings = {**self.settings(), "as_published": self.as_published}
         if self.as_published:
             settings |= {"delta": float(self.delta), "f": self.f_name}
         return Description(
@@ -207,8 +217,10 @@ class Blb:
         )
 
 
-def log2_plus_one(t: float) -> float:
-    return math.log2(t) + 1
+def _first_time(times: Array, stage: Array, now: Array, t: Array) -> Array:
+    """`times` [I, J], with `t` in this `stage` for the models `now` [J] that have no time yet."""
+    row = at(times, stage)
+    return put(times, jnp.where(now & (row < 0), t, row), stage)
 
 
 def blb(
@@ -235,8 +247,6 @@ def blb(
     models, delta = check_models(models), confidence_level(delta)
     if not flag("as_published", as_published) and f is not log2_plus_one:
         raise ValueError("f enters only the printed bound; pass as_published=True with it")
-    if not callable(f):
-        raise ValueError(f"f is {f!r}; it must be a function of time")
     if base is None:
         base = ucrl2(delta, "jaksch" if as_published else "laplace")
     name = getattr(f, "__name__", repr(f))

@@ -1,16 +1,19 @@
 """Agents that learn nothing, to set a learner's regret between."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.checks import whole
 from jaxrl_sel.core.protocols import Description, Spec, Transition
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
+from jaxrl_sel.representations.model import Representation, check_model
 
 
 class _Unchanging:
@@ -48,6 +51,35 @@ class Optimal(_Unchanging):
 
     def describe(self) -> Description:
         return Description("optimal policy")
+
+
+@pytree
+class Follow(_Unchanging):
+    model: Representation
+    policy: Array
+
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:
+        return self.model.init(observation)
+
+    def act(self, state: Any, observation: Array, key: jax.Array) -> Array:
+        return at(self.policy, self.model.index(state))
+
+    def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
+        return self.model.update(state, step), jnp.bool(False)
+
+    def describe(self) -> Description:
+        return Description(f"a fixed policy on {self.model.name}")
+
+
+def follow(model: Representation, policy: Mapping[int, int]) -> Follow:
+    """Plays `policy[state]` in each state of `model`, and action 0 in states that it leaves out.
+
+    The policy is typically `results.policy(label).actions`.
+    """
+    table = np.zeros(check_model(model).size, np.int32)
+    for state, action in policy.items():
+        table[whole("a state", state, 0, model.size - 1)] = whole("an action", action, 0, 2**31 - 1)
+    return Follow(model, table)
 
 
 def uniform() -> Uniform:

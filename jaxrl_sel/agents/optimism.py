@@ -22,7 +22,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.core.checks import confidence_level, flag, one_of, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Description, Spec, World
+from jaxrl_sel.core.protocols import Description, Spec, World, told_rewards
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.pooling import KnownPooling
@@ -41,7 +41,7 @@ class OptimisticState(NamedTuple):
       memories: those of its two confidence sets.
       audit: the audit's state, if it has one.
       covered: whether the true MDP was in the set at every plan, if a referee checks that.
-      spec: what the planner was told.
+      mean_rewards: [S, A], if the planner was told them.
     """
 
     bias: Array
@@ -49,7 +49,7 @@ class OptimisticState(NamedTuple):
     memories: tuple[Any, Any]
     audit: AuditState | None
     covered: Array
-    spec: Spec
+    mean_rewards: Array | None
 
 
 @pytree
@@ -73,11 +73,6 @@ class Optimistic:
     about: Description = static()
 
     def init(self, spec: Spec) -> OptimisticState:
-        if self.known_rewards and spec.mean_rewards is None:
-            raise ValueError(
-                "known_rewards needs an agent that sees the world's own states; "
-                "a representation or an observation of them has no mean reward"
-            )
         pairs, bias = (spec.capacity, spec.n_actions), jnp.zeros(spec.capacity, np.float32)
         return OptimisticState(
             bias=bias,
@@ -85,15 +80,14 @@ class Optimistic:
             memories=(first_memory(self.confidence, spec), first_memory(self.unpooled, spec)),
             audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
             covered=jnp.bool(True),
-            spec=spec,
+            mean_rewards=told_rewards(self, spec),
         )
 
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        spec, delta, at_random = state.spec, jnp.float32(self.delta), self.ties == "random"
-        told = spec.mean_rewards if self.known_rewards else None
-        own = pooled = Estimate.of(counts, t + 1, spec.n_states, told)
+        delta, at_random = jnp.float32(self.delta), self.ties == "random"
+        own = pooled = Estimate.of(counts, t + 1, state.mean_rewards)
         if self.pooling is not None:
             pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
         state, bounds, solution = self._search(state, own, pooled, delta)

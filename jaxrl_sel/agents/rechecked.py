@@ -54,7 +54,7 @@ class Rechecked(Optimistic):
         return RecheckedState(inner, zeros_like_shapes(shapes[1]), counts.visits)
 
     def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        own = Estimate.of(counts, t + 1, state.inner.spec.n_states)
+        own = Estimate.of(counts, t + 1)
         played = first_largest((own.visits - state.visits).ravel())
         unplanned = state.plan.sweeps == 0
         failed = unplanned | printed_test_fails(state.plan.rules[0], own, played)

@@ -1,29 +1,63 @@
-"""A planner on the states of one representation."""
+"""Planners on the states of representations."""
 
 import dataclasses
 from typing import Any
 
-from jaxrl_sel.core.planner import Alone, Planner, View
-from jaxrl_sel.core.protocols import Description, Representation, describe
-from jaxrl_sel.core.trees import pytree
-from jaxrl_sel.representations.bank import check_models, fit
+import jax
+import jax.numpy as jnp
+
+from jaxrl_sel.core.ledger import Ledger
+from jaxrl_sel.core.planner import Plan, Planner, Room, View
+from jaxrl_sel.core.protocols import Description, Spec, describe
+from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.representations.fitting import fit
+from jaxrl_sel.representations.model import Representation, check_models
 
 
 @pytree
-class On(Alone):
-    """Made by `on`."""
+class OverModels:
+    """What all selectors share: candidate representations, and a planner to run on them."""
 
-    model: Representation
+    models: tuple[Representation, ...]
+    base: Any
 
-    def view(self, world: Any) -> View:
-        return fit((self.model,), world)
+    def view(self, world: Any, room: Room) -> View:
+        return fit(self.models, world, room)
+
+    def bases(self, spec: Spec) -> Any:
+        """[J] the base learner's first state, for each model."""
+        return jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, (len(self.models), *jnp.shape(leaf))),
+            self.base.init(spec),
+        )
+
+    def settings(self) -> dict[str, Any]:
+        base = describe(self.base)
+        return {"models": [m.name for m in self.models], "base": base.label, **base.settings}
+
+
+@pytree
+class On(OverModels):
+    """The base learner on model number `choice` alone. All choices share one program."""
+
+    choice: int
+
+    def view(self, world: Any, room: Room) -> View:
+        bank = fit(self.models, world, room)
+        return bank if len(self.models) == 1 else bank.only(self.choice)
+
+    def init(self, spec: Spec) -> Any:
+        return self.base.init(spec)
+
+    def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
+        return self.base.plan(state, ledger.of(0), key, t)
 
     def describe(self) -> Description:
-        base = describe(self.base)
+        base, name = describe(self.base), self.models[self.choice].name
         return dataclasses.replace(
             base,
-            label=f"{base.label} on {self.model.name}",
-            settings={**base.settings, "model": self.model.name},
+            label=f"{base.label} on {name}",
+            settings={**base.settings, "models": [name]},
             proof=False,  # the base's bound holds only if the model is Markov
         )
 
@@ -31,9 +65,9 @@ class On(Alone):
 def on(model: Representation, base: Planner) -> On:
     """Run the planner `base` on the states of `model`, as if they were Markov.
 
-    It sees only the states that can occur in the world, numbered in increasing order.
+    It sees only the states that can occur in a finite world, or those seen so far in another.
     """
-    return On(check_base(base), *check_models([model]))
+    return On(check_models([model]), check_base(base), 0)
 
 
 def check_base(base: Any) -> Planner:

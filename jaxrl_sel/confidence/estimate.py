@@ -38,19 +38,9 @@ class Estimate:
     known_rewards: bool = static(default=False)
 
     @classmethod
-    def of(
-        cls,
-        counts: Counts,
-        t: Number,
-        n_states: Number | None = None,
-        mean_rewards: Array | None = None,
-    ) -> Self:
-        """Each pair's own estimate at time `t`.
-
-        `n_states` is needed only under padding, and `mean_rewards` [S, A] only if they are known.
-        """
-        visits = counts.visits
-        n_states = len(visits) if n_states is None else n_states
+    def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
+        """Each pair's own estimate at time `t`, with the `mean_rewards` [S, A] if they are known."""
+        visits, n_states = counts.visits, counts.real_states
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None
         return cls(

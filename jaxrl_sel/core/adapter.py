@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.ledger import Ledger, empty_ledger
-from jaxrl_sel.core.planner import Alone, Observed, Plan, Selector, View
+from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
+from jaxrl_sel.core.planner import Alone, Observed, Plan, Room, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
 from jaxrl_sel.core.rules import Tally, apply_rule
-from jaxrl_sel.core.tables import at
+from jaxrl_sel.core.tables import add, at, put
 from jaxrl_sel.core.trees import Array, choose, pytree, static, zeros_like_shapes
 
 _INT32_MAX = np.iinfo(np.int32).max
@@ -46,6 +46,27 @@ class Progress(NamedTuple):
         return choose(plan.new, following, self)
 
 
+class Turns(NamedTuple):
+    """What each model was given to play.
+
+    Attributes:
+      steps: [J] steps before the present plan.
+      since: when that plan was made.
+      policies: [J, S] each model's latest policy.
+    """
+
+    steps: Array
+    since: Array
+    policies: Array
+
+    def until(self, t: Array, playing: Array) -> Array:
+        """[J] steps up to time `t`."""
+        return add(self.steps, t - self.since, playing)
+
+    def after(self, last: Plan, plan: Plan, t: Array) -> "Turns":
+        return Turns(self.until(t, last.model), t, put(self.policies, plan.policy, plan.model))
+
+
 @pytree
 class PlannerState:
     """The state of a planner at work.
@@ -57,6 +78,7 @@ class PlannerState:
       plan: the plan being followed.
       tallies: one for each of its rules.
       progress: its episodes and sweeps.
+      turns: its models' turns, if it plays on representations.
     """
 
     planner: Any
@@ -65,11 +87,12 @@ class PlannerState:
     plan: Plan
     tallies: tuple[Tally, ...]
     progress: Progress
+    turns: Turns | None
 
     @property
     def counts(self) -> Counts:
-        """[J, S, A, ...] the ledger, as a planner sees it."""
-        return self.ledger.counts()
+        """[J, S, A, ...] each model's counts."""
+        return jax.vmap(self.ledger.of)(np.arange(self.ledger.shape[0], dtype=np.int32))
 
 
 @pytree
@@ -87,22 +110,29 @@ class PlannerAgent:
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
+        n_models = len(self.view.capacities)
         ledger = empty_ledger(
-            (len(spec.n_states), spec.capacity, spec.n_actions),
+            (n_models, spec.capacity, spec.n_actions),
             spec.branching,
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
+            joint=self.view.capacities if getattr(self.selector, "joint", False) else None,
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)
         plan, tallies = zeros_like_shapes(shapes)
-        memory = self.view.init(observation)
-        return PlannerState(planner, ledger, memory, plan, tallies, Progress(*[zero] * 5))
+        memory, turns = self.view.init(observation), None
+        if not isinstance(self.view, Observed):
+            policies = jnp.zeros((n_models, spec.capacity), np.int32)
+            turns = Turns(policies[:, 0], zero, policies)
+        return PlannerState(planner, ledger, memory, plan, tallies, Progress(*[zero] * 5), turns)
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
-        planner, plan, tallies = _plan(self.selector, state.planner, state.ledger, key, t)
+        ledger = dataclasses.replace(state.ledger, n_states=self.view.n_states(state.memory))
+        planner, plan, tallies = _plan(self.selector, state.planner, ledger, key, t)
         progress = state.progress.after(plan, t)
-        return PlannerState(planner, state.ledger, state.memory, plan, tallies, progress)
+        turns = state.turns and state.turns.after(state.plan, plan, t)
+        return PlannerState(planner, ledger, state.memory, plan, tallies, progress, turns)
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
         states = self.view.states(state.memory, observation)
@@ -110,17 +140,12 @@ class PlannerAgent:
 
     def update(self, state: PlannerState, step: Transition) -> tuple[PlannerState, Array]:
         memory = self.view.update(state.memory, step)
-        before = self.view.states(state.memory, step.observation)
-        after = self.view.states(memory, step.next_observation)
-
-        def under(model: Any) -> Transition:
-            return step._replace(observation=at(before, model), next_observation=at(after, model))
-
-        def count(model: Any, ledger: Ledger) -> Ledger:
-            return ledger.record(model, under(model))
-
-        ledger = jax.lax.fori_loop(0, len(before), count, state.ledger, unroll=len(before) == 1)
-        played, tallies, over = under(state.plan.model), [], jnp.bool(False)
+        step = step._replace(
+            observation=self.view.states(state.memory, step.observation),
+            next_observation=self.view.states(memory, step.next_observation),
+        )
+        ledger = state.ledger.record(step)
+        played, tallies, over = under(state.plan.model, step), [], jnp.bool(False)
         for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
             tally, fired = apply_rule(rule, tally, played)
             tallies.append(tally)
@@ -130,22 +155,44 @@ class PlannerAgent:
 
     def diagnostics(self, state: PlannerState, t: Array) -> dict[str, Array]:
         progress = state.progress
-        return {
+        notes = {
             "episodes": progress.episodes,
             "episode_length": t - progress.began,
             "longest_episode": jnp.maximum(progress.longest, t - progress.began),
             "sweeps": progress.sweeps,
             "unconverged": progress.unconverged,
             "overflowed": state.ledger.overflowed,
+            **self.view.faults(state.memory),
             **(state.plan.notes or {}),
         }
+        if state.turns is not None and "leader" in notes:
+            notes |= {"model": state.plan.model, "played": state.turns.until(t, state.plan.model)}
+        return notes
+
+    def findings(self, state: PlannerState, t: Array) -> dict[str, Array]:
+        """The leading model's last policy, as its states and their actions, and states visited."""
+        if state.turns is None:
+            return {}
+        leader, ledger = (state.plan.notes or {}).get("leader", 0), state.ledger
+        visited = (ledger.transitions > 0).reshape(*ledger.shape[:2], -1).any(-1)
+        own = getattr(self.selector, "findings", lambda state: {})(state.planner)
+        return own | {
+            "policy_states": at(self.view.indices(state.memory), leader),
+            "policy_actions": at(state.turns.policies, leader),
+            "visited": visited.sum(1, dtype=np.int32),
+        }
+
+    @property
+    def guesses_sizes(self) -> bool:
+        """Whether more `Room` would make its tables larger."""
+        return not self.view.complete
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
 def _plan(
     selector: Selector, state: Any, ledger: Ledger, key: jax.Array, t: Array
 ) -> tuple[Any, Plan, tuple[Tally, ...]]:
-    state, plan = selector.plan(state, ledger.counts(), key, t)
+    state, plan = selector.plan(state, ledger, key, t)
     plan = dataclasses.replace(
         plan,
         policy=plan.policy.astype(np.int32),
@@ -155,8 +202,11 @@ def _plan(
     return state, plan, tuple(rule.start() for rule in plan.rules)
 
 
-def as_agent(learner: Any, world: World, coverage: bool = False) -> Agent:
+def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | None = None) -> Agent:
     """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
+    world = getattr(world, "unjudged", world)  # a problem's own world
+    if hasattr(learner, "around") and not isinstance(learner, type):
+        return learner.around(lambda inner: as_agent(inner, world, coverage, room))
     if hasattr(learner, "act") and not isinstance(learner, type):
         return learner
     if not hasattr(learner, "plan") or isinstance(learner, type):
@@ -164,7 +214,7 @@ def as_agent(learner: Any, world: World, coverage: bool = False) -> Agent:
     if hasattr(learner, "graded"):
         learner = learner.graded(world, coverage)
     selector = learner if hasattr(learner, "view") else Alone(learner)
-    view = selector.view(world)
+    view = selector.view(world, room or Room())
     fixed = getattr(world, "fixed_rewards", None) if isinstance(view, Observed) else None
     binary = getattr(world, "binary_rewards", False)
     return PlannerAgent(selector, view, fixed, binary, knows_rewards(learner))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import check_size
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.core.trees import Array, Number, pytree
 
 MAX_COUNTS = 2**27
 
@@ -22,8 +22,9 @@ def is_dense(n_states: int, branching: int) -> bool:
 def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Array | None]:
     """Empty `transitions` and `successors` for pairs of `shape` [..., S, A]."""
     dense = is_dense(shape[-2], branching)
-    table = (*shape, shape[-2] if dense else branching)
-    check_size("the table of counts", table, MAX_COUNTS)
+    # With a single slot, XLA would copy the table at every step.
+    table = (*shape, shape[-2] if dense else max(2, branching))
+    check_size("the table of counts, by model, state, action and next state,", table, MAX_COUNTS)
     return jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32)
 
 
@@ -31,25 +32,27 @@ def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Ar
 class Counts:
     """Transitions, rewards and squared rewards, by state and action.
 
-    A selector's counts have one more axis in front, for its J models.
-
     Attributes:
       transitions: [S, A, K] how often each next state followed.
       successors: [S, A, K] the next state in each slot, in order of first sight, and -1 in unused
         slots. None in a dense table, where K = S and slot y is state y.
       rewards: [S, A] sums of rewards.
       squares: [S, A] sums of squared rewards.
+      n_states: how many of the rows are real states, if the rest are padding. It grows during a
+        run where states are numbered as they are seen.
     """
 
     transitions: Array
     successors: Array | None
     rewards: Sum
     squares: Sum
+    n_states: Number | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
         """No samples yet, for pairs of `shape` [..., S, A] with up to `branching` next states."""
-        return cls(*slots_for(shape, branching), Sum.zeros(shape), Sum.zeros(shape))
+        nothing = Sum.zeros(shape)
+        return cls(*slots_for(shape, branching), nothing, nothing, jnp.int32(shape[-2]))
 
     @classmethod
     def from_dense(cls, transitions: Array, rewards: Array, squares: Array | None = None) -> Self:
@@ -69,6 +72,11 @@ class Counts:
         """[S, A] how often each pair was played."""
         return jnp.sum(self.transitions, -1, dtype=np.int32)
 
+    @property
+    def real_states(self) -> Number:
+        """S, padding left out."""
+        return len(self.transitions) if self.n_states is None else self.n_states
+
     def since(self, earlier: "Counts") -> "Counts":
         """What was counted after the snapshot `earlier`."""
         return Counts(
@@ -76,4 +84,5 @@ class Counts:
             self.successors,
             self.rewards - earlier.rewards,
             self.squares - earlier.squares,
+            self.n_states,
         )

@@ -1,70 +1,22 @@
 """Counts in the form that is cheapest to add a step to.
 
 Each table that a step touches costs about as much as the step's own draw, and so does each extra
-axis. So pairs have one flat index, P = J·S·A, and rewards are kept as simply as the world allows.
+axis. So pairs have one flat index, P = J·S·A.
 """
 
-from typing import Protocol
+import dataclasses
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxrl_sel.core.counts import Counts, slots_for
+from jaxrl_sel.core.joint import Joint
+from jaxrl_sel.core.payments import FixedPayments, Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import add, at, once, put
+from jaxrl_sel.core.tables import add, at, once, put, repeat, slot_of
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-
-
-class Payments(Protocol):
-    """What each pair has paid."""
-
-    def record(self, pair: Array, reward: Array) -> "Payments": ...
-
-    def sums(self, visits: Array) -> tuple[Sum, Sum]:
-        """[P] sums of rewards and of their squares, given the `visits` [P]."""
-
-
-@pytree
-class AnyPayments:
-    """[P, 2] sums of rewards and of their squares."""
-
-    moments: Sum
-
-    def record(self, pair: Array, reward: Array) -> Payments:
-        powers = reward * jnp.where(np.array([True, False]), 1, reward)
-        return AnyPayments(self.moments.add_at(powers, pair))
-
-    def sums(self, visits: Array) -> tuple[Sum, Sum]:
-        high, low = self.moments.high, self.moments.low
-        return Sum(high[:, 0], low[:, 0]), Sum(high[:, 1], low[:, 1])
-
-
-@pytree
-class BinaryPayments:
-    """[P] how often each pair paid 1 rather than 0."""
-
-    ones: Array
-
-    def record(self, pair: Array, reward: Array) -> Payments:
-        return BinaryPayments(add(self.ones, reward > 0, pair))
-
-    def sums(self, visits: Array) -> tuple[Sum, Sum]:
-        return (Sum.repeated(1.0, self.ones),) * 2
-
-
-@pytree
-class FixedPayments:
-    """[P] what each pair always pays. Its sums show nothing of a pair that was never played."""
-
-    rewards: Array
-
-    def record(self, pair: Array, reward: Array) -> Payments:
-        return self
-
-    def sums(self, visits: Array) -> tuple[Sum, Sum]:
-        return Sum.repeated(self.rewards, visits), Sum.repeated(self.rewards**2, visits)
 
 
 @pytree
@@ -76,6 +28,8 @@ class Ledger:
       successors: [P, K] as in `Counts`, or None.
       payments: the rewards.
       overflowed: steps whose next state found no slot.
+      n_states: [J] each model's real states, as of the last plan.
+      joint: the steps by all the models' states at once, for a selector that asks for them.
       shape: (J, S, A).
     """
 
@@ -83,33 +37,70 @@ class Ledger:
     successors: Array | None
     payments: Payments
     overflowed: Array
+    n_states: Array
+    joint: Joint | None
     shape: tuple[int, int, int] = static()
 
-    def record(self, model: Number, step: Transition) -> "Ledger":
-        """Count one step between the states of `model`."""
-        state, action, reward, following = step
-        pair = once((model * self.shape[1] + state) * self.shape[2] + action)
+    def record(self, step: Transition) -> "Ledger":
+        """Count one step, whose observations are the models' states [J]."""
+        n_models, capacity, n_actions = self.shape
+        firsts = np.arange(n_models, dtype=np.int32) * capacity
+        pairs = (firsts + step.observation) * n_actions + step.action
+        if n_models == 1 and self.joint is None:
+            return self._count(once(pairs[0]), step.reward, step.next_observation[0])[0]
+        joint, places = (None, None) if self.joint is None else self.joint.record(step)
+
+        def count(model: Array, ledger: Ledger) -> Ledger:
+            following = at(step.next_observation, model)
+            ledger, slot = ledger._count(at(pairs, model), step.reward, following)
+            if ledger.joint is None:
+                return ledger
+            return dataclasses.replace(ledger, joint=ledger.joint.follow(at(places, model) + slot))
+
+        return repeat(n_models, count, dataclasses.replace(self, joint=joint))
+
+    def _count(self, pair: Array, reward: Array, following: Array) -> tuple["Ledger", Array]:
         successors, slot, overflowed = self.successors, following, self.overflowed
         if successors is not None:
-            # Slots fill in order, so the first that is free or holds this state is the one.
-            row = at(successors, pair)
-            usable = (row ^ following) <= 0  # equal, or -1
-            slot = jnp.where(usable, jnp.arange(len(row), dtype=np.int32), len(row)).min()
+            slot = slot_of(at(successors, pair), following)
             successors = put(successors, following, pair, slot)
-            overflowed += slot == len(row)
-        transitions = add(self.transitions, 1, pair, slot)
-        payments = self.payments.record(pair, reward)
-        return Ledger(transitions, successors, payments, overflowed, self.shape)
+            overflowed += slot == successors.shape[1]
+        ledger = dataclasses.replace(
+            self,
+            transitions=add(self.transitions, 1, pair, slot),
+            successors=successors,
+            payments=self.payments.record(pair, reward),
+            overflowed=overflowed,
+        )
+        return ledger, slot
 
-    def counts(self) -> Counts:
-        """[J, S, A, ...] what a planner reads."""
-        sums = self.payments.sums(jnp.sum(self.transitions, -1, dtype=np.int32))
-        flat = Counts(self.transitions, self.successors, *sums)
-        return jax.tree.map(lambda table: table.reshape(*self.shape, *table.shape[1:]), flat)
+    def of(self, model: Number) -> Counts:
+        """What a planner on one model reads."""
+        n_models, *pairs = self.shape
+        size = len(self.transitions) // n_models
+        transitions, successors, payments = jax.tree.map(
+            lambda table: lax.dynamic_slice_in_dim(table, model * size, size),
+            (self.transitions, self.successors, self.payments),
+        )
+        flat = transitions, successors, *payments.sums(jnp.sum(transitions, -1, dtype=np.int32))
+        tables = jax.tree.map(lambda table: table.reshape(*pairs, *table.shape[1:]), flat)
+        return Counts(*tables, at(self.n_states, model))  # type: ignore[call-arg]
+
+
+def under(model: Number, step: Transition) -> Transition:
+    """One model's part of a step whose observations are all the models' states [J]."""
+    return step._replace(
+        observation=at(step.observation, model), next_observation=at(step.next_observation, model)
+    )
 
 
 def empty_ledger(
-    shape: tuple[int, int, int], branching: int, *, binary: bool, fixed: Array | None
+    shape: tuple[int, int, int],
+    branching: int,
+    *,
+    binary: bool,
+    fixed: Array | None = None,
+    joint: tuple[int, ...] | None = None,
 ) -> Ledger:
     """A ledger of no steps.
 
@@ -118,15 +109,15 @@ def empty_ledger(
       branching: the most next states of a pair.
       binary: whether every reward is 0 or 1.
       fixed: [S, A] the rewards, if J = 1 and each pair always pays the same.
+      joint: the most states of each model, if joint counts are to be kept.
     """
     transitions, successors = jax.tree.map(
         lambda table: table.reshape(-1, table.shape[-1]), slots_for(shape, branching)
     )
-    payments: Payments
+    n_pairs, width = transitions.shape
+    payments = no_payments(n_pairs, binary=binary)
     if fixed is not None:
         payments = FixedPayments(jnp.asarray(fixed, np.float32).ravel())
-    elif binary:
-        payments = BinaryPayments(jnp.zeros(len(transitions), np.int32))
-    else:
-        payments = AnyPayments(Sum.zeros((len(transitions), 2)))
-    return Ledger(transitions, successors, payments, jnp.int32(0), shape)
+    n_states = jnp.full(shape[0], shape[1], np.int32)
+    together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
+    return Ledger(transitions, successors, payments, jnp.int32(0), n_states, together, shape)

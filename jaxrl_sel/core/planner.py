@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.protocols import Spec, Transition
 from jaxrl_sel.core.rules import StopRule
-from jaxrl_sel.core.trees import Array, Number, pytree, take
+from jaxrl_sel.core.trees import Array, Number, pytree
 
 
 @pytree
@@ -23,7 +24,7 @@ class Plan:
       model: the selector's model whose states `policy` and `rules` refer to.
       sweeps: the sweeps of value iteration that it took.
       converged: false if planning stopped at its cap.
-      notes: scalars to record at checkpoints, by name.
+      notes: arrays to record at checkpoints, by name.
       new: false if it only carries on the last plan, and so begins no episode.
     """
 
@@ -50,12 +51,27 @@ class Planner(Protocol):
         """Its next state and a plan, after `t` steps."""
 
 
+class Room(NamedTuple):
+    """By how much to multiply the first guess at an agent's `states` and at its `slots`."""
+
+    states: int = 1
+    slots: int = 1
+
+
 class View(Protocol):
-    """J representations fitted to one world, and stepped together."""
+    """J representations fitted to one world, and stepped together. Their states have numbers."""
 
     @property
     def spec(self) -> Spec:
-        """Sizes that hold every model, with `n_states` [J]."""
+        """Sizes that hold every model."""
+
+    @property
+    def capacities(self) -> tuple[int, ...]:
+        """The most states of each model."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether all states are numbered beforehand. If not, its sizes are a guess."""
 
     def init(self, observation: Array) -> Any:
         """The models' memories after the first observation."""
@@ -64,19 +80,33 @@ class View(Protocol):
         """Their memories after `step`."""
 
     def states(self, memory: Any, observation: Array) -> Array:
-        """[J] each model's state."""
+        """[J] the number of each model's state."""
+
+    def n_states(self, memory: Any) -> Array:
+        """[J] how many of each model's states have a number."""
+
+    def indices(self, memory: Any) -> Array:
+        """[J, S] the state that has each number, as its model calls it, or -1."""
+
+    def faults(self, memory: Any) -> dict[str, Array]:
+        """Counts of what went wrong, by their names in `Status`."""
 
 
-class Selector(Planner, Protocol):
-    """A planner over J models. Its spec and counts have a first axis of J."""
+class Selector(Protocol):
+    """A planner over J models.
 
-    def view(self, world: Any) -> View:
+    If it has a true `joint`, its ledger keeps joint counts. It may have `findings(state)`, a dict
+    of arrays to keep at the horizon. The note "leader" of a plan names the model that it favours.
+    """
+
+    def view(self, world: Any, room: Room) -> View:
         """Its models, fitted to `world`."""
 
+    def init(self, spec: Spec) -> Any:
+        """Its own first state."""
 
-def spec_of_model(spec: Spec, model: Number) -> Spec:
-    """One model's part of a selector's spec."""
-    return dataclasses.replace(spec, n_states=take(spec.n_states, model))
+    def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
+        """Its next state and a plan, after `t` steps."""
 
 
 @pytree
@@ -84,6 +114,11 @@ class Observed:
     """The view whose one model takes the observation as its state."""
 
     spec: Spec
+    complete = True
+
+    @property
+    def capacities(self) -> tuple[int, ...]:
+        return (self.spec.capacity,)
 
     def init(self, observation: Array) -> None:
         return None
@@ -94,6 +129,15 @@ class Observed:
     def states(self, memory: None, observation: Array) -> Array:
         return observation[None]
 
+    def n_states(self, memory: None) -> Array:
+        return np.array(self.capacities, np.int32)
+
+    def indices(self, memory: None) -> Array:
+        return np.arange(self.spec.capacity, dtype=np.int32)[None]
+
+    def faults(self, memory: None) -> dict[str, Array]:
+        return {}
+
 
 @pytree
 class Alone:
@@ -101,12 +145,16 @@ class Alone:
 
     base: Planner
 
-    def view(self, world: Any) -> View:
-        n_states = np.array([world.spec.capacity], np.int32)
-        return Observed(dataclasses.replace(world.spec, n_states=n_states, mean_rewards=None))
+    def view(self, world: Any, room: Room) -> View:
+        if not world.spec.capacity:
+            raise ValueError(
+                "this world's observations are not state numbers; "
+                "give the agent a representation, with js.agents.on or js.agents.select"
+            )
+        return Observed(dataclasses.replace(world.spec, mean_rewards=None))
 
     def init(self, spec: Spec) -> Any:
-        return self.base.init(spec_of_model(spec, 0))
+        return self.base.init(spec)
 
-    def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        return self.base.plan(state, take(counts, 0), key, t)
+    def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
+        return self.base.plan(state, ledger.of(0), key, t)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 
@@ -42,17 +43,15 @@ class Spec:
     """What an agent is told before its first step.
 
     Attributes:
-      capacity: S, the number of rows in its tables.
+      capacity: S, the number of rows in its tables. 0 if the observations are not state numbers.
       n_actions: A.
       branching: K, a bound on the next states of a pair. It sizes storage, never a radius.
-      n_states: how many of the rows are real states; the rest are padding. [J] for a selector.
       mean_rewards: [S, A], only for an agent whose `known_rewards` is true.
     """
 
     capacity: int = static()
     n_actions: int = static()
     branching: int = static()
-    n_states: Number
     mean_rewards: Array | None = None
 
 
@@ -61,6 +60,7 @@ class World(Protocol):
 
     Planners count faster in a world that also has one of two attributes: `binary_rewards`, true if
     every reward is 0 or 1, or `fixed_rewards` [S, A], if the observation and action fix the reward.
+    Its rewards are checked as they come, unless it has a true `bounded_rewards`.
     """
 
     @property
@@ -68,8 +68,8 @@ class World(Protocol):
         """Sizes, for an agent that takes observations as states."""
 
     @property
-    def gain(self) -> Number:
-        """The optimal average reward from the start, g*."""
+    def gain(self) -> Number | None:
+        """The optimal average reward from the start, g*, or None if it is unknown."""
 
     @property
     def gap_scale(self) -> Number:
@@ -85,8 +85,8 @@ class World(Protocol):
 class Agent(Protocol):
     """A learner. `plan` runs before each episode, then `act` and `update` at each of its steps.
 
-    It may also have `describe() -> Description`, and `diagnostics(state, t)`, a dict of scalars
-    to record at each checkpoint.
+    It may also have `describe() -> Description`; `diagnostics(state, t)`, a dict of arrays to
+    record at each checkpoint; and `findings(state, t)`, a dict of arrays to keep at the horizon.
     """
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:
@@ -100,32 +100,6 @@ class Agent(Protocol):
 
     def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
         """The state after `step`, and whether the episode is over."""
-
-
-class Representation(Protocol):
-    """A finite-state machine that sums up the history as one of `size` states.
-
-    Its memory is an integer. Its methods are elementwise, and also take NumPy arrays.
-    """
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def n_observations(self) -> int:
-        """How many different observations it can read."""
-
-    def init(self, observation: Array) -> Array:
-        """The memory after the first observation."""
-
-    def update(self, memory: Array, step: Transition) -> Array:
-        """The memory after `step`."""
-
-    def index(self, memory: Array) -> Array:
-        """The state, from 0 to `size` - 1."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +139,28 @@ def describe(agent: Any) -> Description:
     return agent.describe() if hasattr(agent, "describe") else Description(type(agent).__name__)
 
 
+def check_world(env: Any) -> None:
+    if not hasattr(env, "step"):
+        raise TypeError(f"env is a {type(env).__name__}, not a world; make one with js.envs")
+    if np.ndim(env.gap_scale):
+        raise ValueError("env is a stack of worlds; run it with jax.vmap over simulate")
+
+
+def describe_world(env: Any) -> dict[str, Any]:
+    """The world's own description, or else its class's name."""
+    return env.describe() if hasattr(env, "describe") else {"name": type(env).__name__}
+
+
 def knows_rewards(agent: Any) -> bool:
     """Whether the agent asks to be handed the mean rewards at `init`."""
     return getattr(agent, "known_rewards", False)
+
+
+def told_rewards(agent: Any, spec: Spec) -> Array | None:
+    """[S, A] the mean rewards, if the agent asks for them."""
+    if knows_rewards(agent) and spec.mean_rewards is None:
+        raise ValueError(
+            "known_rewards needs an agent that sees the world's own states; "
+            "a representation or an observation of them has no mean reward"
+        )
+    return spec.mean_rewards if knows_rewards(agent) else None

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.trees import Array, Number, take
+from jaxrl_sel.core.kernel import in_sequence
+from jaxrl_sel.core.trees import Array, Number, T, take
 
 UNROLLED = 8  # the most rows of a table for which writing out a loop is faster
 
@@ -59,6 +60,15 @@ def gather(table: Array, indices: Array) -> jax.Array:
     )
 
 
+def slot_of(row: Array, value: Array) -> jax.Array:
+    """Where `value` is or belongs in a `row` that fills in order, with -1 where it is free.
+
+    It is the row's length if the row is full of other values.
+    """
+    usable = (row ^ value) <= 0  # equal, or -1
+    return jnp.where(usable, jnp.arange(len(row), dtype=np.int32), len(row)).min()
+
+
 def _fold(x: Array, axis: int, first: float, op: Callable[..., jax.Array]) -> jax.Array:
     return lax.reduce(x, np.array(first, x.dtype), op, (axis % x.ndim,))
 
@@ -89,6 +99,13 @@ def sum_slots(function: Callable[..., Any], *tables: Slots) -> jax.Array:
     return lax.fori_loop(
         0, len(tables[0]), lambda i, sums: sums + function(*take(tables, i)), zeros
     )
+
+
+def repeat(times: Number, body: Callable[[Any, T], T], first: T) -> T:
+    """`fori_loop` from 0, which stays one kernel even if it writes to several large tables."""
+    by_size = sorted(jax.tree.leaves(first), key=jnp.size)
+    turn = in_sequence(lambda carry: (carry[0] + 1, body(*carry)), [0, *by_size[:-1]])
+    return lax.while_loop(lambda carry: carry[0] < times, turn, (jnp.int32(0), first))[1]
 
 
 def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:

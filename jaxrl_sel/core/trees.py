@@ -51,3 +51,16 @@ def zeros_like_shapes(shapes: T, *leading: int) -> T:
 def choose(condition: Number, if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees of one structure."""
     return jax.tree.map(lambda a, b: jax.numpy.where(condition, a, b), if_true, if_false)
+
+
+def narrow(tree: T) -> T:
+    """A user's `tree` as 32-bit arrays, so that it keeps its types from step to step."""
+
+    def leaf(value: Any) -> Array:
+        array = jax.numpy.asarray(value)
+        kind = getattr(array.dtype, "kind", None)  # a key has none
+        return (
+            array.astype(np.int32 if kind == "i" else np.float32) if kind in ("i", "f") else array
+        )
+
+    return jax.tree.map(leaf, tree)

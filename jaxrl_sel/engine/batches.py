@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jaxrl_sel.core.kernel import one_kernel
 from jaxrl_sel.core.protocols import Agent, World
 from jaxrl_sel.core.trees import Array, store, take
 from jaxrl_sel.engine.checkpoints import WINDOW, padded
-from jaxrl_sel.engine.sequential import Record, State, advance, blank_records, start
+from jaxrl_sel.engine.sequential import Record, State, advance, blank_records, findings, start
 from jaxrl_sel.engine.streams import key_of_seed
 
 _BATCH_BYTES = 2**20
@@ -44,11 +45,33 @@ def _advance(
     return one_kernel(in_turn)
 
 
+@jax.jit
+def _findings(agent: Agent, states: State) -> dict[str, Array]:
+    return jax.vmap(partial(findings, agent))(states)
+
+
+class Piece(NamedTuple):
+    """A stretch of a batch's runs, on the host.
+
+    Attributes:
+      steps: how many each seed took.
+      columns: the checkpoints that it passed.
+      records: [seeds, columns] at those.
+      findings: [seeds] by name, in the last piece.
+    """
+
+    steps: int
+    columns: slice
+    records: Record
+    findings: dict[str, np.ndarray]
+
+
 class Runner:
     """One agent in one world, compiled for the CPU. Several threads may use it at once.
 
     Attributes:
       width: the most seeds in a batch. It depends on neither the seeds nor the horizon.
+      record_size: how many numbers a checkpoint keeps of a run.
     """
 
     def __init__(self, world: World, agent: Agent) -> None:
@@ -57,19 +80,16 @@ class Runner:
         self._bytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(one))
         self.width = min(_MAX_BATCH, max(1, _BATCH_BYTES // self._bytes))
         nothing = np.zeros(WINDOW, np.int32)
-        jax.block_until_ready(_advance(*self._setting, self._begin([]), np.int32(0), nothing))
+        states, records = _advance(*self._setting, self._begin([]), np.int32(0), nothing)
+        jax.block_until_ready(_findings(self._setting[1], states))
+        self.record_size = sum(x[0, 0].size for x in map(np.asarray, jax.tree.leaves(records)))
 
     def _begin(self, seeds: np.ndarray | list[int]) -> State:
         spare = self.width - len(seeds)
         return _start(*self._setting, np.pad(np.asarray(seeds, np.uint32), (0, spare)))
 
-    def pieces(self, seeds: np.ndarray, times: np.ndarray) -> Iterator[tuple[int, slice, Record]]:
-        """Run up to `width` seeds through `times`, about a fifth of a second at a time.
-
-        Yields:
-          The steps that each seed took in the piece, the part of `times` that it passed, and the
-          records [seeds, part] there, on the host.
-        """
+    def pieces(self, seeds: np.ndarray, times: np.ndarray) -> Iterator[Piece]:
+        """Run up to `width` seeds through `times`, about a fifth of a second at a time."""
         states, t, done = self._begin(seeds), 0, 0
         length = max(1, _FIRST_PIECE_BYTES // (self._bytes * len(seeds)))
         while done < len(times):
@@ -82,6 +102,8 @@ class Runner:
             part = np.s_[: len(seeds), : len(passed)]
             records = jax.tree.map(lambda x, part=part: np.asarray(x)[part], records)
             pace = _PIECE_SECONDS / (time.perf_counter() - began)
-            yield until - t, slice(done, done + len(passed)), records
+            found = _findings(self._setting[1], states) if until == times[-1] else {}
+            kept = {name: np.asarray(table)[: len(seeds)] for name, table in found.items()}
+            yield Piece(until - t, slice(done, done + len(passed)), records, kept)
             length = max(1, int((until - t) * min(_GROWTH, pace)))
             t, done = until, done + len(passed)

@@ -1,7 +1,7 @@
 """One run, as a pure function."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,34 +10,21 @@ from jax.custom_batching import sequential_vmap
 
 from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import flag, whole
-from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.core.planner import Room
+from jaxrl_sel.core.protocols import Agent, Transition, World, check_world
 from jaxrl_sel.core.trees import Array, is_concrete, pytree
 from jaxrl_sel.engine.checkpoints import checkpoint_times, padded
-from jaxrl_sel.engine.sequential import State, advance, start
+from jaxrl_sel.engine.faults import Status, guesses_sizes, refuse_bad_input, room_needed
+from jaxrl_sel.engine.sequential import State, advance, findings, start, transitions
 from jaxrl_sel.engine.streams import key_of_seed
 
 MAX_SEED = 2**32 - 1
-
-
-class Status(NamedTuple):
-    """What went wrong in a run.
-
-    Attributes:
-      unconverged: plans that stopped at `max_sweeps`, or on a NaN.
-      overflowed: steps whose next state did not fit in the table of counts.
-    """
-
-    unconverged: Array
-    overflowed: Array
-
-    @property
-    def ok(self) -> Array:
-        return (self.unconverged == 0) & (self.overflowed == 0)
+_MAX_LOGGED = 10**7
 
 
 @pytree
 class Run:
-    """One seed's history. The curves are cumulative, in float32.
+    """One seed's history. The curves are cumulative, in float32. Regrets are None if g* is unknown.
 
     Attributes:
       times: [N] steps taken at each checkpoint.
@@ -46,18 +33,20 @@ class Run:
       gap_regret: [N] Σ Bellman gap.
       reward: [N] Σ reward paid.
       diagnostics: [N] by name: "episodes", and whatever the agent reports.
+      findings: by name, what the agent keeps at the horizon, such as a selector's last policy.
       status: counts of what went wrong.
       final_state: the world's and the agent's states at the horizon.
     """
 
     times: Array
-    regret: Array
-    realised_regret: Array
-    gap_regret: Array
     reward: Array
     diagnostics: Mapping[str, Array]
+    findings: Mapping[str, Array]
     status: Status
     final_state: State
+    regret: Array | None = None
+    realised_regret: Array | None = None
+    gap_regret: Array | None = None
 
     @property
     def episodes(self) -> Array:
@@ -81,7 +70,7 @@ def simulate(
     """Run one agent in one world. It can be jitted, and vmapped over keys, agents and worlds.
 
     Args:
-      env: the world.
+      env: the world, or a problem.
       agent: an agent or a planner, such as `agents.ucrl2()`.
       key: any JAX key. `js.key(17)` gives the run of seed 17 in `sweep`.
       horizon: the number of steps, at most 2e9. It must be static.
@@ -90,12 +79,19 @@ def simulate(
       coverage: whether an optimistic agent also records "covered": that the true MDP was in its
         confidence set at every plan so far. The run is the same.
     """
-    if isinstance(key, int | np.integer):
-        raise TypeError(f"simulate takes a key, not a seed; pass js.key({key})")
-    times = checkpoint_times(horizon, checkpoints)
+    _check_key(key)
+    times, room = checkpoint_times(horizon, checkpoints), Room()
     check_world(env)
-    agent = as_agent(agent, env, flag("coverage", coverage))
-    curves, diagnostics, status, state = _run(env, agent, key, padded(times))
+    while True:
+        fitted = as_agent(agent, env, flag("coverage", coverage), room)
+        curves, diagnostics, found, status, state = _run(env, fitted, key, padded(times))
+        # Only an agent that guesses, or a world that is not checked, makes the call wait.
+        checked = guesses_sizes(fitted) or state.stray_rewards is not None
+        if not (checked and is_concrete(diagnostics)):
+            break
+        refuse_bad_input(agent, diagnostics)
+        if room == (room := room_needed(fitted, room, diagnostics)):
+            break
 
     def cut(curve: Array) -> Array:
         if is_concrete(curve):  # on the host, or each new length would compile a slice
@@ -104,24 +100,38 @@ def simulate(
 
     curves, diagnostics = jax.tree.map(cut, (curves, diagnostics))
     steps = jax.device_put(times.astype(np.int32))
-    return Run(steps, **curves, diagnostics=diagnostics, status=status, final_state=state)
+    return Run(
+        steps, **curves, diagnostics=diagnostics, findings=found, status=status, final_state=state
+    )
 
 
-def check_world(env: Any) -> None:
-    if not hasattr(env, "step"):
-        remedy = "pass its .env" if hasattr(env, "env") else "make one with js.envs"
-        raise TypeError(f"env is a {type(env).__name__}, not a world; {remedy}")
-    if np.ndim(env.gain):
-        raise ValueError("env is a stack of worlds; run it with jax.vmap over simulate")
+def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
+    """[T] each observation, action, reward and next observation of the run that `simulate` makes.
+
+    It holds every step, so `horizon` is at most 1e7.
+    """
+    _check_key(key)
+    check_world(env)
+    horizon = whole("horizon", horizon, 1, _MAX_LOGGED)
+    return _transitions(env, as_agent(agent, env), key, horizon)
+
+
+_transitions = jax.jit(transitions, static_argnames="horizon")
+
+
+def _check_key(key: Any) -> None:
+    if isinstance(key, int | np.integer):
+        raise TypeError(f"this takes a key, not a seed; pass js.key({key})")
 
 
 @jax.jit
 @sequential_vmap  # seeds in lockstep would lose the single kernel, and most of the speed
 def _run(
     world: World, agent: Agent, key: Array, times: Array
-) -> tuple[dict[str, Array], dict[str, Array], Status, State]:
+) -> tuple[dict[str, Array], dict[str, Array], dict[str, Array], Status, State]:
     state, records = advance(world, agent, start(world, agent, key), times)
     curves: dict[str, Array] = {name: total.value() for name, total in records.sums.items()}
-    curves["gap_regret"] *= world.gap_scale
+    if "gap_regret" in curves:
+        curves["gap_regret"] *= world.gap_scale
     faults = (records.diagnostics.get(name, jnp.int32(0)).max() for name in Status._fields)
-    return curves, records.diagnostics, Status(*faults), state
+    return curves, records.diagnostics, findings(agent, state), Status(*faults), state

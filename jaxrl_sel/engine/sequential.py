@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.kernel import in_sequence, one_kernel
 from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_rewards
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
 from jaxrl_sel.core.trees import Array, pytree, store, zeros_like_shapes
-from jaxrl_sel.engine.streams import Streams, as_key, streams_of, threefry
+from jaxrl_sel.engine.streams import Streams, as_key, streams_of
 
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
 
@@ -32,6 +33,7 @@ class State:
       over: whether the agent plans before its next step.
       episodes: plans made.
       totals: of the rewards paid, their means, and the Bellman gaps over the world's `gap_scale`.
+      stray_rewards: how many were not in [0, 1], or None in a world whose rewards all are.
     """
 
     t: Array
@@ -42,6 +44,7 @@ class State:
     over: Array
     episodes: Array
     totals: tuple[Sum, ...]
+    stray_rewards: Array | None
 
 
 @pytree
@@ -61,12 +64,13 @@ def start(world: World, agent: Agent, key: Array) -> State:
         spec = dataclasses.replace(spec, mean_rewards=None)
     learner = agent.init(spec, observation, as_key(*streams.agent_start))
     zero, totals = jnp.int32(0), (Sum.zeros(),) * 3
-    return State(zero, streams, hidden, observation, learner, jnp.bool(True), zero, totals)
+    stray = None if getattr(world, "bounded_rewards", False) else zero
+    return State(zero, streams, hidden, observation, learner, jnp.bool(True), zero, totals, stray)
 
 
 def _step(
     world: World, agent: Agent, state: State, world_key: jax.Array, agent_key: jax.Array
-) -> tuple[State, Outcome]:
+) -> tuple[State, Outcome, Transition]:
     action = jnp.int32(agent.act(state.agent, state.observation, agent_key))
     hidden, outcome = world.step(state.world, action, world_key)
     step = Transition(state.observation, action, outcome.reward, outcome.observation)
@@ -74,7 +78,7 @@ def _step(
     state = dataclasses.replace(
         state, world=hidden, observation=outcome.observation, agent=learner, over=jnp.bool(over)
     )
-    return state, outcome
+    return state, outcome, step
 
 
 def _block(world: World, agent: Agent, until: Array, state: State) -> State:
@@ -86,7 +90,9 @@ def _block(world: World, agent: Agent, until: Array, state: State) -> State:
 
     def step(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, log, i = carry
-        state, outcome = _step(world, agent, state, *(as_key(at(x, i), at(y, i)) for x, y in words))
+        state, outcome, _ = _step(
+            world, agent, state, *(as_key(at(x, i), at(y, i)) for x, y in words)
+        )
         for row, entry in enumerate((outcome.gap, outcome.mean_reward, outcome.reward)[: len(log)]):
             log = put(log, entry, row, i)
         return state, log, i + 1
@@ -99,7 +105,10 @@ def _block(world: World, agent: Agent, until: Array, state: State) -> State:
     )
     terms = (log[-1], log[1], log[0] / world.gap_scale)
     totals = tuple(total + Sum.over(row) for total, row in zip(state.totals, terms, strict=True))
-    return dataclasses.replace(state, t=state.t + steps, totals=totals)
+    stray = state.stray_rewards
+    if stray is not None:
+        stray += (~((log[-1] >= 0) & (log[-1] <= 1))).sum(dtype=np.int32)
+    return dataclasses.replace(state, t=state.t + steps, totals=totals, stray_rewards=stray)
 
 
 def _plan(agent: Agent, state: State) -> State:
@@ -110,17 +119,38 @@ def _plan(agent: Agent, state: State) -> State:
     )
 
 
+def _plan_if_due(agent: Agent, state: State) -> State:
+    # This loop runs at most once. Unlike `cond`, it leaves the tables in place.
+    return lax.while_loop(lambda s: s.over, partial(_plan, agent), state)
+
+
 def _record(world: World, agent: Agent, state: State) -> Record:
-    best = Sum.repeated(world.gain, state.t)
     reward, mean_reward, gaps = state.totals
-    sums = {
-        "regret": best - mean_reward,
-        "realised_regret": best - reward,
-        "gap_regret": gaps,
-        "reward": reward,
-    }
+    sums = {"reward": reward}
+    if world.gain is not None:
+        best = Sum.repeated(world.gain, state.t)
+        sums |= {"regret": best - mean_reward, "realised_regret": best - reward, "gap_regret": gaps}
     own = agent.diagnostics(state.agent, state.t) if hasattr(agent, "diagnostics") else {}
-    return Record(sums, {"episodes": state.episodes, **own})
+    stray = {} if state.stray_rewards is None else {"stray_rewards": state.stray_rewards}
+    return Record(sums, {"episodes": state.episodes, **stray, **own})
+
+
+def findings(agent: Agent, state: State) -> dict[str, Array]:
+    """What the agent keeps of a run that ends here."""
+    return agent.findings(state.agent, state.t) if hasattr(agent, "findings") else {}
+
+
+def transitions(world: World, agent: Agent, key: Array, horizon: int) -> Transition:
+    """[T] every step of a run. It is for short runs, and is not made fast."""
+
+    def step(state: State, _: None) -> tuple[State, Transition]:
+        state = _plan_if_due(agent, state)
+        streams = state.streams.world, state.streams.acting
+        keys = (as_key(*threefry(stream, state.t)) for stream in streams)
+        state, _, taken = _step(world, agent, state, *keys)
+        return dataclasses.replace(state, t=state.t + 1), taken
+
+    return lax.scan(step, start(world, agent, key), length=horizon)[1]
 
 
 def blank_records(world: World, agent: Agent, state: State, shape: tuple[int, ...]) -> Record:
@@ -150,9 +180,7 @@ def _advance(world: World, agent: Agent, state: State, times: Array) -> tuple[St
         until = at(times, i)
 
         def episode(state: State) -> State:
-            # This loop runs at most once. Unlike `cond`, it leaves the tables in place.
-            state = lax.while_loop(lambda s: s.over, lambda s: _plan(agent, s), state)
-            block = partial(_block, world, agent, until)
+            state, block = _plan_if_due(agent, state), partial(_block, world, agent, until)
             return one_kernel(lax.while_loop, lambda s: ~s.over & (s.t < until), block, state)
 
         state = lax.while_loop(lambda s: s.t < until, episode, state)

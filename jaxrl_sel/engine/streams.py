@@ -10,6 +10,7 @@ import numpy as np
 from jax import random
 from jax.extend.random import define_prng_impl
 
+from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.trees import Array, Number
 
 _threefry_key = partial(random.wrap_key_data, impl="threefry2x32")
@@ -33,22 +34,6 @@ def key_of_seed(seed: Number) -> jax.Array:
 def streams_of(key: Array) -> Streams:
     """The streams of a run, from any kind of JAX key."""
     return Streams(*random.bits(key, (len(Streams._fields), 2), np.uint32))
-
-
-def threefry(key: Array, counter: Array) -> tuple[jax.Array, jax.Array]:
-    """The two words of `jax.random.fold_in(key, counter)`, elementwise in `counter`.
-
-    This is Threefry-2x32 with 20 rounds (Salmon et al. 2011). JAX runs the rounds in a loop on the
-    CPU; written out, they become one vectorised pass.
-    """
-    keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
-    x, y = jnp.asarray(keys[0]), jnp.asarray(counter, np.uint32) + keys[1]
-    for i in range(1, 6):
-        for turn in (13, 15, 26, 6) if i % 2 else (17, 29, 16, 24):
-            x = x + y
-            y = x ^ (y << turn | y >> (32 - turn))
-        x, y = x + keys[i % 3], y + keys[(i + 1) % 3] + i
-    return x, y
 
 
 def _bits(words: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:

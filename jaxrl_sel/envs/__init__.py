@@ -1,19 +1,22 @@
-"""Worlds. Each factory checks its settings and solves the world once, on the host."""
+"""Worlds. Each factory checks its settings, and solves a finite world once, on the host."""
 
 from jaxrl_sel.envs.finite import FiniteWorld, stack
+from jaxrl_sel.envs.functions import from_function
 from jaxrl_sel.envs.grids import four_rooms, grid_world, two_rooms
 from jaxrl_sel.envs.rivers import ergodic_river_swim, river_swim
-from jaxrl_sel.envs.tables import garnet, tabular
+from jaxrl_sel.envs.tables import garnet, pomdp, tabular
 from jaxrl_sel.envs.traps import ladder, needle
 
 __all__ = [
     "FiniteWorld",
     "ergodic_river_swim",
     "four_rooms",
+    "from_function",
     "garnet",
     "grid_world",
     "ladder",
     "needle",
+    "pomdp",
     "river_swim",
     "stack",
     "tabular",

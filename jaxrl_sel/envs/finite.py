@@ -30,15 +30,15 @@ class FiniteWorld:
       probabilities: [S, A, K] float64.
       rewards: [S, A] float64 means.
       start: [S] float64, the distribution of the first state.
-      observations: [S] what the agent sees of each state, or None if it sees the state.
-      gain: g*, for an agent that sees the state.
-      gaps: [S, A] Bellman gaps.
+      observations: [S] or [S, D] what the agent sees of each state, or None if it sees the state.
+      gain: g*, or None if the state is hidden and g* is unknown.
+      gaps: [S, A] Bellman gaps, for an agent that sees the state.
       gap_scale: a power of two that no gap exceeds in size.
       moves: [S·A·W, 5] uint32, all that a step reads: a slot of the pair's alias table, then the
         float32 bits of its mean reward and its gap.
       start_edges: [S] uint32: a random word above the first s of them starts in state s.
       parameters: the numbers that its factory was given.
-      n_observations: how many different observations there are.
+      n_observations: how many there are, if they are numbers from 0, and otherwise 0.
       noise: "none" pays the mean reward, and "bernoulli" pays 1 with that probability.
       name: for titles and tables.
       cells: [H, W] the state of each cell of a grid, and -1 in walls. None if it is no grid.
@@ -49,7 +49,7 @@ class FiniteWorld:
     rewards: Array
     start: Array
     observations: Array | None
-    gain: Number
+    gain: Number | None
     gaps: Array
     gap_scale: Number
     moves: Array
@@ -59,6 +59,7 @@ class FiniteWorld:
     noise: str = static()
     name: str = static()
     cells: Array | None = None
+    bounded_rewards = True
 
     @property
     def n_states(self) -> int:
@@ -72,8 +73,8 @@ class FiniteWorld:
     def spec(self) -> Spec:
         size = self.n_observations
         if self.observations is not None:
-            return Spec(size, self.n_actions, size, size)
-        return Spec(size, self.n_actions, self.successors.shape[-1], size, self.rewards)
+            return Spec(size, self.n_actions, size)
+        return Spec(size, self.n_actions, self.successors.shape[-1], self.rewards)
 
     @property
     def binary_rewards(self) -> bool:
@@ -171,10 +172,15 @@ def finite_world(
         moves=moves.reshape(-1, 5),
         start_edges=np.rint(edges / edges[-1] * (2**32 - 1)).astype(np.uint32),
         parameters={key: np.float64(value) for key, value in (parameters or {}).items()},
-        n_observations=n_states if observations is None else int(observations.max()) + 1,
+        n_observations=n_states if observations is None else _count(observations),
         noise=noise,
         name=name,
     )
+
+
+def _count(observations: np.ndarray) -> int:
+    numbered = observations.ndim == 1 and observations.dtype.kind == "i" and observations.min() >= 0
+    return int(observations.max()) + 1 if numbered else 0
 
 
 def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:

@@ -1,5 +1,6 @@
 """Worlds from a table: the user's own, or a random one."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from jaxrl_sel.exact.table import Table, sparse_rows
 _ROUNDING = 1e-5  # how far from 1 a distribution may sum, as one in float32 does
 
 
-def tabular(P: Any, R: Any, start: Any = 0, noise: str = "none") -> FiniteWorld:
+def tabular(
+    P: Any, R: Any, start: Any = 0, noise: str = "none", *, observations: Any = None
+) -> FiniteWorld:
     """A finite MDP from its tables. States keep their numbers.
 
     Args:
@@ -20,7 +23,70 @@ def tabular(P: Any, R: Any, start: Any = 0, noise: str = "none") -> FiniteWorld:
       R: [S, A] mean rewards in [0, 1].
       start: the first state, or its distribution [S].
       noise: "none" pays the mean reward, and "bernoulli" pays 1 with that probability.
+      observations: [S] or [S, D], a number or a vector that the agent sees in place of each state.
+        g* is then unknown, until `js.problem` finds a Markov model.
     """
+    table = _table(P, R, start)
+    if observations is None:
+        return finite_world(table, "tabular", noise)
+    return _hiding(table, "tabular", noise, _shown(observations, len(table.start), "state"))
+
+
+def pomdp(
+    P: Any, R: Any, Z: Any, start: Any = 0, noise: str = "none", *, observations: Any = None
+) -> FiniteWorld:
+    """A finite POMDP. Its g* is unknown, until `js.problem` finds a Markov model.
+
+    The world's own states are the possible pairs of a hidden state and its observation.
+
+    Args:
+      P: [S, A, S] as in `tabular`.
+      R: [S, A] as in `tabular`.
+      Z: [S, O] the chance of each observation on entering a state. If the action matters too, it is
+        [A, S, O], and the first observation is drawn as if after action 0.
+      start: as in `tabular`.
+      noise: as in `tabular`.
+      observations: [O] or [O, D], a number or a vector to show in place of each observation.
+    """
+    table, chances = _table(P, R, start), numbers("Z", Z)
+    n_states, n_actions = table.rewards.shape
+    if chances.shape[:-1] not in ((n_states,), (n_actions, n_states)) or not chances.size:
+        expected = f"[{n_states}, O] or [{n_actions}, {n_states}, O]"
+        raise ValueError(f"Z has shape {chances.shape}; for this P it must be {expected}")
+    chances = np.broadcast_to(_distributions("Z", chances), (n_actions, *chances.shape[-2:]))
+    states, seen = chances.any(0).nonzero()
+    spread = [
+        sparse.csr_array((own[states, seen], (states, np.arange(len(seen))))) for own in chances
+    ]
+    widest = ((table.transitions > 0) @ np.bincount(states)).max()
+    check_world_size(len(states), n_actions, widest)
+    by_action = sparse.vstack(
+        [table.transitions[a::n_actions] @ s for a, s in enumerate(spread)], "csr"
+    )
+    rows = states[:, None] + n_states * np.arange(n_actions)
+    pairs = Table(by_action[rows.ravel()], table.rewards[states], table.start @ spread[0])
+    symbols = np.arange(chances.shape[-1]) if observations is None else observations
+    return _hiding(pairs, "POMDP", noise, _shown(symbols, chances.shape[-1], "observation")[seen])
+
+
+def _hiding(table: Table, name: str, noise: str, observations: np.ndarray) -> FiniteWorld:
+    """A world that shows only `observations`, and so does not know its g*."""
+    return dataclasses.replace(finite_world(table, name, noise, None, observations), gain=None)
+
+
+def _shown(observations: Any, length: int, each: str) -> np.ndarray:
+    """The checked table, in int32 if all its entries are whole, and otherwise in float32."""
+    table = numbers("observations", observations)
+    if table.ndim not in (1, 2) or len(table) != length or not table.size:
+        raise ValueError(
+            f"observations has shape {table.shape}; it must be [{length}] or [{length}, D], "
+            f"with a number or a vector for each {each}"
+        )
+    check_entries("observations", table, abs(table) < 2**31, "finite, and below 2**31 in size")
+    return table.astype(np.float32 if (table % 1).any() else np.int32)
+
+
+def _table(P: Any, R: Any, start: Any) -> Table:
     transitions, rewards = numbers("P", P), numbers("R", R)
     shape = transitions.shape
     if len(shape) != 3 or shape[0] != shape[2] or 0 in shape:
@@ -29,7 +95,7 @@ def tabular(P: Any, R: Any, start: Any = 0, noise: str = "none") -> FiniteWorld:
         raise ValueError(f"R has shape {rewards.shape}; for this P it must be {shape[:2]}")
     check_entries("R", rewards, (rewards >= 0) & (rewards <= 1), "from 0 to 1")
     matrix = sparse.csr_array(_distributions("P", transitions).reshape(rewards.size, -1))
-    return finite_world(Table(matrix, rewards, _start(start, len(rewards))), "tabular", noise)
+    return Table(matrix, rewards, _start(start, len(rewards)))
 
 
 def _distributions(name: str, table: np.ndarray) -> np.ndarray:

@@ -1,96 +1,146 @@
-"""Several representations, numbered for one world and stepped together."""
+"""Several representations, stepped together."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.protocols import Representation, Spec, Transition
-from jaxrl_sel.core.tables import at
-from jaxrl_sel.core.trees import Array, is_concrete, pytree
-from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.representations.reachable import reachable
+from jaxrl_sel.core.protocols import Spec, Transition
+from jaxrl_sel.core.tables import gather
+from jaxrl_sel.core.trees import Array, is_concrete, pytree, static
+from jaxrl_sel.representations.model import Machine, Representation, symbol
+from jaxrl_sel.representations.numbering import Numbering
+
+
+def by_kind(models: Sequence[Representation]) -> list[list[int]]:
+    """The places of the models, grouped by the structure and shapes of their machines."""
+    kinds = defaultdict(list)
+    for j, model in enumerate(models):
+        leaves, structure = jax.tree.flatten(model.machine)
+        kinds[structure, *map(np.shape, leaves)].append(j)
+    return list(kinds.values())
+
+
+@pytree
+class Machines:
+    """J machines, in batches of one kind, so that the program does not grow with J.
+
+    Attributes:
+      batches: machines whose leaves have one more axis.
+      order: [J] where each is, in all the batches end to end.
+      lengths: of the batches.
+    """
+
+    batches: tuple[Machine, ...]
+    order: Array
+    lengths: tuple[int, ...] = static()
+
+    @classmethod
+    def of(cls, models: Sequence[Representation]) -> Self:
+        kinds, stack = by_kind(models), np.stack if is_concrete(models) else jnp.stack
+        batches = [
+            jax.tree.map(lambda *leaves: stack(leaves), *(models[j].machine for j in kind))
+            for kind in kinds
+        ]
+        order = np.argsort(np.concatenate(kinds)).astype(np.int32)
+        return cls(tuple(batches), order, tuple(map(len, kinds)))
+
+    def _each(self, function: Callable[..., Any], *memories: Any) -> tuple[Any, ...]:
+        batches = zip(self.lengths, self.batches, *memories, strict=True)
+        return tuple(jax.vmap(function, axis_size=length)(*batch) for length, *batch in batches)
+
+    def init(self, observation: Array) -> Any:
+        return self._each(lambda machine: machine.init(jnp.asarray(observation)))
+
+    def update(self, memory: Any, step: Transition) -> Any:
+        return self._each(lambda machine, own: machine.update(own, step), memory)
+
+    def index(self, memory: Any) -> Array:
+        """[J] each machine's state."""
+        return gather(jnp.concatenate(self._each(lambda m, own: m.index(own), memory)), self.order)
 
 
 class Memory(NamedTuple):
-    """Each model's memory [J], and the number of its state [J]."""
+    """Where a bank stands.
 
-    memories: Array
+    Attributes:
+      machines: their own memories.
+      states: [J] the number of each model's state.
+      numbering: of the states seen so far, unless the bank's is complete.
+      misread: [J] steps at which each gave a state outside its size.
+    """
+
+    machines: Any
     states: Array
+    numbering: Numbering | None
+    misread: Array
 
 
 @pytree
 class Bank:
-    """The `View` of J models in which only reachable states have a number.
-
-    An optimistic learner would aim at an unreachable one for ever.
+    """The `View` of J representations.
 
     Attributes:
-      models: the representations.
-      numberings: for each, [size] the number of each reachable state, in increasing order.
-      spec: sizes that hold every model.
+      machines: their workings.
+      sizes: [J] their declared sizes.
+      offsets: [J] where each begins in the numbering.
+      numbering: of every reachable state if it is `complete`, and otherwise of none.
     """
 
-    models: tuple[Representation, ...]
-    numberings: tuple[Array, ...]
+    machines: Machines
+    sizes: Array
+    offsets: Array
+    numbering: Numbering
     spec: Spec
+    capacities: tuple[int, ...] = static()
+    complete: bool = static()
 
     def init(self, observation: Array) -> Memory:
-        return self._remember([model.init(observation) for model in self.models])
+        numbering = None if self.complete else self.numbering
+        misread = jnp.zeros(len(self.sizes), np.int32)
+        return self._numbered(self.machines.init(observation), numbering, misread)
 
     def update(self, memory: Memory, step: Transition) -> Memory:
-        pairs = zip(self.models, memory.memories, strict=True)
-        return self._remember([model.update(own, step) for model, own in pairs])
+        own = self.machines.update(memory.machines, step)
+        return self._numbered(own, memory.numbering, memory.misread)
+
+    def _numbered(self, own: Any, numbering: Numbering | None, misread: Array) -> Memory:
+        states = self.machines.index(own)
+        if numbering is not None:  # a complete bank's states were all checked beforehand
+            states = symbol(states, self.sizes)
+            misread, states = misread + (states < 0), jnp.maximum(states, 0)
+            numbering = numbering.including(states, self.offsets, np.int32(self.capacities))
+        numbers = (numbering or self.numbering).numbers
+        return Memory(own, gather(numbers, self.offsets + states), numbering, misread)
 
     def states(self, memory: Memory, observation: Array) -> Array:
         return memory.states
 
-    def _remember(self, memories: list[Array]) -> Memory:
-        triples = zip(self.models, self.numberings, memories, strict=True)
-        states = [at(numbering, model.index(own)) for model, numbering, own in triples]
-        return Memory(jnp.array(memories, np.int32), jnp.array(states))
+    def n_states(self, memory: Memory) -> Array:
+        return (memory.numbering or self.numbering).counts
 
+    def indices(self, memory: Memory) -> Array:
+        return (memory.numbering or self.numbering).indices
 
-def check_models(models: Any) -> tuple[Representation, ...]:
-    """`models` as a tuple of at least one representation."""
-    if not isinstance(models, Sequence) or not models:
-        raise ValueError("models must be a list of at least one representation")
-    for model in models:
-        if not hasattr(model, "update"):
-            raise TypeError(f"{model!r} is not a representation; see js.representations")
-    return tuple(models)
+    def faults(self, memory: Memory) -> dict[str, Array]:
+        if memory.numbering is None:
+            return {}
+        return {"misread": memory.misread, "unnumbered": memory.numbering.unnumbered}
 
-
-def fit(models: tuple[Representation, ...], world: FiniteWorld) -> Bank:
-    """Number the states of `models` that can occur in `world`."""
-    for model in models:
-        if model.n_observations < world.n_observations:
-            raise ValueError(
-                f"{model.name!r} reads {model.n_observations} different observations, "
-                f"but this world has {world.n_observations}"
-            )
-    if is_concrete((models, world)):
-        with jax.ensure_compile_time_eval():
-            numberings, sizes, widest = _number(models, world)
-        capacity, branching = int(sizes.max()), int(widest)
-    else:
-        # The search waits until the values are known, so the tables get room for any outcome.
-        rooms = tuple(jax.ShapeDtypeStruct((model.size,), np.int32) for model in models)
-        shapes = rooms, *(jax.ShapeDtypeStruct(shape, np.int32) for shape in ((len(models),), ()))
-        numberings, sizes, _ = jax.pure_callback(
-            _number, shapes, models, world, vmap_method="sequential"
+    def only(self, model: int) -> "Bank":
+        """The view of one model. Its shapes are the same for all, so they share a program."""
+        one, numbering = slice(model, model + 1), self.numbering
+        return dataclasses.replace(
+            self,
+            machines=dataclasses.replace(self.machines, order=self.machines.order[one]),
+            sizes=self.sizes[one],
+            offsets=self.offsets[one],
+            numbering=dataclasses.replace(
+                numbering, indices=numbering.indices[one], counts=numbering.counts[one]
+            ),
+            capacities=(self.spec.capacity,),
         )
-        capacity = max(model.size for model in models)
-        branching = min(capacity, world.n_observations)
-    return Bank(models, numberings, Spec(capacity, world.n_actions, branching, sizes))
-
-
-def _number(
-    models: tuple[Representation, ...], world: FiniteWorld
-) -> tuple[tuple[Array, ...], Array, np.int32]:
-    models, world = jax.tree.map(np.asarray, (models, world))
-    masks, widths = zip(*(reachable(world, model) for model in models), strict=True)
-    numberings = tuple(np.cumsum(mask, dtype=np.int32) - 1 for mask in masks)
-    return numberings, np.array([mask.sum() for mask in masks], np.int32), np.int32(max(widths))

@@ -1,63 +1,119 @@
-"""Which states of a representation can occur in a finite world."""
+"""All that can happen to a representation in a finite world, found on the host."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxrl_sel.core.protocols import Representation, Transition
-from jaxrl_sel.core.trees import Array
+from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
+from jaxrl_sel.representations.model import Representation, out_of_range
+
+MAX_NODES = 2**22
 
 
-class Reachable(NamedTuple):
-    """What a representation can do in a world.
+class Graph(NamedTuple):
+    """The N reachable nodes, each a state of the world with a memory, and the E steps between them.
 
     Attributes:
-      mask: [size] whether each of its states can occur.
-      branching: the most next states of any of its pairs.
+      states: [N] the world's state.
+      indices: [N] the model's state.
+      start: [N] the chance to begin there.
+      sources: [E] where each step is from, in increasing order.
+      actions: [E].
+      rewards: [E] what it pays.
+      chances: [E] its probability, given the node and the action.
+      targets: [E] where it leads.
     """
 
-    mask: np.ndarray
-    branching: int
+    states: np.ndarray
+    indices: np.ndarray
+    start: np.ndarray
+    sources: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    chances: np.ndarray
+    targets: np.ndarray
+
+    @property
+    def branching(self) -> int:
+        """The most next states of any of the model's pairs."""
+        size = self.indices.max() + 1
+        pairs = self.indices[self.sources] * (self.actions.max() + 1) + self.actions
+        moves = np.unique(pairs * size + self.indices[self.targets])
+        return int(np.unique(moves // size, return_counts=True)[1].max())
 
 
-def reachable(world: FiniteWorld, model: Representation) -> Reachable:
-    """Search the product of the world's states and the model's memories, on the host."""
-    n_states, n_actions, width = world.successors.shape
-    shown = np.arange(n_states) if world.observations is None else world.observations
+def is_searchable(world: Any, model: Representation) -> bool:
+    """Whether `explore` applies: the world is finite, and the model's memory holds no floats."""
+    if not isinstance(world, FiniteWorld):
+        return False
+    memory = jax.eval_shape(lambda m, w: m.init(w.init(jax.random.key(0))[1]), model, world)
+    return all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(memory))
+
+
+def explore(world: FiniteWorld, model: Representation) -> Graph:
+    """Search the product of the world's states and the model's memories, breadth first."""
+    world, machine = jax.tree.map(np.asarray, (world, model.machine))
+    shown = np.arange(world.n_states) if world.observations is None else world.observations
     states = np.flatnonzero(world.start)
-    nodes = np.asarray(model.init(shown[states]), np.int64) * n_states + states
-    seen: set[int] = set()
-    mask, moves = np.zeros(model.size, bool), []
-    while frontier := set(nodes.tolist()) - seen:
-        seen |= frontier
-        if len(seen) * n_actions * width > MAX_ENTRIES:
-            raise ValueError(f"{model.name!r} reaches too many states here: over {len(seen):,}")
-        memories, states = np.divmod(np.fromiter(frontier, np.int64), n_states)
-        node, action, reward, following = _steps_from(world, states)
-        step = Transition(shown[states[node]], action, reward, shown[following])
-        updated = np.asarray(model.update(memories[node], step), np.int64)
-        before, after = _index(model, memories), _index(model, updated)
-        mask[before] = True
-        moves.append(np.unique((before[node] * n_actions + action) * model.size + after))
-        nodes = updated * n_states + following
-    _, widths = np.unique(np.unique(np.concatenate(moves)) // model.size, return_counts=True)
-    return Reachable(mask, int(widths.max()))
+    start, memory = world.start[states], machine.init(shown[states])
+    numbers: dict[int, int] = {}
+    nodes, steps, targets = [], [], []
+    while len(states):
+        memory = _batch(memory, len(states))
+        first = len(numbers)
+        found, fresh = _identify(numbers, [states, *jax.tree.leaves(memory)])
+        states, memory = jax.tree.map(lambda x, fresh=fresh: x[fresh], (states, memory))
+        targets.append(found)
+        if not len(states):
+            break
+        if len(numbers) > min(MAX_NODES, MAX_ENTRIES // world.successors[0].size):
+            raise ValueError(
+                f"{model.name!r} is too large to hold: with this world's own states, "
+                f"it reaches over {first:,} combinations"
+            )
+        indices = _batch(machine.index(memory), len(states))
+        for wrong in np.flatnonzero(
+            ~((indices >= 0) & (indices < model.size) & (indices % 1 == 0))
+        ):
+            raise out_of_range(model, indices[wrong], shown[states[wrong]])
+        nodes.append((states, indices.astype(np.int64)))
+        node, action, reward, chance, following = _steps_from(world, states)
+        steps.append((first + node, action, reward, chance))
+        step = Transition(shown[states[node]], action, reward.astype(np.float32), shown[following])
+        states = following
+        memory = machine.update(jax.tree.map(lambda x, node=node: x[node], memory), step)
+    columns = [
+        np.concatenate(column) for rows in (nodes, steps) for column in zip(*rows, strict=True)
+    ]
+    start = np.bincount(targets[0], start, len(numbers))
+    return Graph(*columns[:2], start, *columns[2:], np.concatenate(targets[1:]))  # type: ignore[call-arg]
 
 
-def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[Array, ...]:
-    """Every possible step: its place in `states`, its action, its reward and its next state."""
-    successors, means = world.successors[states], world.rewards[states][..., None]
-    rewards, possible = means, np.ones_like(means, bool)
+def _batch(tree: Any, length: int) -> Any:
+    """`tree`, with each leaf that is one number repeated `length` times."""
+    return jax.tree.map(lambda x: x if np.ndim(x) else np.full(length, x), tree)
+
+
+def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows of `tables`, adding new ones to `numbers`. Also gives where those first are."""
+    rows = np.column_stack([table.reshape(len(table), -1) for table in tables]).astype(np.uint64)
+    # Rows are told apart by a 64-bit hash, which is far faster than sorting them.
+    factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    hashes, firsts, inverse = np.unique(rows @ factors, return_index=True, return_inverse=True)
+    known = len(numbers)
+    found = np.array([numbers.setdefault(each, len(numbers)) for each in hashes.tolist()])
+    return found[inverse], firsts[found >= known]
+
+
+def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Every possible step: its place in `states`, its action, reward, chance and next state."""
+    means = np.asarray(world.rewards)[states][..., None]
+    rewards, odds = means, np.ones_like(means)
     if world.noise == "bernoulli":
-        rewards = np.zeros_like(means) + np.arange(2)
-        possible = np.concatenate([means < 1, means > 0], -1)
-    node, action, paid, slot = np.nonzero(possible[..., None] & (successors >= 0)[:, :, None])
-    return node, action, rewards[node, action, paid], successors[node, action, slot]
-
-
-def _index(model: Representation, memories: np.ndarray) -> np.ndarray:
-    index = np.asarray(model.index(memories), np.int64)
-    if len(outside := index[(index < 0) | (index >= model.size)]):
-        raise ValueError(f"{model.name!r} gave state {outside[0]}, but its size is {model.size}")
-    return index
+        rewards, odds = np.zeros_like(means) + np.arange(2), np.concatenate([1 - means, means], -1)
+    chances = odds[..., None] * np.asarray(world.probabilities)[states][:, :, None]
+    node, action, paid, slot = found = chances.nonzero()
+    following = np.asarray(world.successors)[states[node], action, slot]
+    return node, action.astype(np.int32), rewards[node, action, paid], chances[found], following

@@ -1,9 +1,10 @@
 """The results of a sweep."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,7 +22,13 @@ METRICS = {
     "realised_regret": "Realised regret",
     "gap_regret": "Gap regret",
     "reward": "Reward",
+    "average_reward": "Average reward",
 }
+SEEN = "seen so far"
+_NO_GAIN = (
+    "there is no regret, since g* is unknown here; "
+    "use average_reward, or give js.problem a Markov model or a gain"
+)
 _REMEDIES = {
     "unconverged": "plans did not converge; raise the agent's max_sweeps, or look for a NaN in its "
     "confidence set",
@@ -30,23 +37,71 @@ _REMEDIES = {
 }
 
 
+def choose_metric(name: str | None, gain: Any) -> str:
+    """`name` or the default metric, for a world whose `gain` may be None."""
+    if name is None:
+        return "average_reward" if gain is None else "regret"
+    if one_of("metric", name, METRICS).endswith("regret") and gain is None:
+        raise ValueError(_NO_GAIN)
+    return name
+
+
 @dataclass(frozen=True, eq=False)
 class AgentResults:
     """One agent's part of a sweep.
 
     Attributes:
       description: what the agent was.
-      curves: [seeds, N] by name: the four cumulative `METRICS` in float64, then its diagnostics.
-      late_loss: [seeds] gap regret per step over the last half of the run.
+      curves: [seeds, N, ...] by name: the reward and any regrets in float64, and its diagnostics.
+      findings: [seeds, ...] by name, what it kept at the horizon.
+      late_reward: [seeds] reward per step over the last half of the run.
+      late_loss: [seeds] gap regret per step over the same, or NaN if g* is unknown.
       seconds: time spent running it, summed over the cores.
       compile_seconds: time spent preparing and compiling it.
     """
 
     description: Description
     curves: Mapping[str, np.ndarray]
+    findings: Mapping[str, np.ndarray]
+    late_reward: np.ndarray
     late_loss: np.ndarray
     seconds: float
     compile_seconds: float
+
+    @property
+    def models(self) -> list[str]:
+        """The names of its representations."""
+        return self.description.settings.get("models", [])
+
+    def winners(self) -> dict[int, int]:
+        """For a selector, in how many seeds each model led at the horizon, most first."""
+        leaders = self.curves["leader"][:, -1].tolist() if "leader" in self.curves else []
+        return dict(Counter(sorted(leaders)).most_common())
+
+
+class Policy(NamedTuple):
+    """The last policy on one representation.
+
+    Attributes:
+      model: its place among the agent's models.
+      name: its name.
+      seed: the run that it is from.
+      actions: by state, for the states that had a number.
+    """
+
+    model: int
+    name: str
+    seed: int
+    actions: dict[int, int]
+
+
+class _Curves(dict[str, np.ndarray]):
+    """Curves by label, which say why one is missing."""
+
+    reason = ""
+
+    def __missing__(self, label: str) -> NoReturn:
+        raise KeyError(self.reason or f"{label!r} is not among {list(self)}")
 
 
 def _by_label(name: str) -> Any:
@@ -78,6 +133,7 @@ class Results:
     realised_regret = _by_label("realised_regret")
     gap_regret = _by_label("gap_regret")
     reward = _by_label("reward")
+    average_reward = _by_label("average_reward")
     episodes = _by_label("episodes")
     episode_length = _by_label("episode_length")
     longest_episode = _by_label("longest_episode")
@@ -88,8 +144,50 @@ class Results:
     optimistic_span = _by_label("optimistic_span")
 
     def curves(self, name: str) -> dict[str, np.ndarray]:
-        """[seeds, N] one metric or diagnostic, by label, for the agents that have it."""
-        return {label: a.curves[name] for label, a in self.agents.items() if name in a.curves}
+        """[seeds, N, ...] one metric or diagnostic, by label, for the agents that have it."""
+        if name == "average_reward":
+            return {label: total / self.times for label, total in self.reward.items()}
+        found = _Curves({k: a.curves[name] for k, a in self.agents.items() if name in a.curves})
+        found.reason = _NO_GAIN * (name in METRICS and not found)
+        return found
+
+    def metric(self, name: str | None = None) -> str:
+        """`name`, if the results have it. By default "regret", or else "average_reward"."""
+        return choose_metric(name, self.world["gain"])
+
+    def agent(self, label: str | None, finding: str, what: str) -> tuple[str, AgentResults]:
+        """The agent of this `label`, or else the only one, among those that have a `finding`."""
+        able = [k for k, a in self.agents.items() if finding in a.findings or finding in a.curves]
+        if not able:
+            raise ValueError(f"these results have no {what}")
+        if label is None and len(able) > 1:
+            raise ValueError(f"give the label of a {what}: one of {', '.join(map(repr, able))}")
+        label = able[0] if label is None else one_of(what, label, able)
+        return label, self.agents[label]
+
+    def row(self, seed: int) -> int:
+        """Where a `seed` is in the curves."""
+        if seed not in self.seeds:
+            raise ValueError(f"seed {seed!r} was not run")
+        return self.seeds.tolist().index(seed)
+
+    def policy(self, label: str | None = None, seed: int | None = None) -> Policy:
+        """The last policy of the model that led at the horizon, for `agents.follow`.
+
+        Args:
+          label: a selector, or an agent made by `on`. It may be left out if there is one.
+          seed: by default the one with most late reward, among those that the commonest winner led.
+        """
+        _, agent = self.agent(label, "policy_states", "agent on representations")
+        leaders = agent.curves.get("leader", np.zeros((len(self.seeds), 1), int))[:, -1]
+        usual = leaders == next(iter(agent.winners()), 0)
+        row = np.where(usual, agent.late_reward, -1).argmax() if seed is None else self.row(seed)
+        states, actions = (agent.findings[f"policy_{part}"][row] for part in ("states", "actions"))
+        table = sorted(
+            zip(states[states >= 0].tolist(), actions[states >= 0].tolist(), strict=True)
+        )
+        model = int(leaders[row])
+        return Policy(model, agent.models[model], int(self.seeds[row]), dict(table))
 
     def warnings(self) -> list[str]:
         """What went wrong in the runs, each with its remedy."""
@@ -101,27 +199,32 @@ class Results:
             if curve[:, -1].any()
         ]
 
-    def summary(self, metric: str = "regret", level: float = 0.95) -> Summary:
+    def summary(self, metric: str | None = None, level: float = 0.95) -> Summary:
         """A table of `metric` at the horizon, with a `level` confidence interval for its mean."""
-        one_of("metric", metric, METRICS)
+        metric = self.metric(metric)
+        curves = self.curves(metric)
         rows = {
             label: summarise(
-                agent.curves[metric][:, -1],
+                curves[label][:, -1],
                 self.seeds,
                 agent.late_loss,
                 self.world["gain"],
                 agent.seconds,
                 fraction("level", level),
-                higher_is_better=metric == "reward",
+                higher_is_better=metric.endswith("reward"),
             )
             for label, agent in self.agents.items()
         }
         for label, covered in self.covered.items():
             rows[label] = rows[label]._replace(covered=int(covered[:, -1].sum()))
+        for label, agent in self.agents.items():
+            for model, wins in list(agent.winners().items())[:1]:
+                rows[label] = rows[label]._replace(winner=agent.models[model], wins=wins)
+        notes = [f"warning: {warning}" for warning in self.warnings()]
+        if any(a.description.settings.get("states") == SEEN for a in self.agents.values()):
+            notes.append(f"note: representations had only their states {SEEN} to plan over")
         horizon = int(self.times[-1])
-        return Summary(
-            rows, self.world["name"], metric, horizon, len(self.seeds), level, self.warnings()
-        )
+        return Summary(rows, self.world["name"], metric, horizon, len(self.seeds), level, notes)
 
     def details(self) -> str:
         """The world's settings, each agent's description and the versions, as text."""
@@ -136,7 +239,7 @@ class Results:
         self,
         ax: "Axes | None" = None,
         *,
-        metric: str = "regret",
+        metric: str | None = None,
         band: str = "confidence",
         level: float = 0.95,
         log: bool = False,
@@ -145,7 +248,8 @@ class Results:
 
         Args:
           ax: where to draw. By default a new figure.
-          metric: "regret", "realised_regret", "gap_regret" or "reward".
+          metric: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". By
+            default the first, or the last if g* is unknown.
           band: "confidence" for an interval on the mean, "quantile" for the middle of the seeds,
             or "none".
           level: the interval's confidence, or the share of the seeds in the band.
@@ -153,10 +257,9 @@ class Results:
         """
         from jaxrl_sel.results.plots import draw  # matplotlib takes a while to import
 
-        curves = self.curves(one_of("metric", metric, METRICS))
-        return draw(
-            ax, self.times, curves, self.world["name"], METRICS[metric], band, level, log=log
-        )
+        metric = self.metric(metric)
+        curves, title = self.curves(metric), self.world["name"]
+        return draw(ax, self.times, curves, title, METRICS[metric], band, level, log=log)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file, which `load` reads. An old file is replaced whole or not at all."""
@@ -164,12 +267,14 @@ class Results:
         agents = []
         for i, (label, agent) in enumerate(self.agents.items()):
             arrays |= {f"{i}/{name}": curve for name, curve in agent.curves.items()}
-            arrays[f"late_loss/{i}"] = agent.late_loss
+            arrays |= {f"findings/{i}/{name}": table for name, table in agent.findings.items()}
+            arrays |= {f"late_reward/{i}": agent.late_reward, f"late_loss/{i}": agent.late_loss}
             agents.append(
                 {
                     "label": label,
                     "description": vars(agent.description),
                     "curves": list(agent.curves),
+                    "findings": list(agent.findings),
                     "seconds": agent.seconds,
                     "compile_seconds": agent.compile_seconds,
                 }
@@ -190,6 +295,8 @@ def load(path: str | PathLike[str]) -> Results:
             agents[agent["label"]] = AgentResults(
                 Description(**{**about, "departures": tuple(about["departures"])}),
                 {name: arrays[f"{i}/{name}"] for name in agent["curves"]},
+                {name: arrays[f"findings/{i}/{name}"] for name in agent["findings"]},
+                arrays[f"late_reward/{i}"],
                 arrays[f"late_loss/{i}"],
                 agent["seconds"],
                 agent["compile_seconds"],

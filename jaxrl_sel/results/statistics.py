@@ -18,9 +18,12 @@ class Row(NamedTuple):
       median: over the seeds.
       worst: the worst seed's figure.
       worst_seed: that seed.
-      still_losing: seeds whose gap regret per step, over the last half, exceeds 0.5% of g*.
+      still_losing: seeds whose gap regret per step, over the last half, exceeds 0.5% of g*. None if
+        g* is unknown.
       seconds: time spent running, summed over the cores.
       covered: seeds whose true MDP never left the confidence set, if that was recorded.
+      winner: for a selector, the model that led at the horizon in most seeds.
+      wins: in how many.
     """
 
     mean: float
@@ -29,9 +32,11 @@ class Row(NamedTuple):
     median: float
     worst: float
     worst_seed: int
-    still_losing: int
+    still_losing: int | None
     seconds: float
     covered: int | None = None
+    winner: str | None = None
+    wins: int | None = None
 
 
 def confidence_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +56,7 @@ def summarise(
     values: np.ndarray,
     seeds: np.ndarray,
     late_loss: np.ndarray,
-    gain: float,
+    gain: float | None,
     seconds: float,
     level: float,
     *,
@@ -62,5 +67,5 @@ def summarise(
     worst = values.argmin() if higher_is_better else values.argmax()
     figures = (values.mean(), low, high, np.median(values), values[worst])
     mean, low, high, median, value = (figure.item() for figure in figures)
-    losing = int((late_loss > LOSING * gain).sum())
+    losing = None if gain is None else int((late_loss > LOSING * gain).sum())
     return Row(mean, low, high, median, value, int(seeds[worst]), losing, seconds)

@@ -10,8 +10,39 @@ from dataclasses import dataclass
 from jaxrl_sel.results.statistics import Row
 
 
+class Printed:
+    """Prints as a table under a title and over some notes, in text or in a notebook."""
+
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    def _cells(self) -> list[list[str]]:
+        raise NotImplementedError
+
+    def _notes(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        lines = [
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+        ]
+        return "\n".join([self._title(), *lines, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        def tags(name: str, texts: Iterable[str]) -> str:
+            return "".join(f"<{name}>{html.escape(text)}</{name}>" for text in texts)
+
+        head, *body = self._cells()
+        rows = "".join(
+            f"<tr>{row}</tr>" for row in [tags("th", head), *(tags("td", r) for r in body)]
+        )
+        return f"<table>{tags('caption', [self._title()])}{rows}</table>{tags('p', self._notes())}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary(Mapping[str, Row]):
+class Summary(Printed, Mapping[str, Row]):
     """A `Row` for each label. It prints as a table."""
 
     rows: Mapping[str, Row]
@@ -20,7 +51,7 @@ class Summary(Mapping[str, Row]):
     horizon: int
     n_seeds: int
     level: float
-    warnings: Sequence[str]
+    notes: Sequence[str]
 
     def __getitem__(self, label: str) -> Row:
         return self.rows[label]
@@ -46,7 +77,7 @@ class Summary(Mapping[str, Row]):
                     "-" if math.isnan(row.low) else f"± {_figure(row.high - row.mean)}",
                     _figure(row.median),
                     f"{_figure(row.worst)} ({row.worst_seed})",
-                    str(row.still_losing),
+                    "-" if row.still_losing is None else str(row.still_losing),
                     f"{row.seconds:.2f}",
                 ]
             )
@@ -55,23 +86,13 @@ class Summary(Mapping[str, Row]):
             return [[*row, cell] for row, cell in zip(cells, ["covered", *covered], strict=True)]
         return cells
 
-    def __repr__(self) -> str:
-        cells = self._cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+    def _notes(self) -> Sequence[str]:
+        wins = [
+            f"{label}: {row.winner!r} won in {row.wins:,} of {self.n_seeds:,} seeds"
+            for label, row in self.items()
+            if row.winner is not None
         ]
-        return "\n".join([self._title(), *lines, *(f"warning: {w}" for w in self.warnings)])
-
-    def _repr_html_(self) -> str:
-        def tags(name: str, texts: Iterable[str]) -> str:
-            return "".join(f"<{name}>{html.escape(text)}</{name}>" for text in texts)
-
-        head, *body = self._cells()
-        rows = "".join(
-            f"<tr>{row}</tr>" for row in [tags("th", head), *(tags("td", r) for r in body)]
-        )
-        return f"<table>{tags('caption', [self._title()])}{rows}</table>{tags('p', self.warnings)}"
+        return [*wins, *self.notes]
 
 
 def _figure(value: float) -> str:
@@ -86,7 +107,8 @@ def as_csv(summaries: Mapping[str, Summary]) -> str:
     for name, summary in summaries.items():
         for label, row in summary.items():
             words = map(_inert, (name, summary.world, label, summary.metric))
-            writer.writerow([*words, summary.horizon, summary.n_seeds, *row])
+            cells = row._replace(winner=row.winner and _inert(row.winner))
+            writer.writerow([*words, summary.horizon, summary.n_seeds, *cells])
     return text.getvalue()
 
 

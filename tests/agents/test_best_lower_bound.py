@@ -17,6 +17,16 @@ def compare(as_published, seeds, **options):
         plain = reference.Blb(PROBLEM.env, range(4), 0.05, f, as_published, seed, HORIZON)
         run = js.simulate(PROBLEM.env, agent, js.key(seed), HORIZON, checkpoints=HORIZON)
         reference.assert_same_path(PROBLEM.env, run, plain.run(), "model")
+        assert run.diagnostics["eliminations"][-1] in (plain.failures - 1, plain.failures)
+        np.testing.assert_array_equal(run.diagnostics["exploring"], plain.exploring)
+        for name, entries in plain.trace.items():
+            found = np.asarray(run.findings[name])
+            assert np.count_nonzero(
+                found >= 0 if found.dtype.kind == "i" else found == found
+            ) == len(entries)
+            np.testing.assert_allclose(
+                [found[at] for at in entries], list(entries.values()), 1e-5, 1e-6
+            )
         events += plain.failures, plain.refills
     return events
 
@@ -33,9 +43,25 @@ def test_the_repair_follows_its_description():
     compare(False, range(6))
 
 
+def test_b_by_hand_and_when_it_first_says_anything():
+    share = 2**-5 / (64 - 1.25 * 16 + 4)  # stage 6 explores each of 4 models for 4 steps
+    by_hand = 34 * (np.log2(63 + 16) + 1) * 8 * np.sqrt(2 * np.log(4 / (share * 0.05)) / 4)
+    assert js.agents.blb_bound(6, 8, 2, 4) == pytest.approx(by_hand, rel=1e-12)
+    assert 2 * js.agents.blb_bound(23, 1, 2, 8) > 1 > 2 * js.agents.blb_bound(90, 8, 2, 8)
+
+
+def test_the_regret_bound_by_hand():
+    # With D = 3, f(t_1) = 2.4 is too small a guess and f(t_2) = 3.5 is not.
+    choosing = 34 * (np.log2(3 + 4 ** (2 / 3)) + 1) * 5 * np.sqrt(8 * np.log(2 ** (16 / 3) / 0.2))
+    second = (choosing + 2) * 4 ** (2 / 3) + 34 * 3 * 5 * np.sqrt(2 * np.log(64 / 0.05) * 4)
+    bound = js.agents.blb_regret_bound([1, 2, 3, 6], 3, 5, 2, 4, gain=0.5)
+    np.testing.assert_allclose(bound, [1, 1, 1 + second, 1 + second])
+
+
 @pytest.mark.slow
-def test_regret_agrees_with_the_prototype():
-    env, models, _ = js.problems.markov_order()
+def test_regret_agrees_with_an_independent_version():
+    env = js.problems.markov_order()
+    models = env.models
     agents = {
         "oracle": js.agents.on(models[3], js.agents.ucrl2()),
         "repaired": js.agents.blb(models),

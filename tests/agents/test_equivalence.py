@@ -173,10 +173,9 @@ def test_padding_changes_no_plan(base):
         def pad(x, fill=0):
             return np.concatenate([x, np.full((spare, *x.shape[1:]), fill, x.dtype)])
 
-        padded = dataclasses.replace(
-            jax.tree.map(pad, counts), successors=pad(counts.successors, -1)
-        )
-        first = base.init(js.core.Spec(6 + spare, 2, 3, 6))
+        tables = jax.tree.map(pad, dataclasses.replace(counts, n_states=None))
+        padded = dataclasses.replace(tables, successors=pad(counts.successors, -1), n_states=6)
+        first = base.init(js.core.Spec(6 + spare, 2, 3))
         return jax.jit(base.plan)(first, padded, js.key(1), 3000)
 
     (state, plan), (padded_state, padded_plan) = plan_with(0), plan_with(3)

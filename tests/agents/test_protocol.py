@@ -10,7 +10,8 @@ from jaxrl_sel.core.adapter import as_agent
 from tests.support import only, sweep
 
 RIVER = js.envs.river_swim(4, noise="bernoulli")
-ENV, MODELS, _ = js.problems.markov_order(2, 2)
+ENV = js.problems.markov_order(2, 2)
+MODELS = ENV.models
 CASES = {
     "uniform": (RIVER, js.agents.uniform()),
     "optimal": (RIVER, js.agents.optimal(RIVER)),
@@ -22,6 +23,8 @@ CASES = {
         RIVER,
         js.agents.tight_ucrl(js.equivalence.of(RIVER).classes, None, 0.1, "replan"),
     ),
+    "psrl": (RIVER, js.agents.psrl()),
+    "select": (ENV, js.agents.select(MODELS)),
     "on": (ENV, js.agents.on(MODELS[2], js.agents.ucrl2())),
     "blb": (ENV, js.agents.blb(MODELS)),
     "blb as published": (ENV, js.agents.blb(MODELS, as_published=True)),

@@ -22,10 +22,10 @@ def test_counts_are_those_of_numpy(kind, branching):
     ledger = empty_ledger(
         (1, S, A), branching, binary=kind == "binary", fixed=fixed if kind == "fixed" else None
     )
-    steps = Transition(states, actions, rewards, following)
-    ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(0, step), None), ledger, steps)
+    steps = Transition(states[:, None], actions, rewards, following[:, None])
+    ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(step), None), ledger, steps)
 
-    counts = jax.tree.map(lambda table: np.asarray(table[0]), ledger.counts())
+    counts = jax.tree.map(np.asarray, ledger.of(0))
     expected, found = np.zeros((2, S, A, S))
     np.add.at(expected, (states, actions, following), 1)
     slots = np.arange(S) if counts.successors is None else counts.successors

@@ -1,4 +1,3 @@
-import dataclasses
 import re
 
 import jax
@@ -87,11 +86,23 @@ def test_a_large_grid_runs_in_a_users_jit_without_a_dense_table():
     assert run.final_state.agent.counts.visits.sum() == 300
 
 
-@pytest.mark.parametrize("noise", ["none", "bernoulli"])
-@pytest.mark.parametrize("represented", [False, True])
-def test_a_step_copies_no_table(noise, represented):
-    env = js.envs.river_swim(77, noise=noise)
-    agent = js.agents.on(js.representations.window(1, 77), UCRL2) if represented else UCRL2
+ONE_WAY = js.envs.tabular(
+    np.eye(77, k=1)[:, None].repeat(2, 1) + np.eye(77, k=-76)[:, None], np.eye(77, 2)
+)
+SEEN = js.representations.identity(77)
+
+
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [
+        (js.envs.river_swim(77), UCRL2),
+        (js.envs.river_swim(77, noise="bernoulli"), UCRL2),
+        (js.envs.river_swim(77), js.agents.on(SEEN, UCRL2)),
+        (js.envs.river_swim(77, noise="bernoulli"), js.agents.on(SEEN, UCRL2)),
+        (ONE_WAY, UCRL2),
+    ],
+)
+def test_a_step_copies_no_table(env, agent):
     program = jax.jit(lambda key: js.simulate(env, agent, key, 300)).lower(js.key(0)).compile()
     # The step loop is the one that carries the block's log.
     loop = re.search(r"f32\[[23],128\].* while\(.*body=(%[\w.-]+)", program.as_text())
@@ -102,7 +113,7 @@ def test_a_step_copies_no_table(noise, represented):
 
 @pytree
 class Ring:
-    """A user's world. It moves on by 1 or 2 around five states, and pays a uniform reward."""
+    """A user's world. It moves on by 1 to 3 around five states, and pays a uniform reward."""
 
     spec: Spec
     gain: float = 0.5
@@ -113,12 +124,12 @@ class Ring:
 
     def step(self, state, action, key):
         move, pay = jax.random.split(key)
-        state = (state + jax.random.randint(move, (), 1, 3, np.int32)) % 5
+        state = (state + jax.random.randint(move, (), 1, 4, np.int32)) % 5
         return state, Outcome(state, jax.random.uniform(pay), jnp.float32(0.5), jnp.float32(0))
 
 
 def test_a_users_world_has_its_rewards_and_their_squares_counted():
-    run = js.simulate(Ring(Spec(5, 1, 2, 5)), UCRL2, js.key(0), 10**5)
+    run = js.simulate(Ring(Spec(5, 1, 3)), UCRL2, js.key(0), 10**5)
     counts = run.final_state.agent.counts
     assert run.status.ok
     assert counts.rewards.value().sum() == pytest.approx(float(run.reward[-1]), abs=0.1)
@@ -126,7 +137,7 @@ def test_a_users_world_has_its_rewards_and_their_squares_counted():
 
 
 def test_a_table_that_overflows_is_reported():
-    narrow = dataclasses.replace(Ring(Spec(5, 1, 2, 5)), spec=Spec(5, 1, 1, 5))
+    narrow = Ring(Spec(5, 1, 2))
     with pytest.warns(RuntimeWarning, match="did not fit in the counts"):
         sweep(narrow, UCRL2, 100, 2)
 
@@ -136,8 +147,8 @@ def test_common_slips_are_named():
         js.simulate(RIVER, UCRL2, 17, 10)
     with pytest.raises(TypeError, match=r"not an agent; make one"):
         js.simulate(RIVER, js.agents.ucrl2, js.key(0), 10)
-    with pytest.raises(TypeError, match=r"pass its \.env"):
-        js.simulate(js.problems.markov_order(), UCRL2, js.key(0), 10)
+    with pytest.raises(TypeError, match="not a world; make one"):
+        js.simulate("river", UCRL2, js.key(0), 10)
     with pytest.raises(TypeError, match="make it static"):
         jax.jit(lambda horizon: js.simulate(RIVER, UCRL2, js.key(0), horizon))(10)
     with pytest.raises(ValueError, match=r"checkpoints\[1\] is 11"):

@@ -1,0 +1,113 @@
+"""What `select` does once it doubts that any model is both Markov and quick to learn.
+
+Evidence alone would then lead it to the finest model, however little that earns. So the models
+compete on reward. Every other turn goes to the best record, and the rest to challengers, until they
+have lost their allowance for the stage.
+"""
+
+import os
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel.core.tables import add, at
+from jaxrl_sel.core.trees import Array
+
+_REFUTED = 50.0  # evidence past which a model is surely not Markov
+_NOISE = 5.0  # standard deviations, generously, since the rewards of a chain are correlated
+_PATIENCE = 1500.0  # steps' worth of reward by which a stage may miss its models' own gains
+_LEARNING = float(
+    os.environ.get("B", 50.0)
+)  # steps' worth that a model may lose in learning each of its pairs
+_ALLOWANCE = float(
+    os.environ.get("AL", 1e9)
+)  # over t: steps' worth that challengers may lose in a stage
+_LEAST_ALLOWANCE = 500.0
+_RECENT = 4  # a record covers about the last quarter of a model's steps
+_TRIAL = 128  # the fewest steps that say anything of a model
+
+FAVOURITE, HOPEFUL, BEST = range(3)
+"""Who has a turn: the model that the evidence favours, one that may yet be best, or the best."""
+
+
+class Contest(NamedTuple):
+    """The models' records.
+
+    Attributes:
+      steps: [J] in each model's turns.
+      earned: [J] the reward in those.
+      recent: [J] the reward per step in the later of them.
+      doubt: whether the contest is on. It never ends.
+      role: whose the present turn is.
+      shortfall: by how much this stage's turns fell short of their models' own gains.
+      lost: [3] by how much they fell short of the best record, by role.
+    """
+
+    steps: Array
+    earned: Array
+    recent: Array
+    doubt: Array
+    role: Array
+    shortfall: Array
+    lost: Array
+
+    @classmethod
+    def first(cls, n_models: int) -> "Contest":
+        zeros, lost = jnp.zeros(n_models, np.float32), jnp.zeros(3, np.float32)
+        return cls(zeros, zeros, zeros, jnp.bool(False), jnp.int32(FAVOURITE), lost[0], lost)
+
+    @property
+    def error(self) -> Array:
+        """[J] the standard error of each record, were rewards independent and as noisy as can be."""
+        return jnp.sqrt(_RECENT * (self.recent + 1 / (self.steps + 1)) / (self.steps + 1))
+
+    @property
+    def champion(self) -> Array:
+        return lax.argmax(self.recent - self.error, 0, np.int32)
+
+    def scored(
+        self, model: Array, steps: Array, earned: Array, gain: Array, stage: Array
+    ) -> "Contest":
+        """After a turn of `steps` on a `model` that promised `gain`, in a stage of length `stage`."""
+        shortfall = self.shortfall + gain * steps - earned
+        excusable = _PATIENCE * gain + 2 * _NOISE * jnp.sqrt(gain * stage)
+        window = steps + at(self.steps, model) / _RECENT
+        change = (earned - steps * at(self.recent, model)) / jnp.maximum(window, 1)
+        return self._replace(
+            steps=add(self.steps, steps, model),
+            earned=add(self.earned, earned, model),
+            recent=add(self.recent, change, model),
+            doubt=self.doubt | (shortfall > excusable),
+            shortfall=shortfall,
+            lost=add(self.lost, at(self.recent, self.champion) * steps - earned, self.role),
+        )
+
+    def in_new_stage(self, evidence: Array) -> "Contest":
+        doubt = self.doubt | (evidence > _REFUTED).all()
+        return self._replace(doubt=doubt, shortfall=jnp.float32(0), lost=jnp.zeros(3, np.float32))
+
+    def next_turn(self, n_pairs: Array, t: Array) -> tuple["Contest", Array, Array]:
+        """Decide whose the next turn is, given each model's pairs [J].
+
+        Returns:
+          The contest, and the model and the length of the turn if it is not the favourite's.
+        """
+        champion, steps = self.champion, self.steps + 1
+        best = at(self.recent, champion)
+        hopes = self.recent + _NOISE / 2 * self.error + best * _LEARNING * n_pairs / steps
+        hopeful = (hopes >= best) & (jnp.arange(len(steps), dtype=np.int32) != champion)
+        # Of the hopeful models, the one that has cost least goes first.
+        cheapest = lax.argmin(
+            jnp.where(hopeful, (best + 0.01 * best) * self.steps - self.earned, np.inf), 0, np.int32
+        )
+        allowance = best * (_LEAST_ALLOWANCE + _ALLOWANCE / jnp.float32(t + 1))
+        may_hope = hopeful.any() & (self.lost[HOPEFUL] <= 0.75 * allowance)
+        may_favour = self.lost[FAVOURITE] <= 0.25 * allowance
+        role = jnp.where(may_hope & (self.role == BEST), HOPEFUL, BEST)
+        role = jnp.where(may_favour & (self.role != FAVOURITE) & (role == BEST), FAVOURITE, role)
+        role = jnp.where(self.doubt, role, FAVOURITE).astype(np.int32)
+        model = jnp.where(role == HOPEFUL, cheapest, champion)
+        length = jnp.maximum(_TRIAL, at(self.steps, model).astype(np.int32))
+        return self._replace(role=role), model, length

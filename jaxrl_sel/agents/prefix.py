@@ -1,0 +1,78 @@
+"""An agent that begins with random steps, such as those that a model was learned from."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_sel.agents.fixed import Uniform
+from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.protocols import Agent, Description, Spec, Transition, describe, knows_rewards
+from jaxrl_sel.core.trees import Array, Number, pytree
+
+
+class AfterState(NamedTuple):
+    """The inner agent's state, the random steps that are left, and what the agent was told."""
+
+    inner: Any
+    left: Array
+    spec: Spec
+
+
+@pytree
+class After:
+    """Made by `after`."""
+
+    steps: Number
+    inner: Any
+
+    def around(self, fitted: Callable[[Any], Agent]) -> "After":
+        return After(self.steps, fitted(self.inner))
+
+    @property
+    def known_rewards(self) -> bool:
+        return knows_rewards(self.inner)
+
+    @property
+    def guesses_sizes(self) -> bool:
+        return getattr(self.inner, "guesses_sizes", False)
+
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> AfterState:
+        return AfterState(self.inner.init(spec, observation, key), jnp.int32(self.steps), spec)
+
+    def plan(self, state: AfterState, key: jax.Array, t: Array) -> AfterState:
+        return state._replace(inner=self.inner.plan(state.inner, key, t))
+
+    def act(self, state: AfterState, observation: Array, key: jax.Array) -> Array:
+        at_random = Uniform().act(state.spec, observation, key)
+        return jnp.where(state.left > 0, at_random, self.inner.act(state.inner, observation, key))
+
+    def update(self, state: AfterState, step: Transition) -> tuple[AfterState, Array]:
+        inner, over = self.inner.update(state.inner, step)
+        over = jnp.where(state.left > 0, state.left == 1, over)
+        return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), over
+
+    def diagnostics(self, state: AfterState, t: Array) -> dict[str, Array]:
+        return self.inner.diagnostics(state.inner, t) if hasattr(self.inner, "diagnostics") else {}
+
+    def findings(self, state: AfterState, t: Array) -> dict[str, Array]:
+        return self.inner.findings(state.inner, t) if hasattr(self.inner, "findings") else {}
+
+    def describe(self) -> Description:
+        inner = describe(self.inner)
+        return dataclasses.replace(
+            inner,
+            label=f"{inner.label}, after {int(self.steps):,} random steps",
+            settings={**inner.settings, "random_steps": int(self.steps)},
+            proof=False,
+        )
+
+
+def after(steps: int, agent: Any) -> After:
+    """Play the first `steps` as `uniform` does, and then as `agent`, which sees them all.
+
+    This charges a run for the log that a candidate was learned from.
+    """
+    return After(whole("steps", steps, 0, 2**31 - 1), agent)

@@ -1,0 +1,167 @@
+"""Posterior sampling: plan on one MDP that is drawn from the posterior."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.checks import flag, non_negative
+from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.draws import gamma, threefry, uniform
+from jaxrl_sel.core.planner import Plan
+from jaxrl_sel.core.protocols import Description, Spec, told_rewards
+from jaxrl_sel.core.rules import PairDoubling, StepBudget
+from jaxrl_sel.core.tables import gather, largest, sum_slots, total
+from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.planning.moves import moves_of
+from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
+
+_UNBROKEN = 1e-3  # the share of the prior that is expected to be left after its sticks
+_MAX_PRIOR = 1000
+_FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in moves read
+_FEWEST_SWEEPS = 32
+
+
+class SamplingState(NamedTuple):
+    """What the planner keeps from its last plan.
+
+    Attributes:
+      bias: [S] from which the next plan starts.
+      work: the moves and pairs that all its sweeps have read.
+      mean_rewards: [S, A], if it was told them.
+    """
+
+    bias: Array
+    work: Array
+    mean_rewards: Array | None
+
+
+@pytree
+class Sampling:
+    """Made by `optimistic_sampling` or `psrl`. The prior's count is optimistic without `sticks`."""
+
+    prior: Number
+    sticks: int = static()
+    known_rewards: bool = static()
+    about: Description = static()
+
+    def init(self, spec: Spec) -> SamplingState:
+        return SamplingState(
+            jnp.zeros(spec.capacity, np.float32), jnp.float32(0), told_rewards(self, spec)
+        )
+
+    def plan(
+        self, state: SamplingState, counts: Counts, key: jax.Array, t: Array
+    ) -> tuple[SamplingState, Plan]:
+        backup, size = self.draw(counts, key, state.mean_rewards)
+        size += _WORK_PER_SWEEP
+        # Where a drawn MDP hopes for a state that is seldom reached, value iteration takes as many
+        # sweeps as there are samples. So its work is rationed, and it carries on at the next plan.
+        ration = (_FIRST_WORK + _WORK_PER_STEP * jnp.float32(t) - state.work) / size
+        cap = jnp.clip(ration, _FEWEST_SWEEPS, MAX_SWEEPS).astype(np.int32)
+        tolerance = jax.lax.rsqrt(jnp.float32(t + 1))
+        solution = evi(backup, state.bias, tolerance, n_states=counts.n_states, max_sweeps=cap)
+        unsettled = ~solution.converged & (solution.sweeps == cap)
+        lasting = np.iinfo(np.int32).max if self.sticks else jnp.maximum(32, t // 20)
+        plan = Plan(
+            policy=greedy(solution.values, key),
+            rules=(
+                PairDoubling(counts.visits),
+                StepBudget(jnp.where(unsettled, jnp.maximum(32, t // 200), lasting)),
+            ),
+            sweeps=solution.sweeps,
+            converged=solution.converged | unsettled,
+            notes={"sampled_gain": solution.gain, "unsettled": unsettled},
+        )
+        work = state.work + solution.sweeps * size
+        return SamplingState(solution.bias, work, state.mean_rewards), plan
+
+    def draw(
+        self, counts: Counts, key: jax.Array, mean_rewards: Array | None = None
+    ) -> tuple[Backup, Array]:
+        """The Bellman operator of a random MDP, and the moves and pairs that it reads.
+
+        Betas and Dirichlets are ratios of gamma draws.
+        """
+        visits, moves, n_states = counts.visits, moves_of(counts), counts.real_states
+        keys = jax.random.bits(key, (3, 2), np.uint32)
+        names = moves.pairs, moves.states
+        moves = moves._replace(weights=gamma(keys[0], moves.weights, names, moves.length))
+
+        paid = counts.rewards.value()
+        shapes = jnp.stack(
+            [1 + paid, 1 + visits - paid, jnp.full_like(paid, self.prior)], -1
+        ).ravel()
+        places = jnp.arange(len(shapes), dtype=np.int32)
+        drawn = gamma(keys[1], shapes, (places, 0 * places), 3 * n_states * visits.shape[1])
+        wins, losses, unseen = (
+            jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
+        )
+        rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
+        scale = 1 / (moves.sums(visits.shape) + unseen)
+        elsewhere = self._spread(keys[2], visits.shape, n_states) if self.sticks else largest
+
+        def backup(bias: jax.Array) -> jax.Array:
+            return rewards + scale * (moves.sums(visits.shape, bias) + unseen * elsewhere(bias))
+
+        return backup, jnp.float32(moves.length + (1 + self.sticks) * n_states * visits.shape[1])
+
+    def _spread(self, key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:
+        """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
+        pairs = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+        def break_off(left: Array, stick: Array) -> tuple[Array, tuple[Array, Array]]:
+            where, size = threefry(key, pairs, stick)
+            rest = left * jnp.exp(jnp.log(uniform(size)) / jnp.float32(self.prior))
+            return rest, (where % jnp.uint32(n_states), left - rest)
+
+        sticks = jnp.arange(self.sticks, dtype=np.int32)
+        left, (states, shares) = jax.lax.scan(break_off, jnp.ones(shape, np.float32), sticks)
+
+        def expect(bias: jax.Array) -> jax.Array:
+            broken = sum_slots(lambda state, share: share * gather(bias, state), states, shares)
+            return broken + left * total(bias) / jnp.float32(n_states)
+
+        return expect
+
+    def describe(self) -> Description:
+        prior = {"prior": float(self.prior)} if self.sticks else {}
+        return dataclasses.replace(
+            self.about, settings={**prior, "known_rewards": self.known_rewards}
+        )
+
+
+def optimistic_sampling(*, known_rewards: bool = False) -> Sampling:
+    """Posterior sampling in which what has not been seen leads to the best state.
+
+    Rewards are drawn from Beta(1 + R, 1 + n - R). Transitions are drawn from a Dirichlet on the
+    counts, with one more count that leads to the best state of each sweep. It draws again when a
+    pair's count doubles, or after max(32, t/20) steps. It has no regret bound.
+
+    Args:
+      known_rewards: as in `optimistic`.
+    """
+    return Sampling(
+        1.0, 0, flag("known_rewards", known_rewards), Description("optimistic sampling")
+    )
+
+
+def psrl(prior: float = 1.0, *, known_rewards: bool = False) -> Sampling:
+    """Plain posterior sampling, with a new draw whenever a pair's count doubles.
+
+    It can stay on a poor policy for very long, as `optimistic_sampling` does not.
+
+    Args:
+      prior: the Dirichlet prior's count for each pair, at least 1, shared equally by all S next
+        states. So S gives the flat prior. That of the rewards is Beta(1, 1).
+      known_rewards: as in `optimistic`.
+    """
+    if not 1 <= non_negative("prior", prior) <= _MAX_PRIOR:
+        raise ValueError(f"prior is {prior!r}; it must be from 1 to {_MAX_PRIOR:,}")
+    sticks = math.ceil(math.log(_UNBROKEN) / math.log(prior / (1 + prior)))
+    cut = "The prior is drawn by stick-breaking, and its last thousandth is spread evenly."
+    about = Description("PSRL", departures=(cut,))
+    return Sampling(float(prior), sticks, flag("known_rewards", known_rewards), about)

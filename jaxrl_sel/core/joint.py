@@ -1,0 +1,109 @@
+"""Counts by the states of all J models at once.
+
+They give the counts of any two models together, at J increments a step instead of J². Few of the
+combinations of states occur, so those that do are kept in a hash table.
+"""
+
+import dataclasses
+import math
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.payments import Payments, no_payments
+from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.tables import add, at, once, put, slot_of
+from jaxrl_sel.core.trees import Array, pytree, static
+
+_BUCKET = 16  # its last place takes the combinations that find no other, and is never read
+_PLACES_PER_STATE = 24
+_MAX_ENTRIES = 2**23
+
+
+@pytree
+class Joint:
+    """Steps by combination of states and by action. The X places give R = X·A rows.
+
+    Steps from a combination that finds no place are left out. That depends on where a step began
+    and not on how it went, so the rest remain a fair sample.
+
+    Attributes:
+      marks: [X / 16, 16] a hash of the combination in each place, or -1.
+      states: [X, J] the combinations.
+      visits: [R] steps taken.
+      payments: their rewards.
+      following: [R·W] for each row and each model in turn, how often each slot of its pair followed.
+      skipped: steps that were left out.
+      capacities: the most states of each model.
+      widths: the slots of each model, which add up to W.
+    """
+
+    marks: Array
+    states: Array
+    visits: Array
+    payments: Payments
+    following: Array
+    skipped: Array
+    capacities: tuple[int, ...] = static()
+    widths: tuple[int, ...] = static()
+
+    @classmethod
+    def empty(
+        cls, capacities: tuple[int, ...], n_actions: int, width: int, *, binary: bool
+    ) -> Self:
+        """No steps yet, for models whose pairs have up to `width` slots."""
+        widths = tuple(min(width, capacity) for capacity in capacities)
+        wanted = min(4 * math.prod(capacities), _PLACES_PER_STATE * sum(capacities))
+        affordable = _MAX_ENTRIES // (n_actions * (sum(widths) + 2) + len(widths))
+        buckets = min(wanted, affordable) // _BUCKET + 1
+        rows = buckets * _BUCKET * n_actions
+        return cls(
+            marks=jnp.full((buckets, _BUCKET), -1, np.int32),
+            states=jnp.zeros((buckets * _BUCKET, len(widths)), np.int32),
+            visits=jnp.zeros(rows, np.int32),
+            payments=no_payments(rows, binary=binary),
+            following=jnp.zeros(rows * sum(widths), np.int32),
+            skipped=jnp.int32(0),
+            capacities=capacities,
+            widths=widths,
+        )
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.visits) // len(self.states)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """[J] where each model's slots begin, among the W."""
+        return np.cumsum((0, *self.widths[:-1]), dtype=np.int32)
+
+    @property
+    def in_use(self) -> Array:
+        """[R] whether each row holds steps."""
+        places = jnp.arange(len(self.visits), dtype=np.int32) // self.n_actions
+        return (self.visits > 0) & (places % _BUCKET < _BUCKET - 1)
+
+    def record(self, step: Transition) -> tuple["Joint", Array]:
+        """Count a step from the states [J] in `step`, and say where [J] its slots begin."""
+        # Multiply-shift hashing: the high bits of a sum of products with random odd numbers.
+        factors = np.random.RandomState(0).randint(2**31, size=(2, len(self.widths))) * 2 + 1
+        products = factors.astype(np.uint32) * step.observation.astype(np.uint32)
+        first, second = products.sum(1, dtype=np.uint32)
+        bucket, mark = (first >> 12) % len(self.marks), (second >> 1).astype(np.int32)
+        slot = jnp.minimum(slot_of(at(self.marks, bucket), mark), _BUCKET - 1)
+        place = once(bucket.astype(np.int32) * _BUCKET + slot)
+        row = place * self.n_actions + step.action
+        joint = dataclasses.replace(
+            self,
+            marks=put(self.marks, mark, place // _BUCKET, place % _BUCKET),
+            states=put(self.states, step.observation, place),
+            visits=add(self.visits, 1, row),
+            payments=self.payments.record(row, step.reward),
+            skipped=self.skipped + (place % _BUCKET == _BUCKET - 1),
+        )
+        return joint, row * sum(self.widths) + self.starts
+
+    def follow(self, place: Array) -> "Joint":
+        """Count the slot that followed under one model."""
+        return dataclasses.replace(self, following=add(self.following, 1, place))

@@ -1,0 +1,56 @@
+"""The moves that have been seen, as a list. Work on it does not grow with the tables' padding."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.tables import add, at, put, repeat
+from jaxrl_sel.core.trees import Array, Number
+
+
+class Moves(NamedTuple):
+    """The first `length` of S·A·K places each hold a pair and a state that has followed it.
+
+    Attributes:
+      pairs: s·A + a, in increasing order.
+      states: the next states.
+      weights: how often each followed, or another weight for it.
+      length: the number of moves.
+    """
+
+    pairs: Array
+    states: Array
+    weights: Array
+    length: Number
+
+    def sums(self, shape: tuple[int, ...], values: Array | None = None) -> jax.Array:
+        """[S, A] each pair's Σ weight × `values`[next state], or else its Σ weight."""
+
+        def one(i: Array, sums: Array) -> Array:
+            value = 1 if values is None else at(values, at(self.states, i))
+            return add(sums, at(self.weights, i) * value, at(self.pairs, i))
+
+        return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], np.float32)).reshape(shape)
+
+
+def moves_of(counts: Counts) -> Moves:
+    """The entries of `counts.transitions` that are not 0."""
+    _, n_actions, width = counts.transitions.shape
+    n_states, table = counts.real_states, counts.transitions.reshape(-1, width)
+    successors = None if counts.successors is None else counts.successors.reshape(table.shape)
+
+    def of_pair(pair: Array, moves: Moves) -> Moves:
+        def of_slot(slot: Array, moves: Moves) -> Moves:
+            count, end = at(table, pair, slot), moves.length
+            state = slot if successors is None else at(successors, pair, slot)
+            # Every slot is written, and an empty one is then written over.
+            columns = map(put, moves[:3], (pair, state, count), [end] * 3)
+            return Moves(*columns, end + (count > 0))  # type: ignore[call-arg]
+
+        return repeat(jnp.minimum(width, n_states), of_slot, moves)
+
+    blanks = (jnp.zeros(table.size, dtype) for dtype in (np.int32, np.int32, np.float32))
+    return repeat(n_states * n_actions, of_pair, Moves(*blanks, jnp.int32(0)))  # type: ignore[call-arg]

@@ -1,0 +1,109 @@
+"""Problems whose state is some entries of a vector observation."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.protocols import Outcome
+from jaxrl_sel.core.trees import Array, pytree, static
+from jaxrl_sel.problems.judged import Problem
+from jaxrl_sel.problems.making import Disguised, hidden_world, known_problem
+from jaxrl_sel.representations import bins, constant, features, product, subsets
+from jaxrl_sel.representations.model import Representation
+from jaxrl_sel.representations.readers import Constant, Features
+
+_TABULATED = 6  # features; any more are drawn one by one
+_FLIP = 0.2
+
+
+def _holds_state(model: Representation) -> bool | None:
+    if isinstance(model.machine, Features):
+        return {2, 4} <= set(model.machine.indices.tolist())
+    return False if isinstance(model.machine, Constant) else None
+
+
+@pytree
+class Distracted(Disguised):
+    """The core's bits, and `extra` more that flip at random."""
+
+    extra: int = static()
+
+    def init(self, key: jax.Array) -> tuple[Any, Array]:
+        state, seen = self.core.init(key)
+        bits = jnp.zeros(self.extra, np.int32)
+        return (state, bits), jnp.concatenate([seen, bits])
+
+    def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
+        hidden, outcome = self.core.step(state[0], action, key)
+        # A draw of three or more words shares none with the core's draw of two.
+        words = jax.random.bits(key, (self.extra + 2,), np.uint32)[2:]
+        bits = state[1] ^ (words < np.uint32(_FLIP * 2**32))
+        seen = jnp.concatenate([outcome.observation, bits])
+        return (hidden, bits), outcome._replace(observation=seen)
+
+    def is_markov(self, model: Representation) -> bool | None:
+        return _holds_state(model)
+
+
+def feature_selection(n_features: int = 6, max_size: int = 2) -> Problem:
+    """Binary features, of which only u = f2 and v = f4 matter, with g* = 0.82.
+
+    Actions 0 and 1 pay with probability 0.1 + 0.8u, and action 2 with 0.6. The next u is 1 with
+    probability 0.9 if the action is u XOR v, and 0.1 if not. v flips with probability 0.3, f0 copies
+    the new v with probability 0.75, and each other feature flips with probability 0.2. All start at 0.
+
+    Args:
+      n_features: at least 6.
+      max_size: the candidates are the subsets of up to this size, and with 6 features the full set.
+    """
+    n_features = whole("n_features", n_features, _TABULATED, 64)
+    models = subsets(n_features, whole("max_size", max_size, 2, n_features))
+    bits = np.arange(2**_TABULATED)[:, None] >> np.arange(_TABULATED) & 1
+    now, following, action = bits.T[:, :, None, None], bits.T, np.arange(3)[:, None]
+
+    def chance(event: np.ndarray, probability: Any) -> np.ndarray:
+        return np.where(event, probability, 1 - probability)
+
+    chances = chance(following[2] == 1, np.where(action == now[2] ^ now[4], 0.9, 0.1))
+    chances = chances * chance(following[0] == following[4], 0.75)
+    for i, flip in ((1, _FLIP), (3, _FLIP), (4, 0.3), (5, _FLIP)):
+        chances *= chance(following[i] != now[i], flip)
+    rewards = np.where(action.T == 2, 0.6, 0.1 + 0.8 * bits[:, 2:3])
+    successors = np.broadcast_to(np.arange(len(bits)), chances.shape)
+    env: Any = hidden_world(f"{n_features} features", successors, chances, rewards, 0, bits)
+    if n_features > _TABULATED:
+        env = Distracted(env, n_features - _TABULATED)
+    elif max_size < n_features:
+        models.append(features(range(n_features), name="all features"))
+    return known_problem(env, [(model, _holds_state(model)) for model in models])
+
+
+def fishery(max_stock: int = 4, n_seasons: int = 12) -> Problem:
+    """A fishery in which greed pays for a while. By default g* = 0.814286.
+
+    The observation is (stock, season), and the stock starts full. While there is stock, action 0
+    harvests: it pays with probability 0.95, and lowers the stock with probability 0.1. Action 1 pays
+    with probability 0.4. Action 2 rests and pays nothing: the stock grows with probability 0.6 when it
+    is one short of full, 0.2 when two short, and otherwise 0.1. With no stock, actions 0 and 1 pay
+    with probability 0.05, and rest restores one with that probability. The season goes round by 1 or
+    2 at random, and changes nothing.
+
+    The candidates are: constant; stock > 0; stock; season; and each of the middle two with the season.
+    """
+    full, n_seasons = whole("max_stock", max_stock, 2, 1000), whole("n_seasons", n_seasons, 3, 1000)
+    stock, season = np.divmod(np.arange((full + 1) * n_seasons), n_seasons)
+    growth = np.select([stock == 0, stock == full - 1, stock == full - 2], [0.05, 0.6, 0.2], 0.1)
+    change = np.column_stack([0.1 + 0 * stock, 0 * stock, growth])
+    stocks = np.clip(stock[:, None, None] + [[-1, 0], [0, 0], [1, 0]], 0, full).repeat(2, -1)
+    successors = stocks * n_seasons + (season[:, None, None] + [1, 2, 1, 2]) % n_seasons
+    chances = np.dstack([change, 1 - change]).repeat(2, -1) / 2
+    rewards = np.where(stock[:, None] > 0, [0.95, 0.4, 0], [0.05, 0.05, 0])
+    seen = np.column_stack([stock, season])
+    env = hidden_world("fishery", successors, chances, rewards, full * n_seasons, seen)
+    any_left = bins([[1], []], "stock > 0")
+    level, time = features(0, full + 1, "stock"), features(1, n_seasons, "season")
+    models = [constant(), any_left, level, time, product(any_left, time), product(level, time)]
+    return known_problem(env, [(model, j in (2, 5)) for j, model in enumerate(models)])

@@ -1,0 +1,145 @@
+"""Fits representations to a world: which states get a number, and how large the tables are."""
+
+import threading
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.planner import Room
+from jaxrl_sel.core.protocols import Spec, Transition, World
+from jaxrl_sel.core.trees import Array, is_concrete
+from jaxrl_sel.representations.bank import Bank, Machines, by_kind
+from jaxrl_sel.representations.model import Representation, out_of_range
+from jaxrl_sel.representations.numbering import Numbering
+from jaxrl_sel.representations.reachable import explore, is_searchable
+
+MAX_DECLARED = 2**26
+_SMALL = 64  # models up to this size get room for every state and move, without a pilot run
+_PILOT_STEPS = 2**15
+_BLIND = (1024, 32)  # states and slots, where a world is traced and so no pilot run can be made
+_KEPT = 8
+
+Models = tuple[Representation, ...]
+
+_fitted: dict[tuple[Any, ...], tuple[Bank, Any]] = {}
+_lock = threading.Lock()
+
+
+def fit(models: Models, world: World, room: Room) -> Bank:
+    """The bank of `models` in `world`. The last few are kept, since a sweep's agents share them."""
+    if not is_concrete((models, world)):
+        return _fit(models, world, room)
+    key = (room, id(world), *map(id, models))
+    with _lock, jax.ensure_compile_time_eval():
+        if key not in _fitted:
+            _fitted[key] = _fit(models, world, room), (models, world)  # held, so ids stay theirs
+            if len(_fitted) > _KEPT:
+                del _fitted[next(iter(_fitted))]
+        return _fitted[key][0]
+
+
+def _fit(models: Models, world: Any, room: Room) -> Bank:
+    sizes = np.array([model.size for model in models])
+    check_size("the numbering of all the models' states", (sizes.sum(),), MAX_DECLARED)
+    check_readable(models, world)
+    machines, concrete = Machines.of(models), is_concrete((models, world))
+    complete = all(is_searchable(world, models[kind[0]]) for kind in by_kind(models))
+    if complete and concrete:
+        numbering, branching = _search(models, world)
+        capacities = numbering.counts
+    elif complete:  # the search waits until the values are known, so any outcome must fit
+        blank = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), sizes.max())
+        numbering = jax.pure_callback(
+            lambda *given: _search(*given, sizes.max())[0],
+            blank,
+            models,
+            world,
+            vmap_method="sequential",
+        )
+        capacities, branching = sizes, _most_moves(world)
+    else:
+        states, slots = _BLIND
+        if sizes.max() <= _SMALL:
+            states = slots = _SMALL
+        elif concrete:
+            states, slots = _pilot(models, machines, world)
+        capacities, branching = np.minimum(sizes, states * room.states), slots * room.slots
+        numbering = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacities.max())
+    capacity = int(capacities.max())
+    return Bank(
+        machines=machines,
+        sizes=sizes.astype(np.int32),
+        offsets=(sizes.cumsum() - sizes).astype(np.int32),
+        numbering=numbering,
+        spec=Spec(capacity, world.spec.n_actions, min(capacity, branching)),
+        capacities=tuple(capacities.tolist()),
+        complete=complete,
+    )
+
+
+def check_readable(models: Models, world: World) -> None:
+    """Refuse a model that does not make one whole number of the world's observations."""
+    seen = jax.eval_shape(lambda world: world.init(jax.random.key(0))[1], world)
+    for model in (models[kind[0]] for kind in by_kind(models)):
+        problem = f"{model.name!r} cannot read this world's observations, of shape {seen.shape}"
+        try:
+            state = jax.eval_shape(lambda m, x: m.index(m.init(x)), model, seen)
+        except (ValueError, TypeError, IndexError) as error:
+            raise ValueError(f"{problem}: {str(error).splitlines()[0]}") from error
+        if getattr(state, "shape", None) != () or state.dtype.kind == "f":
+            raise ValueError(f"{problem}: its state must be one integer, but is {_kind(state)}")
+
+
+def _kind(state: Any) -> str:
+    return f"{state.dtype}{list(state.shape)}" if hasattr(state, "shape") else type(state).__name__
+
+
+def _search(models: Models, world: Any, capacity: int | None = None) -> tuple[Numbering, int]:
+    """Numbers for the reachable states, in increasing order, and the most next states of a pair."""
+    graphs = (explore(world, model) for model in models)
+    states, widths = zip(*((np.unique(g.indices), g.branching) for g in graphs), strict=True)
+    sizes = [model.size for model in models]
+    return Numbering.of(states, sizes, capacity or max(map(len, states))), max(widths)
+
+
+def _most_moves(world: Any) -> int:
+    """A bound on the next states of a pair, for a model whose memory is its state."""
+    return (world.n_observations or world.n_states) * (1 + world.binary_rewards)
+
+
+def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
+    """Twice the states [J] and the next states that random actions come upon.
+
+    It sizes tables only. No agent sees its steps, and no run depends on it.
+    """
+    rng, n_actions = np.random.default_rng(0), world.spec.n_actions
+    holds = np.minimum(rng.zipf(2, _PILOT_STEPS), 256)  # long holds reach the far corners
+    actions = rng.integers(n_actions, size=_PILOT_STEPS).repeat(holds)[:_PILOT_STEPS]
+    observations, paths = jax.device_get(_walk(world, machines, actions.astype(np.int32)))
+    counts, widest = [], 1
+    for model, path in zip(models, paths.T.astype(np.int64), strict=True):
+        for wrong in np.flatnonzero((path < 0) | (path >= model.size)):
+            raise out_of_range(model, path[wrong], observations[wrong])
+        moves = np.unique(np.stack([path[:-1] * n_actions + actions[1:], path[1:]]), axis=1)
+        counts.append(len(np.unique(path)))
+        widest = max(widest, np.unique(moves[0], return_counts=True)[1].max())
+    return 2 * np.array(counts) + 16, 2 * int(widest)
+
+
+@jax.jit
+def _walk(world: World, machines: Machines, actions: Array) -> tuple[Array, Array]:
+    """The observation [T, ...] and the models' states [T, J] after each of `actions` [T]."""
+
+    def step(carry: tuple[Any, ...], given: tuple[Array, jax.Array]) -> tuple[Any, Any]:
+        hidden, observation, memory = carry
+        hidden, outcome = world.step(hidden, *given)
+        seen = outcome.observation
+        memory = machines.update(memory, Transition(observation, given[0], outcome.reward, seen))
+        return (hidden, seen, memory), (seen, machines.index(memory))
+
+    keys = jax.random.split(jax.random.key(0), len(actions) + 1)
+    hidden, observation = world.init(keys[0])
+    first = hidden, observation, machines.init(observation)
+    return jax.lax.scan(step, first, (actions, keys[1:]))[1]
