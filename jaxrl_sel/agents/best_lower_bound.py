@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.agents.represented import OverModels, check_base
+from jaxrl_sel.agents.represented import OverModels, check_base, plan_on
 from jaxrl_sel.agents.stages import N_STAGES, Stage, log2_plus_one, stages
 from jaxrl_sel.agents.ucrl import ucrl2
 from jaxrl_sel.core.checks import confidence_level, flag
@@ -18,7 +18,7 @@ from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.protocols import Description, Spec, describe
 from jaxrl_sel.core.rules import RewardTest, StepBudget
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import at, largest, put
+from jaxrl_sel.core.tables import at, largest, put, repeat
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, store, take
 from jaxrl_sel.representations.model import Representation, check_models
 
@@ -99,7 +99,7 @@ class Blb(OverModels):
             leader=zero,
             began=zero,
             earned_before=Sum.zeros(),
-            counts_before=nothing if self.as_published else None,
+            counts_before=nothing.tallies if self.as_published else None,
             means=jnp.zeros(n_models, np.float32),
             candidates=jnp.ones(n_models, bool),
             eliminations=zero,
@@ -112,19 +112,18 @@ class Blb(OverModels):
     def plan(
         self, state: BlbState, ledger: Ledger, key: jax.Array, t: Array
     ) -> tuple[BlbState, Plan]:
-        earned = ledger.of(0).rewards.total()
+        earned = ledger.earned
         state = self._move_on(state, earned, t)._replace(n_states=ledger.n_states)
         stage, steps = take(self.stages, state.stage), t - state.began
         base, own = self.base, take(state.bases, state.model)
-        seen, clock = ledger.of(state.model), t
-        if state.counts_before is not None:  # as published, each run is a new UCRL2
-            before = choose(steps == 0, seen, state.counts_before)
-            state = state._replace(counts_before=before)
+        before, clock = state.counts_before, t
+        if before is not None:  # as published, each run is a new UCRL2
+            before = repeat(steps == 0, lambda *_: ledger.of(state.model).tallies, before)
+            state, clock = state._replace(counts_before=before), steps
             if hasattr(base, "delta"):
                 base = dataclasses.replace(base, delta=jnp.float32(self.delta) * stage.share)
             own = choose(steps == 0, base.init(state.spec), own)
-            seen, clock = seen.since(before), steps
-        own, plan = base.plan(own, seen, key, clock)
+        own, plan = plan_on(base, own, ledger, state.model, key, clock, before)
 
         left = stage.end - t
         budget = jnp.where(self._exploring(state), jnp.minimum(left, stage.trial - steps), left)

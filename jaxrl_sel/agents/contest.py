@@ -5,7 +5,6 @@ compete on reward. Every other turn goes to the best record, and the rest to cha
 have lost their allowance for the stage.
 """
 
-import os
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -16,15 +15,14 @@ from jaxrl_sel.core.tables import add, at
 from jaxrl_sel.core.trees import Array
 
 _REFUTED = 50.0  # evidence past which a model is surely not Markov
-_NOISE = 5.0  # standard deviations, generously, since the rewards of a chain are correlated
-_PATIENCE = 1500.0  # steps' worth of reward by which a stage may miss its models' own gains
-_LEARNING = float(
-    os.environ.get("B", 50.0)
-)  # steps' worth that a model may lose in learning each of its pairs
-_ALLOWANCE = float(
-    os.environ.get("AL", 1e9)
-)  # over t: steps' worth that challengers may lose in a stage
-_LEAST_ALLOWANCE = 500.0
+_NOISE = 2.5  # standard errors by which a record may mislead
+
+# These are in steps' worth of reward.
+_PATIENCE = 1500.0  # by how much a stage may miss its models' own gains, noise apart
+_LEARNING = 500.0  # what a model may have lost in learning each of its pairs
+_LEAST_ALLOWANCE, _EARLY_ALLOWANCE = 400.0, 2e14  # challengers may lose a + b/t² in a stage
+
+_SHARES = np.float32([0.25, 0.75, np.inf])  # of the allowance, by role
 _RECENT = 4  # a record covers about the last quarter of a model's steps
 _TRIAL = 128  # the fewest steps that say anything of a model
 
@@ -72,7 +70,7 @@ class Contest(NamedTuple):
     ) -> "Contest":
         """After a turn of `steps` on a `model` that promised `gain`, in a stage of length `stage`."""
         shortfall = self.shortfall + gain * steps - earned
-        excusable = _PATIENCE * gain + 2 * _NOISE * jnp.sqrt(gain * stage)
+        excusable = _PATIENCE * gain + 4 * _NOISE * jnp.sqrt(gain * stage)
         window = steps + at(self.steps, model) / _RECENT
         change = (earned - steps * at(self.recent, model)) / jnp.maximum(window, 1)
         return self._replace(
@@ -88,26 +86,35 @@ class Contest(NamedTuple):
         doubt = self.doubt | (evidence > _REFUTED).all()
         return self._replace(doubt=doubt, shortfall=jnp.float32(0), lost=jnp.zeros(3, np.float32))
 
-    def next_turn(self, n_pairs: Array, t: Array) -> tuple["Contest", Array, Array]:
-        """Decide whose the next turn is, given each model's pairs [J].
+    def next_turn(
+        self, favourite: Array, owed: Array, n_pairs: Array, t: Array
+    ) -> tuple["Contest", Array, Array]:
+        """Give out the next turn.
+
+        Args:
+          favourite: the model whose turn it is by the evidence.
+          owed: the steps that it is owed.
+          n_pairs: [J] the models' sizes.
+          t: the time.
 
         Returns:
-          The contest, and the model and the length of the turn if it is not the favourite's.
+          The contest, the model that plays, and the most steps that it may have.
         """
-        champion, steps = self.champion, self.steps + 1
+        champion = self.champion
         best = at(self.recent, champion)
-        hopes = self.recent + _NOISE / 2 * self.error + best * _LEARNING * n_pairs / steps
-        hopeful = (hopes >= best) & (jnp.arange(len(steps), dtype=np.int32) != champion)
-        # Of the hopeful models, the one that has cost least goes first.
-        cheapest = lax.argmin(
-            jnp.where(hopeful, (best + 0.01 * best) * self.steps - self.earned, np.inf), 0, np.int32
+        hopes = self.recent + _NOISE * self.error + best * _LEARNING * n_pairs / (self.steps + 1)
+        hopeful = (hopes >= best) & (jnp.arange(len(hopes), dtype=np.int32) != champion)
+        # Of the hopeful models, the one that has cost least goes first. No step is quite free.
+        costs = jnp.where(hopeful, 1.01 * best * self.steps - self.earned, np.inf)
+        models = jnp.stack([favourite, lax.argmin(costs, 0, np.int32), champion])
+
+        allowance = _LEAST_ALLOWANCE + _EARLY_ALLOWANCE / jnp.float32(t + 1) ** 2
+        left = _SHARES * allowance - self.lost / (best + 1e-6)
+        role = jnp.where((self.role == BEST) & (left[HOPEFUL] > 0) & hopeful.any(), HOPEFUL, BEST)
+        role = jnp.where(
+            (role == BEST) & (self.role != FAVOURITE) & (left[FAVOURITE] > 0), FAVOURITE, role
         )
-        allowance = best * (_LEAST_ALLOWANCE + _ALLOWANCE / jnp.float32(t + 1))
-        may_hope = hopeful.any() & (self.lost[HOPEFUL] <= 0.75 * allowance)
-        may_favour = self.lost[FAVOURITE] <= 0.25 * allowance
-        role = jnp.where(may_hope & (self.role == BEST), HOPEFUL, BEST)
-        role = jnp.where(may_favour & (self.role != FAVOURITE) & (role == BEST), FAVOURITE, role)
         role = jnp.where(self.doubt, role, FAVOURITE).astype(np.int32)
-        model = jnp.where(role == HOPEFUL, cheapest, champion)
-        length = jnp.maximum(_TRIAL, at(self.steps, model).astype(np.int32))
-        return self._replace(role=role), model, length
+        model = at(models, role)
+        length = jnp.maximum(_TRIAL, jnp.minimum(at(self.steps, model), at(left, role)))
+        return self._replace(role=role), model, jnp.where(self.doubt, length, owed)

@@ -39,7 +39,7 @@ class Fit(NamedTuple):
     complexity: Array
 
 
-def fit_model(counts: Counts, bias: Array, t: Array) -> Fit:
+def fit_model(bias: Array, t: Array, counts: Counts) -> Fit:
     """Solve r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias` [S]."""
     visits, moves = counts.visits.astype(np.float32), moves_of(counts)
     paid, n_states = counts.rewards.value(), counts.real_states
@@ -49,7 +49,7 @@ def fit_model(counts: Counts, bias: Array, t: Array) -> Fit:
         return (1 + paid) / (2 + visits) + ahead / (1 + visits)
 
     tolerance = lax.rsqrt(jnp.float32(t + 1))
-    solution = evi(backup, bias, tolerance, n_states=n_states, max_sweeps=_SWEEPS)
+    solution = evi(backup, bias[: len(visits)], tolerance, n_states=n_states, max_sweeps=_SWEEPS)
     bias, gain = solution.bias, jnp.clip(solution.gain, 0, 1)
     n = jnp.maximum(visits, 1)
     reward, ahead = paid / n, moves.sums(visits.shape, bias) / n

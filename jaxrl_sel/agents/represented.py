@@ -6,10 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.planner import Plan, Planner, Room, View
 from jaxrl_sel.core.protocols import Description, Spec, describe
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.core.tiers import cropped
+from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.representations.fitting import fit
 from jaxrl_sel.representations.model import Representation, check_models
 
@@ -36,6 +38,28 @@ class OverModels:
         return {"models": [m.name for m in self.models], "base": base.label, **base.settings}
 
 
+def plan_on(
+    base: Planner,
+    own: Any,
+    ledger: Ledger,
+    model: Number,
+    key: jax.Array,
+    t: Array,
+    ignored: Counts | None = None,
+) -> tuple[Any, Plan]:
+    """The next state and plan of `base`, from its `own` state and a model's counts less `ignored`."""
+
+    def work(counts: Counts) -> tuple[Any, Plan]:
+        spec = Spec(*counts.transitions.shape)
+        if ignored is not None:
+            counts = counts.since(cropped(ignored.tallies, counts.tallies))
+        return base.plan(cropped(own, jax.eval_shape(base.init, spec)), counts, key, t)
+
+    if any(map(jnp.ndim, jax.tree.leaves(base))):  # it holds tables of its own, such as classes
+        return work(ledger.of(model))
+    return ledger.on_own_rows(model, work)
+
+
 @pytree
 class On(OverModels):
     """The base learner on model number `choice` alone. All choices share one program."""
@@ -50,7 +74,7 @@ class On(OverModels):
         return self.base.init(spec)
 
     def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        return self.base.plan(state, ledger.of(0), key, t)
+        return plan_on(self.base, state, ledger, 0, key, t)
 
     def describe(self) -> Description:
         base, name = describe(self.base), self.models[self.choice].name

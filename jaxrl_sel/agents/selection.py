@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,17 +12,16 @@ from jax import lax
 
 from jaxrl_sel.agents.contest import FAVOURITE, Contest
 from jaxrl_sel.agents.evidence import evidence, fit_model
-from jaxrl_sel.agents.represented import OverModels, check_base
+from jaxrl_sel.agents.represented import OverModels, check_base, plan_on
 from jaxrl_sel.agents.sampling import optimistic_sampling
 from jaxrl_sel.core.checks import confidence_level
-from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.protocols import Description, Spec, describe
 from jaxrl_sel.core.rules import StepBudget
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import add, at, largest, repeat, total
-from jaxrl_sel.core.trees import Array, Number, choose, pytree, store, take
+from jaxrl_sel.core.trees import Array, Number, pytree, store, take
 from jaxrl_sel.representations.model import Representation, check_models
 
 _SHORTEST = 8  # steps in a stage, and in a turn
@@ -63,23 +63,12 @@ class Turn(NamedTuple):
 
 
 class SelectState(NamedTuple):
-    """Where `select` stands.
-
-    Attributes:
-      standing: of this stage.
-      contest: the models' records.
-      turn: the present one.
-      apart: [J] each model's counts of its own turns, or for the one that plays, of all the others'.
-      bases: [J] the base learner's state under each model.
-      spec: what it was told.
-    """
+    """With the base learner's state [J] under each model."""
 
     standing: Standing
     contest: Contest
     turn: Turn
-    apart: Counts
     bases: Any
-    spec: Spec
 
 
 @pytree
@@ -94,23 +83,16 @@ class Select(OverModels):
         biases = jnp.zeros((n_models, spec.capacity), np.float32)
         standing = Standing(zero, zero, biases, *[biases[:, 0]] * 4)
         turn = Turn(zero, zero, zero, Sum.zeros())
-        apart = _tallies(Counts.empty((n_models, spec.capacity, spec.n_actions), spec.branching))
-        return SelectState(standing, Contest.first(n_models), turn, apart, self.bases(spec), spec)
+        return SelectState(standing, Contest.first(n_models), turn, self.bases(spec))
 
     def plan(
         self, state: SelectState, ledger: Ledger, key: jax.Array, t: Array
     ) -> tuple[SelectState, Plan]:
-        # This loop runs at most once. Unlike `cond`, it copies no table.
-        state = lax.while_loop(
-            lambda s: t >= s.turn.end, lambda s: self._hand_over(s, ledger, t), state
+        # Unlike `cond`, a loop that runs at most once copies no table.
+        standing, contest, turn = repeat(
+            t >= state.turn.end, lambda _, last: self._hand_over(*last, ledger, t), state[:3]
         )
-        standing, contest, (model, _, end, _), *_ = state
-        # A model that is not Markov is misled by the steps of other policies, so in a contest each
-        # learns from its own alone.
-        ignored = jax.tree.map(lambda x: x * contest.doubt, take(state.apart, model))
-        own, plan = self.base.plan(
-            take(state.bases, model), ledger.of(model).since(ignored), key, t
-        )
+        own, plan = plan_on(self.base, take(state.bases, turn.model), ledger, turn.model, key, t)
         favoured = lax.argmax(standing.weights, 0, np.int32)
         notes = {
             "leader": jnp.where(contest.doubt, contest.champion, favoured),
@@ -121,16 +103,17 @@ class Select(OverModels):
         }
         plan = dataclasses.replace(
             plan,
-            rules=(*plan.rules, StepBudget(end - t)),
-            model=model,
+            rules=(*plan.rules, StepBudget(turn.end - t)),
+            model=turn.model,
             notes={**(plan.notes or {}), **notes},
         )
-        return state._replace(bases=store(state.bases, model, own)), plan
+        return SelectState(standing, contest, turn, store(state.bases, turn.model, own)), plan
 
-    def _hand_over(self, state: SelectState, ledger: Ledger, t: Array) -> SelectState:
+    def _hand_over(
+        self, standing: Standing, contest: Contest, last: Turn, ledger: Ledger, t: Array
+    ) -> tuple[Standing, Contest, Turn]:
         """Score the turn that is over, begin a stage if one is due, and give out the next turn."""
-        standing, contest, last, apart, bases, spec = state
-        earned = ledger.of(0).rewards.total()
+        earned = ledger.earned
         contest = contest.scored(
             last.model,
             jnp.float32(t - last.began),
@@ -139,35 +122,25 @@ class Select(OverModels):
             jnp.float32(standing.length),
         )
 
-        def begin_stage(carry: tuple[Standing, Contest]) -> tuple[Standing, Contest]:
+        def begin_stage(_: Array, carry: tuple[Standing, Contest]) -> tuple[Standing, Contest]:
             standing = self._weigh(carry[0], ledger, t, carry[1].doubt)
             return standing, carry[1].in_new_stage(standing.evidence)
 
-        standing, contest = lax.while_loop(
-            lambda s: t >= s[0].end, begin_stage, (standing, contest)
+        standing, contest = repeat(t >= standing.end, begin_stage, (standing, contest))
+        creditor = lax.argmax(standing.credit, 0, np.int32)
+        contest, model, wanted = contest.next_turn(
+            creditor, at(standing.credit, creditor), ledger.n_states * ledger.shape[2], t
         )
-        contest, *entrant = contest.next_turn(ledger.n_states * spec.n_actions, t)
-        creditor, on_credit = lax.argmax(standing.credit, 0, np.int32), contest.role == FAVOURITE
-        owed = at(standing.credit, creditor).astype(np.int32)
-        model, wanted = choose(on_credit, [creditor, owed], entrant)
         longest = jnp.minimum(standing.end - t, jnp.maximum(_LONG_TURN, standing.length // 64))
-        length = jnp.maximum(_SHORTEST, jnp.minimum(wanted, longest))
-        standing = standing._replace(credit=add(standing.credit, -length * on_credit, model))
-
-        def swap(i: Array, apart: Counts) -> Counts:
-            j = jnp.where(i == 0, last.model, model)
-            return store(apart, j, _tallies(ledger.of(j).since(take(apart, j))))
-
-        apart = repeat(2 * (model != last.model), swap, apart)
-        # The base learners start afresh with a contest, as their counts shrink.
-        bases = repeat(contest.doubt != state.contest.doubt, lambda *_: self.bases(spec), bases)
-        return SelectState(
-            standing, contest, Turn(model, t, t + length, earned), apart, bases, spec
-        )
+        length = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))
+        credit = add(standing.credit, -length * (contest.role == FAVOURITE), model)
+        return standing._replace(credit=credit), contest, Turn(model, t, t + length, earned)
 
     def _weigh(self, last: Standing, ledger: Ledger, t: Array, doubt: Array) -> Standing:
         models = jnp.arange(len(self.models), dtype=np.int32)
-        fits = lax.map(lambda j: fit_model(ledger.of(j), at(last.biases, j), t), models)
+        fits = lax.map(
+            lambda j: ledger.on_own_rows(j, partial(fit_model, at(last.biases, j), t)), models
+        )
         against = evidence(ledger, fits)
         scores = -against - _PENALTY * fits.complexity
         weights = jnp.exp(scores - largest(scores))
@@ -177,9 +150,8 @@ class Select(OverModels):
         reserved = _RESERVE * (jnp.sqrt(jnp.float32(t + length)) - jnp.sqrt(jnp.float32(t)))
         least = models == lax.argmin(against, 0, np.int32)
         plausible = least | (against <= jnp.log(len(models) / jnp.float32(self.delta)))
-        shares = reserved * plausible / plausible.sum(dtype=np.int32) + weights * (
-            length - reserved
-        )
+        shares = reserved * plausible / plausible.sum(dtype=np.int32)
+        shares += weights * (length - reserved)
         # In a contest the favoured models are owed more than they are given, and that lapses.
         credit = jnp.where(doubt, 0, last.credit) + shares
         return Standing(t + length, length, fits.bias, fits.gain, against, weights, credit)
@@ -191,11 +163,6 @@ class Select(OverModels):
             settings={**self.settings(), "selection_delta": float(self.delta)},
             departures=base.departures,
         )
-
-
-def _tallies(counts: Counts) -> Counts:
-    """The parts of `counts` that add up."""
-    return dataclasses.replace(counts, successors=None, n_states=None)
 
 
 def select(

@@ -117,6 +117,7 @@ class PlannerAgent:
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
             joint=self.view.capacities if getattr(self.selector, "joint", False) else None,
+            smallest=self.view.smallest,
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)

@@ -77,6 +77,11 @@ class Counts:
         """S, padding left out."""
         return len(self.transitions) if self.n_states is None else self.n_states
 
+    @property
+    def tallies(self) -> "Counts":
+        """Only the parts that add up, as a snapshot for `since`."""
+        return Counts(self.transitions, None, self.rewards, self.squares)
+
     def since(self, earlier: "Counts") -> "Counts":
         """What was counted after the snapshot `earlier`."""
         return Counts(

@@ -5,6 +5,8 @@ axis. So pairs have one flat index, P = J·S·A.
 """
 
 import dataclasses
+import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +17,10 @@ from jaxrl_sel.core.counts import Counts, slots_for
 from jaxrl_sel.core.joint import Joint
 from jaxrl_sel.core.payments import FixedPayments, Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import add, at, once, put, repeat, slot_of
-from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.core.tiers import in_tier, tiers_for
+from jaxrl_sel.core.trees import Array, Number, T, pytree, static
 
 
 @pytree
@@ -31,6 +35,7 @@ class Ledger:
       n_states: [J] each model's real states, as of the last plan.
       joint: the steps by all the models' states at once, for a selector that asks for them.
       shape: (J, S, A).
+      tiers: the numbers of rows that `on_own_rows` chooses from.
     """
 
     transitions: Array
@@ -40,6 +45,7 @@ class Ledger:
     n_states: Array
     joint: Joint | None
     shape: tuple[int, int, int] = static()
+    tiers: tuple[int, ...] = static()
 
     def record(self, step: Transition) -> "Ledger":
         """Count one step, whose observations are the models' states [J]."""
@@ -74,17 +80,30 @@ class Ledger:
         )
         return ledger, slot
 
-    def of(self, model: Number) -> Counts:
-        """What a planner on one model reads."""
-        n_models, *pairs = self.shape
-        size = len(self.transitions) // n_models
+    def of(self, model: Number, rows: int | None = None) -> Counts:
+        """What a planner on one model reads, or the first `rows` of that."""
+        _, capacity, n_actions = self.shape
+        shape = rows or capacity, n_actions
         transitions, successors, payments = jax.tree.map(
-            lambda table: lax.dynamic_slice_in_dim(table, model * size, size),
+            lambda x: lax.dynamic_slice_in_dim(x, model * capacity * n_actions, math.prod(shape)),
             (self.transitions, self.successors, self.payments),
         )
+        if successors is None:
+            transitions = transitions[:, : shape[0]]
         flat = transitions, successors, *payments.sums(jnp.sum(transitions, -1, dtype=np.int32))
-        tables = jax.tree.map(lambda table: table.reshape(*pairs, *table.shape[1:]), flat)
+        tables = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
         return Counts(*tables, at(self.n_states, model))  # type: ignore[call-arg]
+
+    def on_own_rows(self, model: Number, work: Callable[[Counts], T]) -> T:
+        """`work` on one model's counts less most of their padding, which its result gets back."""
+        return in_tier(
+            self.tiers, at(self.n_states, model), lambda rows: work(self.of(model, rows))
+        )
+
+    @property
+    def earned(self) -> Sum:
+        """All the reward so far."""
+        return self.of(0).rewards.total()
 
 
 def under(model: Number, step: Transition) -> Transition:
@@ -101,6 +120,7 @@ def empty_ledger(
     binary: bool,
     fixed: Array | None = None,
     joint: tuple[int, ...] | None = None,
+    smallest: int | None = None,
 ) -> Ledger:
     """A ledger of no steps.
 
@@ -110,6 +130,7 @@ def empty_ledger(
       binary: whether every reward is 0 or 1.
       fixed: [S, A] the rewards, if J = 1 and each pair always pays the same.
       joint: the most states of each model, if joint counts are to be kept.
+      smallest: the fewest states that a model may have, if that is below S.
     """
     transitions, successors = jax.tree.map(
         lambda table: table.reshape(-1, table.shape[-1]), slots_for(shape, branching)
@@ -120,4 +141,5 @@ def empty_ledger(
         payments = FixedPayments(jnp.asarray(fixed, np.float32).ravel())
     n_states = jnp.full(shape[0], shape[1], np.int32)
     together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
-    return Ledger(transitions, successors, payments, jnp.int32(0), n_states, together, shape)
+    tiers = tiers_for(shape[1], shape[2] * width, smallest or shape[1])
+    return Ledger(transitions, successors, payments, jnp.int32(0), n_states, together, shape, tiers)

@@ -70,6 +70,10 @@ class View(Protocol):
         """The most states of each model."""
 
     @property
+    def smallest(self) -> int | None:
+        """The fewest states that a model may have, or None if they all fill the tables."""
+
+    @property
     def complete(self) -> bool:
         """Whether all states are numbered beforehand. If not, its sizes are a guess."""
 
@@ -114,7 +118,7 @@ class Observed:
     """The view whose one model takes the observation as its state."""
 
     spec: Spec
-    complete = True
+    smallest, complete = None, True
 
     @property
     def capacities(self) -> tuple[int, ...]:

@@ -22,6 +22,7 @@ _MAX_BATCH = 32
 _PIECE_SECONDS = 0.2
 _FIRST_PIECE_BYTES = 2**27  # at first each step may end an episode, and planning reads every table
 _GROWTH = 8
+_BYTES_PER_SECOND = 5e7  # each piece copies its states, so large ones get longer pieces
 
 
 @jax.jit
@@ -92,6 +93,7 @@ class Runner:
         """Run up to `width` seeds through `times`, about a fifth of a second at a time."""
         states, t, done = self._begin(seeds), 0, 0
         length = max(1, _FIRST_PIECE_BYTES // (self._bytes * len(seeds)))
+        seconds = max(_PIECE_SECONDS, self._bytes * len(seeds) / _BYTES_PER_SECOND)
         while done < len(times):
             ahead = times[done : done + WINDOW]
             until = min(t + length, int(ahead[-1]))
@@ -101,7 +103,7 @@ class Runner:
             states, records = _advance(*self._setting, states, np.int32(len(seeds)), stops)
             part = np.s_[: len(seeds), : len(passed)]
             records = jax.tree.map(lambda x, part=part: np.asarray(x)[part], records)
-            pace = _PIECE_SECONDS / (time.perf_counter() - began)
+            pace = seconds / (time.perf_counter() - began)
             found = _findings(self._setting[1], states) if until == times[-1] else {}
             kept = {name: np.asarray(table)[: len(seeds)] for name, table in found.items()}
             yield Piece(until - t, slice(done, done + len(passed)), records, kept)

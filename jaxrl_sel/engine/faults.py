@@ -10,7 +10,7 @@ from jaxrl_sel.core.protocols import Agent, describe
 from jaxrl_sel.core.trees import Array
 
 FATAL = ("misread", "stray_rewards")
-_GROWTH = 3
+_GROWTH = 2
 
 
 class Status(NamedTuple):

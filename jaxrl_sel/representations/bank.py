@@ -97,6 +97,7 @@ class Bank:
     numbering: Numbering
     spec: Spec
     capacities: tuple[int, ...] = static()
+    smallest: int = static()
     complete: bool = static()
 
     def init(self, observation: Array) -> Memory:

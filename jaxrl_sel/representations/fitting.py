@@ -75,6 +75,7 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
         numbering=numbering,
         spec=Spec(capacity, world.spec.n_actions, min(capacity, branching)),
         capacities=tuple(capacities.tolist()),
+        smallest=int(capacities.min()) if complete and concrete else 1,
         complete=complete,
     )
 
@@ -110,7 +111,7 @@ def _most_moves(world: Any) -> int:
 
 
 def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
-    """Twice the states [J] and the next states that random actions come upon.
+    """Room for a few times the states [J] and next states that random actions come upon.
 
     It sizes tables only. No agent sees its steps, and no run depends on it.
     """
@@ -125,7 +126,7 @@ def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray
         moves = np.unique(np.stack([path[:-1] * n_actions + actions[1:], path[1:]]), axis=1)
         counts.append(len(np.unique(path)))
         widest = max(widest, np.unique(moves[0], return_counts=True)[1].max())
-    return 2 * np.array(counts) + 16, 2 * int(widest)
+    return 6 * np.array(counts) + 16, 3 * int(widest)
 
 
 @jax.jit

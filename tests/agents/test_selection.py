@@ -47,7 +47,7 @@ def test_evidence_is_that_of_a_plain_sum_over_the_steps(branching):
         ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(step), None), ledger, steps)
         ledger = dataclasses.replace(ledger, n_states=np.int32(sizes))
         fits = jax.lax.map(
-            lambda j: fit_model(ledger.of(j), np.zeros(16, np.float32), 10**8), np.arange(4)
+            lambda j: fit_model(np.zeros(16, np.float32), 10**8, ledger.of(j)), np.arange(4)
         )
         return fits, evidence(ledger, fits)
 
