@@ -16,6 +16,7 @@ from jaxrl_sel.core.trees import Array
 
 _REFUTED = 50.0  # evidence past which a model is surely not Markov
 _NOISE = 2.5  # standard errors by which a record may mislead
+_IF_TESTED = 0.1  # the share of a tested model's shortfall that counts
 
 # These are in steps' worth of reward.
 _PATIENCE = 1500.0  # by how much a stage may miss its models' own gains, noise apart
@@ -66,10 +67,19 @@ class Contest(NamedTuple):
         return lax.argmax(self.recent - self.error, 0, np.int32)
 
     def scored(
-        self, model: Array, steps: Array, earned: Array, gain: Array, stage: Array
+        self, model: Array, steps: Array, earned: Array, gain: Array, stage: Array, tested: Array
     ) -> "Contest":
-        """After a turn of `steps` on a `model` that promised `gain`, in a stage of length `stage`."""
-        shortfall = self.shortfall + gain * steps - earned
+        """After a turn.
+
+        Args:
+          model: whose it was.
+          steps: its length.
+          earned: its reward.
+          gain: what the model's own MDP promised a step.
+          stage: the length of the stage.
+          tested: whether the model has stood up to a larger one, and so is likely to be Markov.
+        """
+        shortfall = self.shortfall + (gain * steps - earned) * jnp.where(tested, _IF_TESTED, 1)
         excusable = _PATIENCE * gain + 4 * _NOISE * jnp.sqrt(gain * stage)
         window = steps + at(self.steps, model) / _RECENT
         change = (earned - steps * at(self.recent, model)) / jnp.maximum(window, 1)

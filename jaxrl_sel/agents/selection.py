@@ -109,17 +109,24 @@ class Select(OverModels):
         )
         return SelectState(standing, contest, turn, store(state.bases, turn.model, own)), plan
 
+    @property
+    def _threshold(self) -> Array:
+        """ln(J/δ), the evidence up to which a model is plausible."""
+        return jnp.log(len(self.models) / jnp.float32(self.delta))
+
     def _hand_over(
         self, standing: Standing, contest: Contest, last: Turn, ledger: Ledger, t: Array
     ) -> tuple[Standing, Contest, Turn]:
         """Score the turn that is over, begin a stage if one is due, and give out the next turn."""
-        earned = ledger.earned
+        earned, sound = ledger.earned, standing.evidence <= self._threshold
+        larger = ledger.n_states > at(ledger.n_states, last.model)
         contest = contest.scored(
             last.model,
             jnp.float32(t - last.began),
             (earned - last.earned_before).value(),
             at(standing.gains, last.model),
             jnp.float32(standing.length),
+            at(sound, last.model) & (sound & larger).any(),
         )
 
         def begin_stage(_: Array, carry: tuple[Standing, Contest]) -> tuple[Standing, Contest]:
@@ -149,7 +156,7 @@ class Select(OverModels):
         length = jnp.clip(t // _STAGE, _SHORTEST, np.iinfo(np.int32).max - t)
         reserved = _RESERVE * (jnp.sqrt(jnp.float32(t + length)) - jnp.sqrt(jnp.float32(t)))
         least = models == lax.argmin(against, 0, np.int32)
-        plausible = least | (against <= jnp.log(len(models) / jnp.float32(self.delta)))
+        plausible = least | (against <= self._threshold)
         shares = reserved * plausible / plausible.sum(dtype=np.int32)
         shares += weights * (length - reserved)
         # In a contest the favoured models are owed more than they are given, and that lapses.
