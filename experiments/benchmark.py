@@ -80,8 +80,9 @@ def in_turns(*contenders, rounds=ROUNDS):
     return np.transpose([[measure() for measure in contenders] for _ in range(rounds)])
 
 
-def compile_seconds(env, agent):
-    jax.clear_caches()
+def compile_seconds(env, agent, clear=True):
+    if clear:
+        jax.clear_caches()
     return f"{seconds(lambda: js.sweep(env, agent, 1, 1, progress=False), time.perf_counter):.1f} s"
 
 
@@ -111,7 +112,7 @@ def worlds(options):
 
 
 def agents(options):
-    rooms, (bits, models, _) = js.envs.four_rooms(7, goal="teleport"), js.problems.markov_order()
+    rooms, bits = js.envs.four_rooms(7, goal="teleport"), js.problems.markov_order()
     cases = [
         (rooms, js.agents.uniform()),
         (rooms, js.agents.ucrl2(radii="jaksch")),
@@ -119,9 +120,9 @@ def agents(options):
         (rooms, js.agents.c_ucrl2(*js.equivalence.of(rooms)[:2], as_published=True)),
         (rooms, js.agents.c_ucrl2(as_published=True)),
         (rooms, js.agents.optimistic(sorting_set)),
-        (bits, js.agents.on(models[3], js.agents.ucrl2())),
-        (bits, js.agents.blb(models)),
-        (bits, js.agents.blb(models, as_published=True)),
+        (rooms, js.agents.optimistic_sampling()),
+        (rooms, js.agents.psrl()),
+        (bits.env, js.agents.on(bits.models[3], js.agents.ucrl2())),
     ]
 
     def row(env, agent):
@@ -130,6 +131,27 @@ def agents(options):
         return [agent.describe().label, env.name, millions(ours), compiling]
 
     table(["agent", "world", "`sweep`", "compiling"], (row(*case) for case in cases))
+
+
+def selectors(options):
+    names = "feature_selection", "markov_order", "discretisation", "load_unload", "fishery", "lock"
+    makers = {
+        "`select`": js.agents.select,
+        "`select` over UCRL2": lambda models: js.agents.select(models, base=js.agents.ucrl2()),
+        "`blb`": js.agents.blb,
+        "`blb` as published": lambda models: js.agents.blb(models, as_published=True),
+    }
+
+    def row(name):
+        problem = getattr(js.problems, name)()
+        compiling, contenders = [], []
+        for make in makers.values():
+            compiling.append(compile_seconds(problem, make(problem.models), clear=False))
+            contenders.append(through_sweep(problem, make(problem.models), 2))
+        speeds = map(millions, in_turns(*contenders, rounds=3))
+        return [f"`{name}`", *map("{} ({})".format, speeds, compiling)]
+
+    table(["problem", *makers], map(row, names))
 
 
 def equivalence(options):
@@ -216,6 +238,8 @@ _SWEEP = "js.sweep(js.envs.four_rooms(15, goal='teleport'), js.agents.ucrl2(), {
 _GRID = """env = js.envs.grid_world(" ".join(["S" + "." * 99, *["." * 100] * 98, "." * 99 + "G"]))
 run = jax.jit(lambda key: js.simulate(env, js.agents.ucrl2(), key, 10**5))(js.key(0))
 assert run.status.ok"""
+_FEATURES = """problem = js.problems.feature_selection({})
+js.sweep(problem, js.agents.{}(problem.models), 1e6, 4, progress=False)"""
 PROCESSES = {
     "`jaxrl-sel run`": "import jaxrl_sel.cli; jaxrl_sel.cli.app(['run'], standalone_mode=False)",
     "200 states, 1 seed, T = 1e4": _SWEEP.format("1e4, 1"),
@@ -225,6 +249,11 @@ PROCESSES = {
         "js.sweep(js.envs.river_swim(), js.agents.ucrl2(), 1e3, 10**5, progress=False)"
     ),
     "100 × 100 grid in a user's `jit`, T = 1e5": _GRID,
+    **{
+        f"`{agent}`, {n} features, 4 seeds, T = 1e6": _FEATURES.format(n, agent)
+        for n in (12, 20)
+        for agent in ("blb", "select")
+    },
 }
 # Not `ru_maxrss`, which starts from the size of the parent process.
 _PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
@@ -244,7 +273,8 @@ def processes(options):
 
 if __name__ == "__main__":
     parts = {
-        p.__name__: p for p in (speed, cores, statisticalrl, equivalence, agents, worlds, processes)
+        p.__name__: p
+        for p in (speed, cores, statisticalrl, equivalence, selectors, agents, worlds, processes)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxrl_sel import agents, envs, equivalence, problems, representations
 from jaxrl_sel.core.checks import one_of, whole
-from jaxrl_sel.problems import Problem
+from jaxrl_sel.problems import Problem, judged
 
 Factories = Mapping[str, Callable[..., Any]]
 
@@ -34,11 +34,16 @@ MODELS = {
 _HIDDEN = ("env", "n_observations", "name", "f")
 
 
-def make_problem(entry: Any) -> Problem:
-    """The world that `entry` names, with its candidate representations if it has any."""
+def make_problem(entry: Any, models: Any = None, gain: Any = None) -> Problem:
+    """The world that `entry` names, with the `models` named, or else its own if it has any."""
     factory, options = _choose("world", entry, WORLDS)
     made = _call(factory, options, {})
-    return made if isinstance(made, Problem) else Problem(made, (), made.gain, ())
+    own = made if isinstance(made, Problem) else Problem(made, (), made.gain, ())
+    if models is None and gain is None:
+        return own
+    return judged.problem(
+        own.env, own.models if models is None else _make_models(models, own), gain
+    )
 
 
 def make_agent(entry: Any, problem: Problem) -> Any:

@@ -17,7 +17,8 @@ from jaxrl_sel.results import Results, folders, load
 from jaxrl_sel.results.storage import atomic
 from jaxrl_sel.results.summary import as_csv
 
-FIGURE, TABLE = "regret.png", "summary.csv"
+FIGURE, SHARES, TABLE = "regret.png", "models.png", "summary.csv"
+_MAX_SHARES = 60  # panels
 _INTERRUPTED = 130
 
 app = typer.Typer(
@@ -44,12 +45,12 @@ def run(
     overwrite: Overwrite = False,
     cores: Annotated[int | None, Option(min=1, metavar="N", help="By default all.")] = None,
 ) -> None:
-    """Run an experiment, or the built-in one, and write its results, a figure and a table."""
+    """Run an experiment, or the built-in one, and write its results, figures and a table."""
     with _plain_errors():
         sweeps = experiment.read(file or experiment.DEFAULT)
         names = folders.results_names([sweep.name for sweep in sweeps])
         folder = out or (Path("results") if overwrite else folders.unused(Path("results")))
-        folders.prepare(folder, [*names, FIGURE, TABLE], overwrite=overwrite)
+        folders.prepare(folder, [*names, FIGURE, SHARES, TABLE], overwrite=overwrite)
         summaries, panels = {}, []
         for sweep, name in zip(sweeps, names, strict=True):
             with warnings.catch_warnings():  # the summary repeats them
@@ -62,7 +63,11 @@ def run(
         with atomic(folder / TABLE) as table:
             table.write(as_csv(summaries).encode())
         _draw(panels, folder / FIGURE)
-        typer.echo(f"Wrote {', '.join([*names, FIGURE])} and {TABLE} in {folder}")
+        figures = [FIGURE]
+        if selectors := [(r, label) for r, _ in panels for label in r.curves("played")]:
+            _draw_shares(selectors[:_MAX_SHARES], folder / SHARES)
+            figures.append(SHARES)
+        typer.echo(f"Wrote {', '.join([*names, *figures])} and {TABLE} in {folder}")
 
 
 @app.command()
@@ -114,6 +119,20 @@ def _draw(panels: Sequence[tuple[Results, dict[str, Any]]], path: Path) -> None:
     figure, axes = plots.panels(len(panels))
     for (results, options), ax in zip(panels, axes, strict=True):
         results.plot(ax, **options)
+    _save(figure, path)
+
+
+def _draw_shares(selectors: Sequence[tuple[Results, str]], path: Path) -> None:
+    from jaxrl_sel import pictures
+    from jaxrl_sel.results import plots
+
+    figure, axes = plots.panels(len(selectors), width=7)
+    for (results, label), ax in zip(selectors, axes, strict=True):
+        pictures.shares(results, label, ax=ax)
+    _save(figure, path)
+
+
+def _save(figure: Any, path: Path) -> None:
     with atomic(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
 

@@ -22,6 +22,8 @@ MAX_SWEEPS = 60  # each is a panel of one figure
 _REQUIRED = ("world", "agents", "horizon")
 _OPTIONAL = {
     "name": None,
+    "models": None,
+    "gain": None,
     "seeds": 100,
     "checkpoints": None,
     "coverage": False,
@@ -102,7 +104,7 @@ def _sweep(table: dict[str, Any], fallback_name: str) -> Sweep:
     table = _OPTIONAL | table
     entries = as_list(table["agents"])
     seeds, times = check_sweep(len(entries), table["horizon"], table["seeds"], table["checkpoints"])
-    problem = make_problem(table["world"])
+    problem = make_problem(table["world"], table["models"], table["gain"])
     metric, log = choose_metric(table["metric"], problem.gain), flag("log", table["log"])
 
     agents, labels = [], []

@@ -102,7 +102,7 @@ class Job:
 
 
 def _table(
-    tables: dict[str, np.ndarray], name: str, shape: tuple[int, ...], like: np.ndarray
+    tables: dict[str, np.ndarray], name: str, shape: tuple[int, ...], like: Any
 ) -> np.ndarray:
     if name not in tables:
         tables[name] = np.empty(shape, like.dtype)

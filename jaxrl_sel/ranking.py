@@ -41,7 +41,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Printed):
-    """The candidates' `places`, best first, and the `results` of their runs. It prints as a table."""
+    """The candidates' `places`, best first, and their runs' `results`. It prints as a table."""
 
     places: Sequence[Place]
     results: Results
@@ -54,7 +54,7 @@ class Ranking(Printed):
 
     @property
     def winner(self) -> Place | None:
-        """The first if all the others are clearly behind it, or None if there is no clear winner."""
+        """The first, or None if some other is not clearly behind it."""
         return self.places[0] if len(self.contenders) == 1 else None
 
     def _title(self) -> str:

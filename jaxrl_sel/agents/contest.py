@@ -23,7 +23,7 @@ _PATIENCE = 1500.0  # by how much a stage may miss its models' own gains, noise 
 _LEARNING = 500.0  # what a model may have lost in learning each of its pairs
 _LEAST_ALLOWANCE, _EARLY_ALLOWANCE = 400.0, 2e14  # challengers may lose a + b/t² in a stage
 
-_SHARES = np.float32([0.25, 0.75, np.inf])  # of the allowance, by role
+_SHARES = np.array([0.25, 0.75, np.inf], np.float32)  # of the allowance, by role
 _RECENT = 4  # a record covers about the last quarter of a model's steps
 _TRIAL = 128  # the fewest steps that say anything of a model
 
@@ -59,7 +59,7 @@ class Contest(NamedTuple):
 
     @property
     def error(self) -> Array:
-        """[J] the standard error of each record, were rewards independent and as noisy as can be."""
+        """[J] the standard error of each record, for independent rewards of 0 or 1."""
         return jnp.sqrt(_RECENT * (self.recent + 1 / (self.steps + 1)) / (self.steps + 1))
 
     @property

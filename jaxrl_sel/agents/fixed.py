@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl_sel.core.checks import whole
 from jaxrl_sel.core.protocols import Description, Spec, Transition
 from jaxrl_sel.core.tables import at
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
 from jaxrl_sel.representations.model import Representation, check_model
@@ -57,8 +57,11 @@ class Optimal(_Unchanging):
 class Follow(_Unchanging):
     model: Representation
     policy: Array
+    highest: int = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:
+        if self.highest >= spec.n_actions:
+            raise ValueError(f"this policy plays action {self.highest}, which the world lacks")
         return self.model.init(observation)
 
     def act(self, state: Any, observation: Array, key: jax.Array) -> Array:
@@ -79,7 +82,7 @@ def follow(model: Representation, policy: Mapping[int, int]) -> Follow:
     table = np.zeros(check_model(model).size, np.int32)
     for state, action in policy.items():
         table[whole("a state", state, 0, model.size - 1)] = whole("an action", action, 0, 2**31 - 1)
-    return Follow(model, table)
+    return Follow(model, table, int(table.max()))
 
 
 def uniform() -> Uniform:

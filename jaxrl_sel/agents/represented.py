@@ -47,12 +47,12 @@ def plan_on(
     t: Array,
     ignored: Counts | None = None,
 ) -> tuple[Any, Plan]:
-    """The next state and plan of `base`, from its `own` state and a model's counts less `ignored`."""
+    """`base.plan` from its `own` state, on a model's counts less any that are `ignored`."""
 
     def work(counts: Counts) -> tuple[Any, Plan]:
         spec = Spec(*counts.transitions.shape)
         if ignored is not None:
-            counts = counts.since(cropped(ignored.tallies, counts.tallies))
+            counts = counts.since(cropped(ignored, counts.tallies))
         return base.plan(cropped(own, jax.eval_shape(base.init, spec)), counts, key, t)
 
     if any(map(jnp.ndim, jax.tree.leaves(base))):  # it holds tables of its own, such as classes

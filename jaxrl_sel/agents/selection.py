@@ -25,7 +25,7 @@ from jaxrl_sel.core.trees import Array, Number, pytree, store, take
 from jaxrl_sel.representations.model import Representation, check_models
 
 _SHORTEST = 8  # steps in a stage, and in a turn
-_LONG_TURN = 1000  # steps after which a turn is cut to be scored, or 1/64 of a longer stage
+_LONG_TURN = 2000  # steps after which a turn is cut to be scored, or 1/16 of a longer stage
 _STAGE = 5  # a stage lasts t / 5 steps
 _PENALTY = 0.03  # on a model's Σ ln(1 + visits)
 _RESERVE = 0.5  # times sqrt(t): the steps so far that all plausible models have shared
@@ -138,7 +138,7 @@ class Select(OverModels):
         contest, model, wanted = contest.next_turn(
             creditor, at(standing.credit, creditor), ledger.n_states * ledger.shape[2], t
         )
-        longest = jnp.minimum(standing.end - t, jnp.maximum(_LONG_TURN, standing.length // 64))
+        longest = jnp.minimum(standing.end - t, jnp.maximum(_LONG_TURN, standing.length // 16))
         length = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))
         credit = add(standing.credit, -length * (contest.role == FAVOURITE), model)
         return standing._replace(credit=credit), contest, Turn(model, t, t + length, earned)

@@ -39,7 +39,7 @@ class Estimate:
 
     @classmethod
     def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
-        """Each pair's own estimate at time `t`, with the `mean_rewards` [S, A] if they are known."""
+        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A]."""
         visits, n_states = counts.visits, counts.real_states
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None

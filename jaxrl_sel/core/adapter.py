@@ -176,7 +176,7 @@ class PlannerAgent:
             return {}
         leader, ledger = (state.plan.notes or {}).get("leader", 0), state.ledger
         visited = (ledger.transitions > 0).reshape(*ledger.shape[:2], -1).any(-1)
-        own = getattr(self.selector, "findings", lambda state: {})(state.planner)
+        own = self.selector.findings(state.planner) if hasattr(self.selector, "findings") else {}
         return own | {
             "policy_states": at(self.view.indices(state.memory), leader),
             "policy_actions": at(state.turns.policies, leader),

@@ -16,7 +16,7 @@ MAX_COUNTS = 2**27
 
 def is_dense(n_states: int, branching: int) -> bool:
     """Whether a slot for every state beats K slots, which cost K² a pair to plan on."""
-    return branching > 8 and branching**2 >= 2 * n_states
+    return branching >= n_states or (branching > 8 and branching**2 >= 2 * n_states)
 
 
 def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Array | None]:

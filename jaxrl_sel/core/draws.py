@@ -29,7 +29,7 @@ def threefry(key: Array, counter: Array, high: Number = 0) -> tuple[jax.Array, j
     return x, y
 
 
-def uniform(word: Array) -> jax.Array:
+def uniform(word: Array) -> Array:
     """A float32 strictly between 0 and 1, from a random uint32 `word`."""
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
 

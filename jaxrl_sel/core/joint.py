@@ -33,7 +33,7 @@ class Joint:
       states: [X, J] the combinations.
       visits: [R] steps taken.
       payments: their rewards.
-      following: [R·W] for each row and each model in turn, how often each slot of its pair followed.
+      following: [R·W] by row and then by model, how often each slot of its pair followed.
       skipped: steps that were left out.
       capacities: the most states of each model.
       widths: the slots of each model, which add up to W.

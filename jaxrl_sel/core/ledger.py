@@ -54,7 +54,7 @@ class Ledger:
         pairs = (firsts + step.observation) * n_actions + step.action
         if n_models == 1 and self.joint is None:
             return self._count(once(pairs[0]), step.reward, step.next_observation[0])[0]
-        joint, places = (None, None) if self.joint is None else self.joint.record(step)
+        joint, places = (None, pairs) if self.joint is None else self.joint.record(step)
 
         def count(model: Array, ledger: Ledger) -> Ledger:
             following = at(step.next_observation, model)

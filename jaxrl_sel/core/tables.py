@@ -101,7 +101,7 @@ def sum_slots(function: Callable[..., Any], *tables: Slots) -> jax.Array:
     )
 
 
-def repeat(times: Number, body: Callable[[Any, T], T], first: T) -> T:
+def repeat(times: Number, body: Callable[[Any, Any], Any], first: T) -> T:
     """`fori_loop` from 0, which stays one kernel even if it writes to several large tables."""
     by_size = sorted(jax.tree.leaves(first), key=jnp.size)
     turn = in_sequence(lambda carry: (carry[0] + 1, body(*carry)), [0, *by_size[:-1]])

@@ -8,17 +8,19 @@ from jax import lax
 
 from jaxrl_sel.core.trees import Array, T
 
-_WORTHWHILE = 2**14  # entries of a table, below which another program costs more than it saves
+_WORTHWHILE = 2**13  # entries of a table, below which another program costs more than it saves
+_ROW = 32  # what planning spends on a row apart from its entries, in entries
 _RATIO = 5
 _MAX_TIERS = 3
 _FEWEST_ROWS = 16
 
 
 def tiers_for(capacity: int, entries_per_row: int, smallest: int) -> tuple[int, ...]:
-    """Decreasing numbers of rows to compile for, if a model may have as few states as `smallest`."""
+    """Decreasing numbers of rows to compile for, if models have at least `smallest` states."""
     tiers = [capacity]
-    while len(tiers) < _MAX_TIERS and tiers[-1] * entries_per_row > _WORTHWHILE:
-        if (rows := tiers[-1] // _RATIO) <= max(smallest, _FEWEST_ROWS):
+    while len(tiers) < _MAX_TIERS and tiers[-1] * (entries_per_row + _ROW) > _WORTHWHILE:
+        rows = max(tiers[-1] // _RATIO, _FEWEST_ROWS)
+        if not smallest < rows <= tiers[-1] // 2:
             break
         tiers.append(rows)
     return tuple(tiers)
@@ -37,7 +39,7 @@ def in_tier(tiers: Sequence[int], n_states: Array, work: Callable[[int], T]) -> 
     def on(rows: int) -> Callable[[], T]:
         return lambda: jax.tree.map(pad, jax.jit(lambda: work(rows))(), whole.eval_shape())
 
-    tier = (n_states < np.int32(tiers[1:])).sum(dtype=np.int32)
+    tier = (n_states < np.array(tiers[1:], np.int32)).sum(dtype=np.int32)
     return lax.switch(tier, [whole, *map(on, tiers[1:])])
 
 

@@ -40,7 +40,7 @@ def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
     if np.any(diagnostics.get("stray_rewards", 0)):
         raise ValueError("the world paid a reward outside [0, 1]; rescale its rewards")
     if np.any(misread := diagnostics.get("misread", 0)):
-        name = describe(learner).settings["models"][np.nonzero(misread)[-1][0]]
+        name = describe(learner).settings["models"][np.nonzero(np.asarray(misread))[-1][0]]
         raise ValueError(
             f"{name!r} gave a state outside its size, or met an observation that it cannot read"
         )

@@ -143,7 +143,7 @@ def findings(agent: Agent, state: State) -> dict[str, Array]:
 def transitions(world: World, agent: Agent, key: Array, horizon: int) -> Transition:
     """[T] every step of a run. It is for short runs, and is not made fast."""
 
-    def step(state: State, _: None) -> tuple[State, Transition]:
+    def step(state: State, _: Any) -> tuple[State, Transition]:
         state = _plan_if_due(agent, state)
         streams = state.streams.world, state.streams.acting
         keys = (as_key(*threefry(stream, state.t)) for stream in streams)

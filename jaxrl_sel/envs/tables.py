@@ -54,7 +54,7 @@ def pomdp(
         expected = f"[{n_states}, O] or [{n_actions}, {n_states}, O]"
         raise ValueError(f"Z has shape {chances.shape}; for this P it must be {expected}")
     chances = np.broadcast_to(_distributions("Z", chances), (n_actions, *chances.shape[-2:]))
-    states, seen = chances.any(0).nonzero()
+    states, seen = np.nonzero(chances.sum(0))
     spread = [
         sparse.csr_array((own[states, seen], (states, np.arange(len(seen))))) for own in chances
     ]

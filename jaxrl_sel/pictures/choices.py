@@ -111,6 +111,7 @@ def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> 
         fontsize="small",
         frameon=False,
     )
-    ax.set(title=literal(label), xlabel="Steps", xscale="log", ylim=(0, 1))
+    title = literal(f"{results.world['name']}\n{label}")
+    ax.set(title=title, xlabel="Steps", xscale="log", ylim=(0, 1))
     ax.margins(x=0)
     return ax

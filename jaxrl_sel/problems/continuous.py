@@ -53,8 +53,8 @@ def discretisation(n_cells: int = 6, grids: Sequence[int] = (1, 2, 3, 4, 6, 8, 1
     """A river on [0, 1) whose hidden cells must be found. By default g* = 0.833351.
 
     The observation x is uniform in its cell, and starts at 0. In each cell one of the two actions
-    swims upstream: it moves up, stays or moves down with probability 0.6, 0.3 and 0.1, and pays 1 in
-    the last cell. The other moves down, and pays with probability 0.1 in the first.
+    swims upstream: it moves up, stays or moves down with probability 0.6, 0.3 and 0.1, and pays 1
+    in the last cell. The other moves down, and pays with probability 0.1 in the first.
 
     Args:
       n_cells: the hidden cells. Their upstream actions repeat 0, 1, 1, 0, 1, 0.

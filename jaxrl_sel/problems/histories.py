@@ -31,9 +31,9 @@ def markov_order(order: int = 3, max_order: int = 7) -> Problem:
 def lock(length: int = 4, max_order: int = 5) -> Problem:
     """A combination lock that shows nothing, with g* = 0.9. A wrong model keeps its promise of 0.5.
 
-    Action 2 pays with probability 0.5. Actions 0 and 1 pay with probability 0.9 if the last `length`
-    actions, this one included, are one 1 and otherwise 0s, and with 0.1 if not. The history starts
-    as 2s.
+    Action 2 pays with probability 0.5. Actions 0 and 1 pay with probability 0.9 if the last
+    `length` actions, this one included, are one 1 and otherwise 0s, and with 0.1 if not. The
+    history starts as 2s.
 
     Args:
       length: of the combination. A window of one action fewer is Markov.
@@ -55,9 +55,10 @@ def load_unload(n_positions: int = 5) -> Problem:
     """A cart that shows its position but not its load, with g* = 0.4 / (`n_positions` - 1).
 
     Action 0 moves left and action 1 right, with probability 0.8. The first position loads, and the
-    last unloads. A loaded move toward the last from beside it pays 1 with that same probability. The
-    candidates are: constant; the position; the last two positions; the position and the end that was
-    visited last, which is Markov; and that with the last 2 or 4 actions.
+    last unloads. A loaded move toward the last from beside it pays 1 with that same probability.
+
+    The candidates are: constant; the position; the last two positions; the position and the end
+    that was visited last, which is Markov; and that with the last 2 or 4 actions.
     """
     n = whole("n_positions", n_positions, 4, 1000)
     positions = np.arange(n)

@@ -30,7 +30,7 @@ class Problem:
       models: J candidates.
       gain: g*, or None if it is unknown, and then there is no regret.
       markov: J verdicts on whether each is Markov, with None where that cannot be tested.
-      own_gaps: whether the world's Bellman gaps are for this gain. If not, `gap_regret` is `regret`.
+      own_gaps: whether the world's Bellman gaps fit this gain. If not, `gap_regret` is `regret`.
     """
 
     env: Any
@@ -92,7 +92,8 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
     env, models = getattr(env, "unjudged", env), check_models(models)
     gain = None if gain is None else fraction("gain", gain)
     check_readable(models, env)
-    verdicts, tables = [], []
+    verdicts: list[bool | None] = []
+    tables = []
     for model in models:
         if is_searchable(env, model):
             tables.append(induced_mdp(env, model))

@@ -52,8 +52,9 @@ def feature_selection(n_features: int = 6, max_size: int = 2) -> Problem:
     """Binary features, of which only u = f2 and v = f4 matter, with g* = 0.82.
 
     Actions 0 and 1 pay with probability 0.1 + 0.8u, and action 2 with 0.6. The next u is 1 with
-    probability 0.9 if the action is u XOR v, and 0.1 if not. v flips with probability 0.3, f0 copies
-    the new v with probability 0.75, and each other feature flips with probability 0.2. All start at 0.
+    probability 0.9 if the action is u XOR v, and 0.1 if not. v flips with probability 0.3, f0
+    copies the new v with probability 0.75, and each other feature flips with probability 0.2. All
+    start at 0.
 
     Args:
       n_features: at least 6.
@@ -85,13 +86,13 @@ def fishery(max_stock: int = 4, n_seasons: int = 12) -> Problem:
     """A fishery in which greed pays for a while. By default g* = 0.814286.
 
     The observation is (stock, season), and the stock starts full. While there is stock, action 0
-    harvests: it pays with probability 0.95, and lowers the stock with probability 0.1. Action 1 pays
-    with probability 0.4. Action 2 rests and pays nothing: the stock grows with probability 0.6 when it
-    is one short of full, 0.2 when two short, and otherwise 0.1. With no stock, actions 0 and 1 pay
-    with probability 0.05, and rest restores one with that probability. The season goes round by 1 or
-    2 at random, and changes nothing.
+    harvests: it pays with probability 0.95, and lowers the stock with probability 0.1. Action 1
+    pays with probability 0.4. Action 2 rests and pays nothing: the stock grows with probability 0.6
+    when it is one short of full, 0.2 when two short, and otherwise 0.1. With no stock, actions 0
+    and 1 pay with probability 0.05, and rest restores one with that probability. The season goes
+    round by 1 or 2 at random, and changes nothing.
 
-    The candidates are: constant; stock > 0; stock; season; and each of the middle two with the season.
+    The candidates are: constant; stock > 0; stock; season; and (stock > 0) or stock with season.
     """
     full, n_seasons = whole("max_stock", max_stock, 2, 1000), whole("n_seasons", n_seasons, 3, 1000)
     stock, season = np.divmod(np.arange((full + 1) * n_seasons), n_seasons)

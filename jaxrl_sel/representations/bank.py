@@ -114,7 +114,8 @@ class Bank:
         if numbering is not None:  # a complete bank's states were all checked beforehand
             states = symbol(states, self.sizes)
             misread, states = misread + (states < 0), jnp.maximum(states, 0)
-            numbering = numbering.including(states, self.offsets, np.int32(self.capacities))
+            capacities = np.array(self.capacities, np.int32)
+            numbering = numbering.including(states, self.offsets, capacities)
         numbers = (numbering or self.numbering).numbers
         return Memory(own, gather(numbers, self.offsets + states), numbering, misread)
 

@@ -52,7 +52,7 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
     elif complete:  # the search waits until the values are known, so any outcome must fit
         blank = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), sizes.max())
         numbering = jax.pure_callback(
-            lambda *given: _search(*given, sizes.max())[0],
+            lambda models, world: _search(models, world, sizes.max())[0],
             blank,
             models,
             world,
@@ -60,6 +60,7 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
         )
         capacities, branching = sizes, _most_moves(world)
     else:
+        states: Any
         states, slots = _BLIND
         if sizes.max() <= _SMALL:
             states = slots = _SMALL

@@ -153,7 +153,7 @@ def _beliefs(moves: Array, log: _Log, sizes: _Sizes, span: int) -> Array:
     first = jnp.full((seen.shape[1], sizes.states), 1 / sizes.states, np.float32)
     first = first.at[0].set(np.arange(sizes.states) == 0)
 
-    def read(belief: Array, matrices: Array) -> tuple[Array, Array]:
+    def read(belief: Any, matrices: Any) -> tuple[Any, Any]:
         return ((belief[..., None] * matrices).sum(-2),) * 2
 
     beliefs = jax.lax.scan(read, first, moves.swapaxes(0, 1)[seen])[1]

@@ -97,7 +97,7 @@ def _batch(tree: Any, length: int) -> Any:
 
 
 def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Number the rows of `tables`, adding new ones to `numbers`. Also gives where those first are."""
+    """A number for each row of `tables`, and where those that were new to `numbers` first are."""
     rows = np.column_stack([table.reshape(len(table), -1) for table in tables]).astype(np.uint64)
     # Rows are told apart by a 64-bit hash, which is far faster than sorting them.
     factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1

@@ -150,7 +150,8 @@ def grid(cells: Any, low: Any = 0.0, high: Any = 1.0, name: str | None = None) -
     counts, low, high = np.broadcast_arrays(*given)
     check_entries("cells", counts, counts >= 1, "at least 1")
     check_entries("high", high, (low < high) & np.isfinite(high - low), "finite and above low")
-    machine = Grid(counts.astype(np.int32), np.float32(low), np.float32(counts / (high - low)))
+    scale = np.asarray(counts / (high - low), np.float32)
+    machine = Grid(counts.astype(np.int32), low.astype(np.float32), scale)
     return named(machine, math.prod(counts.ravel().tolist()), name, _cells(counts))
 
 
@@ -176,7 +177,7 @@ def bins(edges: Any, name: str | None = None) -> Representation:
 
     Args:
       edges: the increasing boundaries between cells, so E of them make E + 1 cells. A value on a
-        boundary is in the upper cell. For a vector observation, a list of these for each coordinate.
+        boundary is in the upper cell. For a vector observation, one such list a coordinate.
       name: for labels.
     """
     nested = np.iterable(edges) and any(map(np.iterable, edges))

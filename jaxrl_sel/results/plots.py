@@ -21,10 +21,10 @@ _PANEL = (5.4, 3.9)  # inches
 _COLUMNS = 3
 
 
-def panels(count: int) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, which needs no display."""
+def panels(count: int, width: float = _PANEL[0]) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `width` inches wide, which needs no display."""
     columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
-    figure = Figure((_PANEL[0] * columns, _PANEL[1] * rows), dpi=200, layout="constrained")
+    figure = Figure((width * columns, _PANEL[1] * rows), dpi=200, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
