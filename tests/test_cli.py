@@ -41,7 +41,7 @@ def contents(folder):
 def test_the_default_experiment_runs_both_papers_algorithms():
     printed = cli("run")
     assert set(contents("results")) == {
-        "equivalence.npz", "selection.npz", "regret.png", "summary.csv"
+        "equivalence.npz", "selection.npz", "regret.png", "models.png", "summary.csv"
     }  # fmt: skip
     with Path("results/summary.csv").open(encoding="utf-8") as file:
         rows = {row["agent"]: row for row in csv.DictReader(file)}

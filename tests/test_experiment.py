@@ -50,7 +50,22 @@ def test_every_form_of_entry(read, content):
     assert (bits.name, bits.times[-1], bits.seeds.tolist()) == ("sweep-2", 50, [4, 17])
     blb, on = bits.agents.values()
     assert [model.size for model in blb.models] == [1, 4, 2]
-    assert (on.model.size, on.base.delta) == (8, 0.1)
+    assert (on.models[0].size, on.base.delta) == (8, 0.1)
+
+
+def test_candidates_compose_and_decide_the_gain(read):
+    text = """
+    horizon = 10
+    world = { name = "lock", length = 2, max_order = 1 }
+    agents = "select"
+    [[sweep]]
+    models = [{ name = "orders", max_order = 1, of = { name = "action", first = 2 } }]
+    [[sweep]]
+    models = { name = "product", models = [0, "reward"] }
+    """
+    right, wrong = read(text.encode())
+    assert (right.env.markov, right.metric) == ((False, True), "regret")
+    assert (wrong.env.markov, wrong.metric) == ((False,), "average_reward")
 
 
 @pytest.mark.parametrize(

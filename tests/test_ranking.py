@@ -7,7 +7,7 @@ from jaxrl_sel.representations import constant, identity, lookup, window
 from tests.support import compilations, only, sweep
 
 RIVER = js.envs.river_swim(12, noise="bernoulli")
-MODELS = [constant(), lookup(np.arange(12) // 6), identity(12), window(2, 12)]
+MODELS = [constant(), lookup(np.arange(12) // 6), identity(12), window(5, 12)]  # two tiers
 
 
 def rank(models, *arguments, **options):

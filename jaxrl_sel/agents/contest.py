@@ -1,8 +1,8 @@
 """What `select` does once it doubts that any model is both Markov and quick to learn.
 
 Evidence alone would then lead it to the finest model, however little that earns. So the models
-compete on reward. Every other turn goes to the best record, and the rest to challengers, until they
-have lost their allowance for the stage.
+compete on reward. The best record takes turns with two kinds of challenger, until those have
+lost their allowance for the stage.
 """
 
 from typing import NamedTuple

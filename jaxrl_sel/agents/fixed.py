@@ -92,6 +92,7 @@ def uniform() -> Uniform:
 
 def optimal(env: FiniteWorld) -> Optimal:
     """Plays an optimal policy of `env` from the first step."""
-    if env.observations is not None:
+    env = getattr(env, "unjudged", env)
+    if not isinstance(env, FiniteWorld) or env.observations is not None:
         raise ValueError("the optimal policy needs the world's state, which this world hides")
     return Optimal(solve(env).policy.astype(np.int32))

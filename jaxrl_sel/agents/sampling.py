@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -113,7 +113,7 @@ class Sampling:
         """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
         pairs = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
-        def break_off(left: Any, stick: Any) -> tuple[Any, tuple[Array, Array]]:
+        def break_off(left: Any, stick: Any) -> tuple[Any, Any]:
             where, size = threefry(key, pairs, stick)
             rest = left * jnp.exp(jnp.log(uniform(size)) / jnp.float32(self.prior))
             return rest, (where % jnp.uint32(n_states), left - rest)

@@ -90,7 +90,7 @@ class Select(OverModels):
     ) -> tuple[SelectState, Plan]:
         # Unlike `cond`, a loop that runs at most once copies no table.
         standing, contest, turn = repeat(
-            t >= state.turn.end, lambda _, last: self._hand_over(*last, ledger, t), state[:3]
+            t >= state.turn.end, lambda _, last: self._hand_over(ledger, t, *last), state[:3]
         )
         own, plan = plan_on(self.base, take(state.bases, turn.model), ledger, turn.model, key, t)
         favoured = lax.argmax(standing.weights, 0, np.int32)
@@ -115,7 +115,7 @@ class Select(OverModels):
         return jnp.log(len(self.models) / jnp.float32(self.delta))
 
     def _hand_over(
-        self, standing: Standing, contest: Contest, last: Turn, ledger: Ledger, t: Array
+        self, ledger: Ledger, t: Array, standing: Standing, contest: Contest, last: Turn
     ) -> tuple[Standing, Contest, Turn]:
         """Score the turn that is over, begin a stage if one is due, and give out the next turn."""
         earned, sound = ledger.earned, standing.evidence <= self._threshold
@@ -179,7 +179,8 @@ def select(
 
     Every step is counted under every model. Each stage lasts a fifth of the time so far, and is
     shared out by weights that fall with a model's size and with the evidence that it is not Markov.
-    It has no regret bound.
+    If every model is refuted, or the favoured one earns far less than it promises, the models also
+    compete on reward. It has no regret bound.
 
     Args:
       models: the candidate representations.

@@ -60,8 +60,8 @@ def stages(
     shown = np.sort(np.argsort(-(exploited >= 0).sum(1), kind="stable")[:_ROWS])
     ax = ax or new_axes((_SIZE[0] + 1, max(_SIZE[1], 1.2 + 0.22 * len(shown))))
     extent = (0.5, count + 0.5, len(shown) - 0.5, -0.5)
-    image = ax.imshow(bounds[shown], cmap="cividis", aspect="auto", extent=extent)
-    ax.figure.colorbar(image, ax=ax, label="Lower bound")
+    image = ax.imshow((bounds - bounds.max(0))[shown], cmap="cividis", aspect="auto", extent=extent)
+    ax.figure.colorbar(image, ax=ax, label="Lower bound, less the stage's best")
     for times, name, marker, colour in (
         (exploited, "exploited", "o", "white"),
         (eliminated, "eliminated", "X", COLOURS[1]),
@@ -99,10 +99,13 @@ def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> 
     layers = list(parts.T[order[:_NAMED]])
     names = [literal(_name(results, agent.models[j])) for j in order[:_NAMED]]
     if len(rest := order[_NAMED:]):
+        colours = [*COLOURS[:_NAMED], _OTHERS]
         layers.append(parts[:, rest].sum(1))
         names.append(f"{len(rest)} other" + "s" * (len(rest) > 1))
+    else:  # a model then keeps its colour from one picture to the next
+        colours = [COLOURS[j] for j in order]
     ax = ax or new_axes(_SIZE)
-    handles = ax.stackplot(results.times, layers, colors=[*COLOURS[:_NAMED], _OTHERS], lw=0)
+    handles = ax.stackplot(results.times, layers, colors=colours, lw=0)
     ax.legend(
         handles[::-1],
         names[::-1],

@@ -9,7 +9,7 @@ from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
 from jaxrl_sel.representations.model import Representation, out_of_range
 
-MAX_NODES = 2**22
+MAX_NODES = 2**20
 
 
 class Graph(NamedTuple):

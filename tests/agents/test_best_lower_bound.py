@@ -3,7 +3,7 @@ import pytest
 
 import jaxrl_sel as js
 from tests import reference
-from tests.support import assert_agrees, sweep
+from tests.support import assert_agrees, only, sweep
 
 PROBLEM = js.problems.markov_order(2, 3)
 HORIZON = 4000
@@ -41,6 +41,16 @@ def test_as_published_follows_figure_1_when_tests_fail_and_candidates_run_out():
 
 def test_the_repair_follows_its_description():
     compare(False, range(6))
+
+
+def test_the_stages_are_drawn():
+    agent = js.agents.blb(PROBLEM.models, as_published=True, f=lambda t: 1e-5 * np.log(t))
+    results = sweep(PROBLEM.env, agent, HORIZON, 2)
+    ax, trace = js.pictures.stages(results, seed=1), only(results.agents).findings
+    for points, name in zip(ax.collections, ("exploited", "eliminated"), strict=True):
+        drawn = {(stage - 1, model) for stage, model in points.get_offsets()}
+        assert drawn == set(map(tuple, np.argwhere(trace[name][1] >= 0)))
+        assert drawn
 
 
 def test_b_by_hand_and_when_it_first_says_anything():
