@@ -31,7 +31,7 @@ def made(labels=("a",)):
 def test_the_summary_by_hand():
     row = made().summary(level=0.9)["a"]
     interval = stats.ttest_1samp(FINAL, 0).confidence_interval(0.9)
-    assert row == pytest.approx((26, *interval, 22, 50, 5, 2, 1.5, None))
+    assert row == pytest.approx((26, *interval, 22, 50, 5, 2, 1.5, None, None, None))
     assert made().summary("reward")["a"].worst_seed == 3
 
 
