@@ -79,7 +79,7 @@ def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
 
 
 @pytest.mark.slow
-def test_the_defaults_give_the_prototypes_regret_and_the_printed_algorithm_gets_stuck():
+def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_stuck():
     env, known = js.envs.ladder(), {"known_rewards": True}
     classes = js.equivalence.of(env).classes
     expected = {

@@ -59,7 +59,7 @@ def test_regret_agrees_with_other_implementations(world, laplace, jaksch):
 
 
 @pytest.mark.slow
-def test_known_structure_and_rewards_give_the_prototypes_regret():
+def test_known_structure_and_rewards_give_the_reference_regret():
     env = js.envs.four_rooms(7, goal="teleport")
     truth = js.equivalence.of(env)
     agents = {
