@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
 from jaxrl_sel.core.planner import Alone, Observed, Plan, Room, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
@@ -110,13 +111,14 @@ class PlannerAgent:
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
-        n_models = len(self.view.capacities)
+        joint = JointSize(self.view.capacities, self.view.buckets)
+        n_models = len(joint.capacities)
         ledger = empty_ledger(
             (n_models, spec.capacity, spec.n_actions),
             spec.branching,
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
-            joint=self.view.capacities if getattr(self.selector, "joint", False) else None,
+            joint=joint if getattr(self.selector, "joint", False) else None,
             smallest=self.view.smallest,
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)

@@ -6,11 +6,14 @@ combinations of states occur, so those that do are kept in a hash table.
 
 import dataclasses
 import math
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.counts import MAX_COUNTS, is_dense
 from jaxrl_sel.core.payments import Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.tables import add, at, once, put, slot_of
@@ -19,6 +22,22 @@ from jaxrl_sel.core.trees import Array, pytree, static
 _BUCKET = 16  # its last place takes the combinations that find no other, and is never read
 _PLACES_PER_STATE = 24
 _MAX_ENTRIES = 2**23
+
+
+class JointSize(NamedTuple):
+    """The most states of each model, and the buckets of the hash table."""
+
+    capacities: tuple[int, ...]
+    buckets: int
+
+
+def buckets_for(capacities: Sequence[int], n_actions: int, branching: int) -> int:
+    """Enough for the combinations that such models usually have, within a fixed memory."""
+    width = max(capacities) if is_dense(max(capacities), branching) else max(2, branching)
+    slots = sum(min(width, capacity) for capacity in capacities)
+    wanted = min(4 * math.prod(capacities), _PLACES_PER_STATE * sum(capacities))
+    affordable = _MAX_ENTRIES // (n_actions * (slots + 2) + len(capacities))
+    return min(wanted, affordable) // _BUCKET + 1
 
 
 @pytree
@@ -49,15 +68,12 @@ class Joint:
     widths: tuple[int, ...] = static()
 
     @classmethod
-    def empty(
-        cls, capacities: tuple[int, ...], n_actions: int, width: int, *, binary: bool
-    ) -> Self:
+    def empty(cls, size: JointSize, n_actions: int, width: int, *, binary: bool) -> Self:
         """No steps yet, for models whose pairs have up to `width` slots."""
+        capacities, buckets = size
         widths = tuple(min(width, capacity) for capacity in capacities)
-        wanted = min(4 * math.prod(capacities), _PLACES_PER_STATE * sum(capacities))
-        affordable = _MAX_ENTRIES // (n_actions * (sum(widths) + 2) + len(widths))
-        buckets = min(wanted, affordable) // _BUCKET + 1
         rows = buckets * _BUCKET * n_actions
+        check_size("the joint counts of the models", (rows, sum(widths)), MAX_COUNTS)
         return cls(
             marks=jnp.full((buckets, _BUCKET), -1, np.int32),
             states=jnp.zeros((buckets * _BUCKET, len(widths)), np.int32),

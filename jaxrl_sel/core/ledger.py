@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.counts import Counts, slots_for
-from jaxrl_sel.core.joint import Joint
+from jaxrl_sel.core.joint import Joint, JointSize
 from jaxrl_sel.core.payments import FixedPayments, Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.sums import Sum
@@ -119,7 +119,7 @@ def empty_ledger(
     *,
     binary: bool,
     fixed: Array | None = None,
-    joint: tuple[int, ...] | None = None,
+    joint: JointSize | None = None,
     smallest: int | None = None,
 ) -> Ledger:
     """A ledger of no steps.
@@ -129,7 +129,7 @@ def empty_ledger(
       branching: the most next states of a pair.
       binary: whether every reward is 0 or 1.
       fixed: [S, A] the rewards, if J = 1 and each pair always pays the same.
-      joint: the most states of each model, if joint counts are to be kept.
+      joint: the size of the joint counts, if they are to be kept.
       smallest: the fewest states that a model may have, if that is below S.
     """
     transitions, successors = jax.tree.map(

@@ -70,6 +70,10 @@ class View(Protocol):
         """The most states of each model."""
 
     @property
+    def buckets(self) -> int:
+        """For joint counts. They do not grow with `Room`, since they can change a run."""
+
+    @property
     def smallest(self) -> int | None:
         """The fewest states that a model may have, or None if they all fill the tables."""
 
@@ -118,7 +122,7 @@ class Observed:
     """The view whose one model takes the observation as its state."""
 
     spec: Spec
-    smallest, complete = None, True
+    buckets, smallest, complete = 1, None, True
 
     @property
     def capacities(self) -> tuple[int, ...]:

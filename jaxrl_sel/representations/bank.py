@@ -97,6 +97,7 @@ class Bank:
     numbering: Numbering
     spec: Spec
     capacities: tuple[int, ...] = static()
+    buckets: int = static()
     smallest: int = static()
     complete: bool = static()
 

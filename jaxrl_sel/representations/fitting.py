@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.joint import buckets_for
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Spec, Transition, World
 from jaxrl_sel.core.trees import Array, is_concrete
@@ -50,35 +51,46 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
         numbering, branching = _search(models, world)
         capacities = numbering.counts
     elif complete:  # the search waits until the values are known, so any outcome must fit
-        blank = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), sizes.max())
         numbering = jax.pure_callback(
             lambda models, world: _search(models, world, sizes.max())[0],
-            blank,
+            _blank(sizes, sizes.max()),
             models,
             world,
             vmap_method="sequential",
         )
         capacities, branching = sizes, _most_moves(world)
     else:
-        states: Any
-        states, slots = _BLIND
-        if sizes.max() <= _SMALL:
-            states = slots = _SMALL
-        elif concrete:
-            states, slots = _pilot(models, machines, world)
-        capacities, branching = np.minimum(sizes, states * room.states), slots * room.slots
-        numbering = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacities.max())
+        capacities, branching = _guess(models, machines, world)
+    n_actions = world.spec.n_actions
+    buckets = buckets_for(capacities.tolist(), n_actions, min(int(capacities.max()), branching))
+    if not complete:
+        capacities, branching = np.minimum(sizes, capacities * room.states), branching * room.slots
+        numbering = _blank(sizes, capacities.max())
     capacity = int(capacities.max())
     return Bank(
         machines=machines,
         sizes=sizes.astype(np.int32),
         offsets=(sizes.cumsum() - sizes).astype(np.int32),
         numbering=numbering,
-        spec=Spec(capacity, world.spec.n_actions, min(capacity, branching)),
+        spec=Spec(capacity, n_actions, min(capacity, branching)),
         capacities=tuple(capacities.tolist()),
+        buckets=buckets,
         smallest=int(capacities.min()) if complete and concrete else 1,
         complete=complete,
     )
+
+
+def _blank(sizes: np.ndarray, capacity: int) -> Numbering:
+    return Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacity)
+
+
+def _guess(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
+    """The states [J] and the slots to make room for at first, where no search can tell."""
+    sizes = np.array([model.size for model in models])
+    if sizes.max() <= _SMALL:
+        return sizes, _SMALL
+    states, slots = _pilot(models, machines, world) if is_concrete((models, world)) else _BLIND
+    return np.minimum(sizes, states), slots
 
 
 def check_readable(models: Models, world: World) -> None:

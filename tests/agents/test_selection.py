@@ -8,6 +8,7 @@ from scipy.special import softmax
 import jaxrl_sel as js
 from jaxrl_sel.agents.evidence import evidence, fit_model
 from jaxrl_sel.core import Transition
+from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import empty_ledger
 from tests.support import only, sweep
 
@@ -42,7 +43,7 @@ def test_evidence_is_that_of_a_plain_sum_over_the_steps(branching):
 
     @jax.jit
     def weigh():
-        ledger = empty_ledger((4, 16, 2), branching, binary=False, joint=sizes)
+        ledger = empty_ledger((4, 16, 2), branching, binary=False, joint=JointSize(sizes, 16))
         steps = Transition(paths.T[:-1], log.action, rewards, paths.T[1:])
         ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(step), None), ledger, steps)
         ledger = dataclasses.replace(ledger, n_states=np.int32(sizes))
