@@ -13,9 +13,9 @@ from tqdm import tqdm
 from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import check_size
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import World, describe
+from jaxrl_sel.core.protocols import World, describe, guesses_sizes
 from jaxrl_sel.engine.batches import Piece, Runner
-from jaxrl_sel.engine.faults import FATAL, guesses_sizes, refuse_bad_input, room_needed
+from jaxrl_sel.engine.faults import FATAL, refuse_bad_input, room_needed
 from jaxrl_sel.results.data import SEEN, AgentResults
 
 MAX_NUMBERS = 2 * 10**9  # in one agent's curves, some of which have an entry for each model

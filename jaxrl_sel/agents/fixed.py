@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import whole
-from jaxrl_sel.core.protocols import Description, Spec, Transition
+from jaxrl_sel.core.protocols import Description, Spec, Transition, own_world
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
@@ -92,7 +92,7 @@ def uniform() -> Uniform:
 
 def optimal(env: FiniteWorld) -> Optimal:
     """Plays an optimal policy of `env` from the first step."""
-    env = getattr(env, "unjudged", env)
+    env = own_world(env)
     if not isinstance(env, FiniteWorld) or env.observations is not None:
         raise ValueError("the optimal policy needs the world's state, which this world hides")
     return Optimal(solve(env).policy.astype(np.int32))

@@ -9,7 +9,17 @@ import jax.numpy as jnp
 
 from jaxrl_sel.agents.fixed import Uniform
 from jaxrl_sel.core.checks import whole
-from jaxrl_sel.core.protocols import Agent, Description, Spec, Transition, describe, knows_rewards
+from jaxrl_sel.core.protocols import (
+    Agent,
+    Description,
+    Spec,
+    Transition,
+    describe,
+    diagnostics_of,
+    findings_of,
+    guesses_sizes,
+    knows_rewards,
+)
 from jaxrl_sel.core.trees import Array, Number, pytree
 
 
@@ -37,7 +47,7 @@ class After:
 
     @property
     def guesses_sizes(self) -> bool:
-        return getattr(self.inner, "guesses_sizes", False)
+        return guesses_sizes(self.inner)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> AfterState:
         return AfterState(self.inner.init(spec, observation, key), jnp.int32(self.steps), spec)
@@ -55,10 +65,10 @@ class After:
         return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), over
 
     def diagnostics(self, state: AfterState, t: Array) -> dict[str, Array]:
-        return self.inner.diagnostics(state.inner, t) if hasattr(self.inner, "diagnostics") else {}
+        return diagnostics_of(self.inner, state.inner, t)
 
     def findings(self, state: AfterState, t: Array) -> dict[str, Array]:
-        return self.inner.findings(state.inner, t) if hasattr(self.inner, "findings") else {}
+        return findings_of(self.inner, state.inner, t)
 
     def describe(self) -> Description:
         inner = describe(self.inner)

@@ -4,12 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import confidence_level, whole
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.trees import Array, Number, numpy_for
 
 N_STAGES = 30  # they last 2**31 - 2 steps, which is past the longest horizon
 _MAX_STAGE = 300
@@ -36,7 +34,7 @@ class Stage(NamedTuple):
 
     def bound(self, n_states: Number, n_actions: Number, delta: Number) -> Array:
         """B, from equation (3)."""
-        xp = jnp if isinstance(self.trial, jax.Array) else np
+        xp = numpy_for(self.trial)
         level = xp.log(self.trial / self.share) - xp.log(
             xp.asarray(delta, xp.result_type(self.share))
         )

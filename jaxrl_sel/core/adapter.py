@@ -11,7 +11,7 @@ from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
 from jaxrl_sel.core.planner import Alone, Observed, Plan, Room, Selector, View
-from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards
+from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards, own_world
 from jaxrl_sel.core.rules import Tally, apply_rule
 from jaxrl_sel.core.tables import add, at, put
 from jaxrl_sel.core.trees import Array, choose, pytree, static, zeros_like_shapes
@@ -207,7 +207,7 @@ def _plan(
 
 def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | None = None) -> Agent:
     """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
-    world = getattr(world, "unjudged", world)  # a problem's own world
+    world = own_world(world)
     if hasattr(learner, "around") and not isinstance(learner, type):
         return learner.around(lambda inner: as_agent(inner, world, coverage, room))
     if hasattr(learner, "act") and not isinstance(learner, type):

@@ -19,11 +19,16 @@ def is_dense(n_states: int, branching: int) -> bool:
     return branching >= n_states or (branching > 8 and branching**2 >= 2 * n_states)
 
 
+def row_width(n_states: int, branching: int) -> int:
+    """K, the slots that each pair gets."""
+    # With a single slot, XLA would copy the table at every step.
+    return n_states if is_dense(n_states, branching) else max(2, branching)
+
+
 def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Array | None]:
     """Empty `transitions` and `successors` for pairs of `shape` [..., S, A]."""
     dense = is_dense(shape[-2], branching)
-    # With a single slot, XLA would copy the table at every step.
-    table = (*shape, shape[-2] if dense else max(2, branching))
+    table = (*shape, row_width(shape[-2], branching))
     check_size("the table of counts, by model, state, action and next state,", table, MAX_COUNTS)
     return jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32)
 

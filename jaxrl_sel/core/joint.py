@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import check_size
-from jaxrl_sel.core.counts import MAX_COUNTS, is_dense
+from jaxrl_sel.core.counts import MAX_COUNTS, row_width
 from jaxrl_sel.core.payments import Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.tables import add, at, once, put, slot_of
@@ -33,7 +33,7 @@ class JointSize(NamedTuple):
 
 def buckets_for(capacities: Sequence[int], n_actions: int, branching: int) -> int:
     """Enough for the combinations that such models usually have, within a fixed memory."""
-    width = max(capacities) if is_dense(max(capacities), branching) else max(2, branching)
+    width = row_width(max(capacities), branching)
     slots = sum(min(width, capacity) for capacity in capacities)
     wanted = min(4 * math.prod(capacities), _PLACES_PER_STATE * sum(capacities))
     affordable = _MAX_ENTRIES // (n_actions * (slots + 2) + len(capacities))

@@ -151,6 +151,26 @@ def describe_world(env: Any) -> dict[str, Any]:
     return env.describe() if hasattr(env, "describe") else {"name": type(env).__name__}
 
 
+def own_world(env: Any) -> Any:
+    """The world of a problem, or `env` if it is a world already."""
+    return getattr(env, "unjudged", env)
+
+
+def diagnostics_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
+    """What the agent records at a checkpoint, if anything."""
+    return agent.diagnostics(state, t) if hasattr(agent, "diagnostics") else {}
+
+
+def findings_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
+    """What the agent keeps at the horizon, if anything."""
+    return agent.findings(state, t) if hasattr(agent, "findings") else {}
+
+
+def guesses_sizes(agent: Any) -> bool:
+    """Whether the sizes of the agent's tables are a guess, which a run may outgrow."""
+    return getattr(agent, "guesses_sizes", False)
+
+
 def knows_rewards(agent: Any) -> bool:
     """Whether the agent asks to be handed the mean rewards at `init`."""
     return getattr(agent, "known_rewards", False)

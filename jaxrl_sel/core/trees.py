@@ -1,6 +1,7 @@
 """Frozen dataclasses that JAX can see through."""
 
 import dataclasses
+from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -29,6 +30,11 @@ def pytree(cls: type[T]) -> type[T]:
 def is_concrete(tree: Any) -> bool:
     """Whether the host can read every leaf, which it cannot for an argument of `jit` or `vmap`."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def numpy_for(value: Any) -> ModuleType:
+    """`jax.numpy` for a JAX value, and otherwise NumPy."""
+    return jax.numpy if isinstance(value, jax.Array) else np
 
 
 def take(tree: T, index: Number) -> T:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import Agent, describe
+from jaxrl_sel.core.protocols import Agent, describe, guesses_sizes
 from jaxrl_sel.core.trees import Array
 
 FATAL = ("misread", "stray_rewards")
@@ -44,10 +44,6 @@ def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
         raise ValueError(
             f"{name!r} gave a state outside its size, or met an observation that it cannot read"
         )
-
-
-def guesses_sizes(agent: Agent) -> bool:
-    return getattr(agent, "guesses_sizes", False)
 
 
 def room_needed(agent: Agent, room: Room, diagnostics: Mapping[str, Array]) -> Room:

@@ -11,10 +11,10 @@ from jax.custom_batching import sequential_vmap
 from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import Agent, Transition, World, check_world
+from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
 from jaxrl_sel.core.trees import Array, is_concrete, pytree
 from jaxrl_sel.engine.checkpoints import checkpoint_times, padded
-from jaxrl_sel.engine.faults import Status, guesses_sizes, refuse_bad_input, room_needed
+from jaxrl_sel.engine.faults import Status, refuse_bad_input, room_needed
 from jaxrl_sel.engine.sequential import State, advance, findings, start, transitions
 from jaxrl_sel.engine.streams import key_of_seed
 

@@ -11,7 +11,15 @@ from jax import lax
 
 from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.kernel import in_sequence, one_kernel
-from jaxrl_sel.core.protocols import Agent, Outcome, Transition, World, knows_rewards
+from jaxrl_sel.core.protocols import (
+    Agent,
+    Outcome,
+    Transition,
+    World,
+    diagnostics_of,
+    findings_of,
+    knows_rewards,
+)
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, put
 from jaxrl_sel.core.trees import Array, pytree, store, zeros_like_shapes
@@ -130,14 +138,14 @@ def _record(world: World, agent: Agent, state: State) -> Record:
     if world.gain is not None:
         best = Sum.repeated(world.gain, state.t)
         sums |= {"regret": best - mean_reward, "realised_regret": best - reward, "gap_regret": gaps}
-    own = agent.diagnostics(state.agent, state.t) if hasattr(agent, "diagnostics") else {}
+    own = diagnostics_of(agent, state.agent, state.t)
     stray = {} if state.stray_rewards is None else {"stray_rewards": state.stray_rewards}
     return Record(sums, {"episodes": state.episodes, **stray, **own})
 
 
 def findings(agent: Agent, state: State) -> dict[str, Array]:
     """What the agent keeps of a run that ends here."""
-    return agent.findings(state.agent, state.t) if hasattr(agent, "findings") else {}
+    return findings_of(agent, state.agent, state.t)
 
 
 def transitions(world: World, agent: Agent, key: Array, horizon: int) -> Transition:

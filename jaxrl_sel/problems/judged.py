@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import fraction
-from jaxrl_sel.core.protocols import Outcome, Spec, check_world, describe_world
+from jaxrl_sel.core.protocols import Outcome, Spec, check_world, describe_world, own_world
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
@@ -89,7 +89,7 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
         model could not be tested. Without one, results hold rewards and no regret.
     """
     check_world(env)
-    env, models = getattr(env, "unjudged", env), check_models(models)
+    env, models = own_world(env), check_models(models)
     gain = None if gain is None else fraction("gain", gain)
     check_readable(models, env)
     verdicts: list[bool | None] = []

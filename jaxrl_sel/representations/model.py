@@ -1,15 +1,13 @@
 """What a representation is: a finite-state machine over the history, with a size and a name."""
 
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.core.trees import Array, Number, numpy_for, pytree, static
 
 MAX_SIZE = 2**24
 MAX_MODELS = 4096
@@ -60,11 +58,6 @@ def named(machine: Machine, size: int, name: str | None, default: str) -> Repres
     if size > MAX_SIZE:
         raise ValueError(f"{name!r} has {size:,} states; the limit is {MAX_SIZE:,}")
     return Representation(machine, size, name)
-
-
-def numpy_for(value: Any) -> ModuleType:
-    """`jax.numpy` for a JAX value, and otherwise NumPy."""
-    return jnp if isinstance(value, jax.Array) else np
 
 
 def symbol(value: Array, size: Number) -> Array:

@@ -7,14 +7,13 @@ import numpy as np
 
 from jaxrl_sel.core.checks import check_entries, numbers, whole
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.trees import Array, Number, numpy_for, pytree
 from jaxrl_sel.representations.model import (
     MAX_SIZE,
     UNREADABLE,
     Representation,
     named,
     number,
-    numpy_for,
     symbol,
     unless_unreadable,
 )
