@@ -5,7 +5,8 @@ import tempfile
 import hypothesis
 import matplotlib
 
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")  # "cuda,cpu" runs the tests on a GPU
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # which the workers then share
 _cache = tempfile.TemporaryDirectory()  # for the command line's compilations
 os.environ["XDG_CACHE_HOME"] = _cache.name
 atexit.register(_cache.cleanup)

@@ -5,7 +5,6 @@ the step's own pair. If j is Markov, e has mean 0 in the pairs of every other mo
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -23,13 +22,12 @@ from jaxrl_sel.core.tables import (
     at,
     gather,
     largest,
-    put,
+    places_of,
     repeat,
-    sum_by_group,
     total,
 )
-from jaxrl_sel.core.trees import Array, take
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel.core.trees import Array
+from jaxrl_sel.core.wide import is_wide, most_of_all, unrolling
 from jaxrl_sel.planning.moves import moves_of
 from jaxrl_sel.planning.value_iteration import evi
 
@@ -82,16 +80,17 @@ def evidence(ledger: Ledger, fits: Fit) -> jax.Array:
     """
     assert ledger.joint is not None
     n_models, capacity, n_actions = ledger.shape
-    residuals = _residuals(ledger, ledger.joint, fits)
-    in_pairs = (_at_once if is_wide() else _row_by_row)(ledger.joint, residuals)
+    starts = n_actions * np.cumsum((0, *ledger.joint.capacities), dtype=np.int32)
+    in_pairs = _in_pairs(ledger.joint, _residuals(ledger, ledger.joint, fits), starts)
     rounding = _ROUNDING * (1 + largest(fits.bias, 1))
 
     def against(k: Array) -> Array:
-        n_pairs, figures = at(ledger.n_states, k) * n_actions, in_pairs(k)
+        n_pairs = at(ledger.n_states, k) * n_actions
         q = 1 / (1 + n_pairs.astype(np.float32))
 
         def in_pair(pair: Array) -> tuple[int, Array]:
-            (z, v), visits = figures(pair)
+            figures = at(in_pairs, at(starts, k) + pair)
+            z, v, visits = figures[:n_models], figures[n_models:-1], figures[-1]
             n = jnp.maximum(visits, 1)
             noise = v * (1 + 1 / n) + 0.25 + (n * rounding) ** 2
             odds = z**2 / (2 * noise) - jnp.log1p(n) / 2
@@ -103,12 +102,8 @@ def evidence(ledger: Ledger, fits: Fit) -> jax.Array:
     return jnp.maximum(largest(rivals[:, 0]), 0)
 
 
-_Figures = tuple[Array, Array]
-"""Z and V [2, J] of each model over some steps, and how many those are."""
-
-_Residuals = Callable[[Array], _Figures]
-_InPairs = Callable[[Array], Callable[[Array], _Figures]]
-"""Maps a model, and then one of its pairs, to the figures of the steps in that pair."""
+_Residuals = Callable[[Array], Array]
+"""Maps a row of the joint counts to its figures [2J + 1]: each model's Z, each one's V, and n."""
 
 
 def _own_pairs(joint: Joint, row: Array) -> Array:
@@ -117,7 +112,6 @@ def _own_pairs(joint: Joint, row: Array) -> Array:
 
 
 def _residuals(ledger: Ledger, joint: Joint, fits: Fit) -> _Residuals:
-    """A map from a row of the joint counts to the figures of its steps."""
     n_models, capacity, n_actions = ledger.shape
     models = np.arange(n_models, dtype=np.int32)
     owners = models.repeat(joint.widths)
@@ -125,7 +119,7 @@ def _residuals(ledger: Ledger, joint: Joint, fits: Fit) -> _Residuals:
     paid = joint.payments.sums(joint.visits)[0].value()
     figures, biases = fits.pairs.reshape(-1, 3), fits.bias.ravel()
 
-    def in_row(row: Array) -> _Figures:
+    def in_row(row: Array) -> Array:
         pairs = models * capacity * n_actions + _own_pairs(joint, row)
         n = at(joint.visits, row).astype(np.float32)
         reward, ahead, variance = gather(figures, pairs).T
@@ -138,39 +132,28 @@ def _residuals(ledger: Ledger, joint: Joint, fits: Fit) -> _Residuals:
             return j, at(joint.following, row * len(owners) + i).astype(np.float32) * surprise
 
         z = add_up(len(owners), len(owners), of_slot, at(paid, row) - n * reward)
-        return jnp.stack([z, n * variance]), n
+        return jnp.concatenate([z, n * variance, n[None]])
 
     return in_row
 
 
-def _row_by_row(joint: Joint, in_row: _Residuals) -> _InPairs:
-    """Adds each row that is in use to its pair of every model."""
-    n_models, in_use = len(joint.capacities), joint.in_use
-    starts = joint.n_actions * np.cumsum((0, *joint.capacities), dtype=np.int32)
+def _in_pairs(joint: Joint, in_row: _Residuals, starts: np.ndarray) -> Array:
+    """The figures of each model's pairs, which begin at its place in `starts` [J + 1]."""
+    (rows, length), few = places_of(joint.in_use), unrolling()
 
-    def fold(row: Array, tables: _Figures) -> _Figures:
-        (terms, n), own_pairs = in_row(row), _own_pairs(joint, row)
+    def entry(i: Array) -> tuple[Array, Array]:
+        return in_row(at(rows, i)), starts[:-1] + _own_pairs(joint, at(rows, i))
 
-        def into(k: Array, tables: _Figures) -> _Figures:
-            place = at(starts, k) + at(own_pairs, k)
-            return add(tables[0], terms, place), add(tables[1], n, place)
+    def one_row(i: Array, table: Array) -> Array:
+        figures, places = entry(i)
+        return repeat(len(places), lambda k, table: add(table, figures, at(places, k)), table)
 
-        return repeat(n_models, into, tables)
+    def few_rows(i: Array, table: Array) -> Array:
+        index = few * i + jnp.arange(few, dtype=np.int32)
+        figures, places = lax.optimization_barrier(jax.vmap(entry)(index))
+        for own in zip(figures, jnp.where(index[:, None] < length, places, NOWHERE), strict=True):
+            table = add(table, *own)
+        return table
 
-    def note(row: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
-        return put(found[0], row, found[1]), found[1] + at(in_use, row)
-
-    rows, length = repeat(len(in_use), note, (jnp.zeros(len(in_use), np.int32), jnp.int32(0)))
-    zeros = jnp.zeros((starts[-1], 2, n_models), np.float32), jnp.zeros(starts[-1], np.float32)
-    tables = repeat(length, lambda i, tables: fold(at(rows, i), tables), zeros)
-    return lambda k: lambda pair: take(tables, at(starts, k) + pair)
-
-
-def _at_once(joint: Joint, in_row: _Residuals) -> _InPairs:
-    """The wide form, which adds up all the rows for one model at a time."""
-    rows = jnp.arange(len(joint.visits), dtype=np.int32)
-    figures, n_pairs = jax.vmap(in_row)(rows), max(joint.capacities) * joint.n_actions
-    pairs = jnp.where(joint.in_use, jax.vmap(partial(_own_pairs, joint), out_axes=1)(rows), NOWHERE)
-    return lambda k: partial(
-        take, jax.tree.map(lambda table: sum_by_group(table, at(pairs, k), n_pairs), figures)
-    )
+    zeros = jnp.zeros((starts[-1], 2 * len(joint.capacities) + 1), np.float32)
+    return repeat(most_of_all(-(-length // few)), few_rows if is_wide() else one_row, zeros)

@@ -20,7 +20,7 @@ from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.protocols import Description, Spec, describe
 from jaxrl_sel.core.rules import StepBudget
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import add, at, each, largest, repeat, total
+from jaxrl_sel.core.tables import add, at, each, largest, repeat, total, when
 from jaxrl_sel.core.trees import Array, Number, pytree, store, take
 from jaxrl_sel.representations.model import Representation, check_models
 
@@ -129,11 +129,8 @@ class Select(OverModels):
             at(sound, last.model) & (sound & larger).any(),
         )
 
-        def begin_stage(_: Array, carry: tuple[Standing, Contest]) -> tuple[Standing, Contest]:
-            standing = self._weigh(carry[0], ledger, t, carry[1].doubt)
-            return standing, carry[1].in_new_stage(standing.evidence)
-
-        standing, contest = repeat(t >= standing.end, begin_stage, (standing, contest))
+        due = t >= standing.end
+        standing, contest = when(due, _begin_stage, (standing, contest), self, ledger, t)
         creditor = lax.argmax(standing.credit, 0, np.int32)
         contest, model, wanted = contest.next_turn(
             creditor, at(standing.credit, creditor), ledger.n_states * ledger.shape[2], t
@@ -170,6 +167,13 @@ class Select(OverModels):
             settings={**self.settings(), "selection_delta": float(self.delta)},
             departures=base.departures,
         )
+
+
+def _begin_stage(
+    last: tuple[Standing, Contest], agent: Select, ledger: Ledger, t: Array
+) -> tuple[Standing, Contest]:
+    standing = agent._weigh(last[0], ledger, t, last[1].doubt)
+    return standing, last[1].in_new_stage(standing.evidence)
 
 
 def select(

@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxrl_sel.core.tables import NOWHERE, gather, put, slot_of
 from jaxrl_sel.core.trees import Array
+from jaxrl_sel.core.wide import most_of_all
 
 
 class Grouped(NamedTuple):
@@ -80,4 +81,4 @@ def claim_slots(table: Array, rows: Array, values: Array) -> tuple[Array, Array]
         wins = gather(earliest, inside) == order
         return look(put(table, values, jnp.where(wins, rows, NOWHERE), slots))
 
-    return lax.while_loop(lambda found: found[2].any(), claim, look(table))[:2]
+    return lax.while_loop(lambda found: most_of_all(found[2].any()), claim, look(table))[:2]

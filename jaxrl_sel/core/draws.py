@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxrl_sel.core.tables import repeat
 from jaxrl_sel.core.trees import Array, Number
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel.core.wide import is_wide, most_of_all
 
 _BLOCK = 32  # gamma draws that are made, and retried, together
 
@@ -57,7 +57,7 @@ def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: Number)
             return number + 1, jnp.where(values > 0, values, offer)
 
         none = (jnp.uint32(0), jnp.zeros(size, np.float32))
-        _, values = lax.while_loop(lambda carry: (carry[1] <= 0).any(), attempt, none)
+        _, values = lax.while_loop(lambda carry: most_of_all((carry[1] <= 0).any()), attempt, none)
         return lax.dynamic_update_slice_in_dim(drawn, values, first, 0)
 
     blank = jnp.zeros(len(shapes), np.float32)

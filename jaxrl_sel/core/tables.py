@@ -16,7 +16,7 @@ from jax import lax
 
 from jaxrl_sel.core.kernel import in_sequence
 from jaxrl_sel.core.trees import Array, Number, T, take
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel.core.wide import is_wide, on_those
 
 UNROLLED = 8  # the most rows of a table for which writing out a loop is faster
 NOWHERE = np.int32(2**31 - 1)  # in an array of indices, one that `put` and `add` pass over
@@ -47,9 +47,14 @@ def put(table: Array, value: Number, *index: Number) -> jax.Array:
 
 
 def add(table: Array, value: Number, *index: Number) -> jax.Array:
-    """`table` with `value` added at `index`: scalars, or arrays if the table holds integers."""
+    """`table` with `value` added at `index`: scalars, or arrays for a block of steps.
+
+    Floats need the entries of such arrays to differ, or a GPU would add them in any order.
+    """
     if np.ndim(index[0]):
         value = lax.convert_element_type(value, table.dtype)
+        if table.shape == (1,):  # a GPU's threads would queue for the one entry
+            return table + jnp.where(index[0] == 0, value, 0).sum(dtype=table.dtype)
         return jnp.asarray(table).at[index].add(value, mode="drop", wrap_negative_indices=False)
     return put(table, at(table, *index) + value, *index)
 
@@ -135,6 +140,25 @@ def repeat(times: Number, body: Callable[[Any, Any], Any], first: T) -> T:
     by_size = sorted(jax.tree.leaves(first), key=jnp.size)
     turn = in_sequence(lambda carry: (carry[0] + 1, body(*carry)), [0, *by_size[:-1]])
     return lax.while_loop(lambda carry: carry[0] < times, turn, (jnp.int32(0), first))[1]
+
+
+def when(flag: Array, work: Callable[..., T], carry: T, *given: Any) -> T:
+    """`work(carry, *given)` if `flag`, or else `carry`, for work that is costly and seldom due."""
+    if is_wide():
+        return on_those(flag, work, carry, *given)
+    return repeat(flag, lambda _, last: work(last, *given), carry)  # `cond` would copy tables
+
+
+def places_of(flags: Array) -> tuple[Array, Array]:
+    """[N] that begins with the places of the true `flags` [N], and how many those are."""
+    if is_wide():
+        ends, places = jnp.cumsum(flags, dtype=np.int32), jnp.arange(len(flags), dtype=np.int32)
+        return put(0 * places, places, jnp.where(flags, ends - 1, NOWHERE)), ends[-1]
+
+    def note(place: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        return put(found[0], place, found[1]), found[1] + at(flags, place)
+
+    return repeat(len(flags), note, (jnp.zeros(len(flags), np.int32), jnp.int32(0)))
 
 
 def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:

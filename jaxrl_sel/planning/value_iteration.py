@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxrl_sel.core.tables import UNROLLED, largest
 from jaxrl_sel.core.trees import Array, Number, choose
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel.core.wide import is_wide, most_of_all
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000
@@ -98,7 +98,9 @@ def evi(
     zero = jnp.zeros((), bias.dtype)
     values = jnp.zeros(jax.eval_shape(backup, bias).shape[::-1], bias.dtype)
     first = Solution(values, bias, zero, zero, zero, jnp.int32(0), jnp.bool(False))
-    last = lax.while_loop(keep_going, several if is_wide() else sweep, first)
+    last = lax.while_loop(
+        lambda x: most_of_all(keep_going(x)), several if is_wide() else sweep, first
+    )
     return last._replace(values=last.values.T)
 
 
