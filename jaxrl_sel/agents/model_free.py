@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl_sel.core.checks import fraction, non_negative, one_of
 from jaxrl_sel.core.draws import uniform
 from jaxrl_sel.core.protocols import Description, PerStep, Spec, Transition, check_states
-from jaxrl_sel.core.tables import add, at, largest, total
+from jaxrl_sel.core.tables import add, at, largest, once, total
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static, store, take
 
 _OPTIMISERS = ("sgd", "adam", "adagrad", "rmsprop")
@@ -51,10 +51,9 @@ class QLearning(PerStep):
     def update(self, state: QState, step: Transition) -> tuple[QState, Array]:
         (values, gain), pair = state, (step.observation, step.action)
         error = step.reward - gain + largest(at(values, step.next_observation)) - at(values, *pair)
-        change = jnp.float32(self.step_size) * error
-        return QState(add(values, change, *pair), gain + jnp.float32(self.eta) * change), jnp.bool(
-            False
-        )
+        change = once(jnp.float32(self.step_size) * error)  # or the gain would read a copy of Q
+        gain += jnp.float32(self.eta) * change
+        return QState(add(values, change, *pair), gain), jnp.bool(False)
 
     def diagnostics(self, state: QState, t: Array) -> dict[str, Array]:
         return {"estimated_gain": state.gain}

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +12,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import flag, non_negative, one_of
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.crowded import with_rows
 from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Described, Description, Spec, told_rewards
@@ -17,7 +20,7 @@ from jaxrl_sel.core.rules import PairDoubling, StepBudget
 from jaxrl_sel.core.tables import gather, largest, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.wide import unrolling
-from jaxrl_sel.planning.moves import moves_of
+from jaxrl_sel.planning.moves import Moves, moves_of
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
 
 _UNBROKEN = 1e-3  # the share of the prior that is expected to be left after its sticks
@@ -52,6 +55,7 @@ class Sampling(Described):
     sticks: int = static()
     known_rewards: bool = static()
     about: Description = static()
+    keeps_crowded_apart = True
 
     @property
     def plain(self) -> bool:
@@ -95,11 +99,9 @@ class Sampling(Described):
 
         Betas and Dirichlets are ratios of gamma draws.
         """
-        visits, moves, n_states = counts.visits, moves_of(counts), counts.real_states
+        visits, n_states = counts.visits, counts.real_states
         keys = jax.random.bits(key, (3, 2), np.uint32)
-        names = moves.pairs, moves.states
-        drawn = gamma(keys[0], moves.weights, names, moves.length)
-        moves = moves._replace(weights=jnp.where(moves.weights > 0, drawn, 0))
+        sums, n_moves = _drawn_moves(counts, keys[0])
 
         paid, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
         shapes = jnp.stack([1 + paid, 1 + visits - paid, jnp.full_like(paid, prior)], -1).ravel()
@@ -109,17 +111,16 @@ class Sampling(Described):
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
         rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
-        scale = 1 / (moves.sums(visits.shape) + unseen)
+        scale = 1 / (sums(None) + unseen)
         spread = _flat if self.prior is None else self._spread
         elsewhere = spread(keys[2], visits.shape, n_states) if self.plain else largest
         reads = n_states if self.prior is None else self.sticks
 
         def backup(bias: jax.Array) -> jax.Array:
-            return rewards + scale * (moves.sums(visits.shape, bias) + unseen * elsewhere(bias))
+            return rewards + scale * (sums(bias) + unseen * elsewhere(bias))
 
-        return backup, jnp.float32(moves.length) + jnp.float32(1 + reads) * n_states * visits.shape[
-            1
-        ]
+        n_pairs = n_states * visits.shape[1]
+        return backup, jnp.float32(n_moves) + jnp.float32(1 + reads) * n_pairs
 
     def _spread(self, key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:
         """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
@@ -145,6 +146,27 @@ class Sampling(Described):
         return dataclasses.replace(
             self.about, settings={**prior, "known_rewards": self.known_rewards}
         )
+
+
+def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], Array], Number]:
+    """`Moves.sums` with a gamma draw for each count, and the number of moves."""
+    (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
+
+    def drawn(moves: Moves, pairs: Array) -> Moves:
+        weights = gamma(key, moves.weights, (pairs, moves.states), moves.length)
+        return moves._replace(weights=jnp.where(moves.weights > 0, weights, 0))
+
+    most = moves_of(counts.transitions, counts.successors, counts.real_states)
+    of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
+    if crowded is None:
+        return of_most, most.length
+    apart = moves_of(crowded.transitions, None, n_rows)
+    pairs = gather(crowded.states, apart.pairs // n_actions) * n_actions + apart.pairs % n_actions
+    of_crowded = partial(drawn(apart, pairs).sums, crowded.transitions.shape[:2])
+    return (
+        lambda values: with_rows(of_most(values), crowded.states, of_crowded(values)),
+        most.length + apart.length,
+    )
 
 
 def _flat(key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 from jaxrl_sel.confidence import radii
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.l1 import l1_ball
+from jaxrl_sel.confidence.l1 import CountedBall, l1_ball
+from jaxrl_sel.core.counts import is_vast
 from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.wide import is_wide
 
 
 def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array) -> Bounds:
@@ -15,10 +17,11 @@ def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array
     A pair without samples gets the whole interval and the whole simplex, whatever its radii.
     """
     seen = estimate.visits > 0
-    return Bounds(
-        jnp.where(seen, estimate.rewards + reward_radius, 1),
-        l1_ball(estimate.probabilities, jnp.where(seen, transition_radius, 2), estimate.successors),
-    )
+    rewards = jnp.where(seen, estimate.rewards + reward_radius, 1)
+    radius = jnp.where(seen, transition_radius, 2)
+    if is_vast(estimate.transitions, estimate.successors) and not is_wide():
+        return Bounds(rewards, CountedBall(estimate, radius))
+    return Bounds(rewards, l1_ball(estimate.probabilities, radius, estimate.successors))
 
 
 def support_size(estimate: Estimate, support: Number | None) -> Number:

@@ -13,11 +13,17 @@ from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.trees import Array, Number, pytree
 
 MAX_COUNTS = 2**27
+_VAST = 2**20
 
 
 def is_dense(n_states: int, branching: int) -> bool:
     """Whether a slot for every state beats K slots, which cost K² a pair to plan on."""
     return branching >= n_states or (branching > 8 and branching**2 >= 2 * n_states)
+
+
+def is_vast(transitions: Array, successors: Array | None) -> bool:
+    """Whether a table is dense and too large for a CPU's caches, so plans avoid reading it."""
+    return successors is None and transitions.size >= _VAST
 
 
 def row_width(n_states: int, branching: int) -> int:
@@ -34,6 +40,10 @@ def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Ar
     return jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32)
 
 
+def visits_of(transitions: Array, totals: Array | None) -> jax.Array:
+    return jnp.sum(transitions, -1, dtype=np.int32) if totals is None else jnp.asarray(totals)
+
+
 @pytree
 class Counts:
     """Transitions, rewards and squared rewards, by state and action.
@@ -48,6 +58,7 @@ class Counts:
         run where states are numbered as they are seen.
       crowded: None, unless the planner `keeps_crowded_apart`. Then it has the dense rows of a few
         states, whose own rows in `transitions` hold only their totals.
+      totals: [S, A] the `visits`, where they are kept and need not be added up.
     """
 
     transitions: Array
@@ -56,6 +67,7 @@ class Counts:
     squares: Sum
     n_states: Number | None = None
     crowded: Crowded | None = None
+    totals: Array | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
@@ -79,7 +91,7 @@ class Counts:
     @property
     def visits(self) -> jax.Array:
         """[S, A] how often each pair was played."""
-        return jnp.sum(self.transitions, -1, dtype=np.int32)
+        return visits_of(self.transitions, self.totals)
 
     @property
     def real_states(self) -> Number:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.blocks import claim_slots
-from jaxrl_sel.core.counts import Counts, slots_for
+from jaxrl_sel.core.counts import Counts, is_vast, slots_for, visits_of
 from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.joint import Joint, JointSize
 from jaxrl_sel.core.payments import FixedPayments, Payments, no_payments
@@ -32,6 +32,7 @@ class Ledger:
     Attributes:
       transitions: [P, K] as in `Counts`.
       successors: [P, K] as in `Counts`, or None.
+      totals: [P] as in `Counts`, or None.
       payments: the rewards.
       overflowed: steps whose next state found no slot.
       n_states: [J] each model's real states, as of the last plan.
@@ -43,6 +44,7 @@ class Ledger:
 
     transitions: Array
     successors: Array | None
+    totals: Array | None
     payments: Payments
     overflowed: Array
     n_states: Array
@@ -101,6 +103,7 @@ class Ledger:
             self,
             transitions=add(self.transitions, 1, pair, slot),
             successors=successors,
+            totals=None if self.totals is None else add(self.totals, 1, pair),
             payments=self.payments.record(pair, reward),
             overflowed=overflowed,
             crowded=crowded,
@@ -118,15 +121,16 @@ class Ledger:
 
     def _counts(self, model: Number, first: Number, rows: int, columns: int) -> Counts:
         shape = rows, self.shape[2]
-        transitions, successors, payments = jax.tree.map(
+        transitions, successors, totals, payments = jax.tree.map(
             lambda x: lax.dynamic_slice_in_dim(x, first * shape[1], math.prod(shape)),
-            (self.transitions, self.successors, self.payments),
+            (self.transitions, self.successors, self.totals, self.payments),
         )
         if successors is None:
             transitions = transitions[:, :columns]
-        flat = transitions, successors, *payments.sums(jnp.sum(transitions, -1, dtype=np.int32))
-        tables = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
-        return Counts(*tables, at(self.n_states, model), self.crowded)  # type: ignore[call-arg]
+        paid = payments.sums(visits_of(transitions, totals))
+        flat = Counts(transitions, successors, *paid, totals=totals)
+        counts = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
+        return dataclasses.replace(counts, n_states=at(self.n_states, model), crowded=self.crowded)
 
     def on_own_rows(self, model: Number, work: Callable[[Counts], T]) -> T:
         """`work` on one model's counts less most of their padding, which its result gets back."""
@@ -179,5 +183,6 @@ def empty_ledger(
     together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
     tiers = tiers_for(shape[1], shape[2] * width, smallest or shape[1])
     apart = None if crowded is None else Crowded.empty(crowded, *shape[1:])
-    tables = transitions, successors, payments, jnp.int32(0), n_states, together, apart
+    totals = jnp.zeros(n_pairs, np.int32) if is_vast(transitions, successors) else None
+    tables = transitions, successors, totals, payments, jnp.int32(0), n_states, together, apart
     return Ledger(*tables, shape, tiers)

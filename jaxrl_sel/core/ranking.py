@@ -9,7 +9,10 @@ from jaxrl_sel.core.tables import at, put, sum_slots
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.wide import is_wide
 
-_COMPARED = 512  # the most entries for which comparing all pairs beats a sort
+
+def _by_sorting(values: Array) -> bool:
+    """Whether a sort beats comparing all pairs. For one vector, that must also repay the kernel."""
+    return len(values) > (2048 if values.ndim == 1 and not is_wide() else 512)
 
 
 def ranks(values: Array, ties: Array | None = None) -> jax.Array:
@@ -20,7 +23,7 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
       ties: [N, ...] orders equal values, larger first. After that the first comes first.
     """
     values = jnp.asarray(values)
-    if len(values) > _COMPARED:
+    if _by_sorting(values):
         order = jnp.lexsort([-values] if ties is None else [-jnp.asarray(ties), -values], 0)
         return jnp.argsort(order, 0).astype(np.int32)
     index = lax.broadcasted_iota(np.int32, values.shape, 0)
@@ -32,7 +35,7 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
             wins = (theirs > own) | ((theirs == own) & wins)
         return wins.astype(np.int32)
 
-    if values.ndim == 1:
+    if values.ndim == 1 and (is_wide() or len(values) <= 64):  # as one table of comparisons
         return jax.vmap(before, out_axes=1)(*keys).sum(1, dtype=np.int32)
     return sum_slots(before, *keys)
 
@@ -40,7 +43,7 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
 def in_order(values: Array, places: Array) -> jax.Array:
     """[N, ...] `values`, each moved to its place. The `places` [N, ...] are ranks."""
     values = jnp.asarray(values)
-    if len(values) > _COMPARED:
+    if _by_sorting(values):
         return lax.sort((jnp.asarray(places), values), 0, num_keys=1)[1]
     if values.ndim == 1 and not is_wide():
         return lax.fori_loop(

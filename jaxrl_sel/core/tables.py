@@ -59,12 +59,12 @@ def add(table: Array, value: Number, *index: Number) -> jax.Array:
     return put(table, at(table, *index) + value, *index)
 
 
-def once(index: Array) -> jax.Array:
-    """The integer `index`, kept from being worked out afresh by every operation that reads it."""
+def once(value: Array) -> jax.Array:
+    """The finite `value`, kept from being worked out afresh by every operation that reads it."""
     if is_wide():
-        return jnp.asarray(index)
+        return jnp.asarray(value)
     # XLA repeats cheap arithmetic but never a reduction, and LLVM then folds this one away.
-    return (index * lax.iota(index.dtype, 2)).sum(dtype=index.dtype)
+    return (value * lax.iota(value.dtype, 2)).sum(dtype=value.dtype)
 
 
 def gather(table: Array, indices: Array) -> jax.Array:

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.tables import add, at, gather, put, repeat, total
 from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.wide import is_wide
@@ -42,11 +41,11 @@ class Moves(NamedTuple):
         return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], np.float32)).reshape(shape)
 
 
-def moves_of(counts: Counts) -> Moves:
-    """The entries of `counts.transitions` that are not 0."""
-    _, n_actions, width = counts.transitions.shape
-    n_states, table = counts.real_states, counts.transitions.reshape(-1, width)
-    successors = None if counts.successors is None else counts.successors.reshape(table.shape)
+def moves_of(transitions: Array, successors: Array | None, n_states: Number) -> Moves:
+    """The entries of `transitions` [S, A, K] that are not 0, as `Counts` holds them."""
+    n_rows, n_actions, width = transitions.shape
+    table = transitions.reshape(-1, width)
+    successors = None if successors is None else successors.reshape(table.shape)
     if is_wide():
         pairs, slots = jnp.indices(table.shape, np.int32)
         states = slots if successors is None else jnp.maximum(successors, 0)
@@ -64,4 +63,5 @@ def moves_of(counts: Counts) -> Moves:
         return repeat(jnp.minimum(width, n_states), of_slot, moves)
 
     blanks = (jnp.zeros(table.size, dtype) for dtype in (np.int32, np.int32, np.float32))
-    return repeat(n_states * n_actions, of_pair, Moves(*blanks, jnp.int32(0)))  # type: ignore[call-arg]
+    none = Moves(*blanks, jnp.int32(0))  # type: ignore[call-arg]
+    return repeat(jnp.minimum(n_rows, n_states) * n_actions, of_pair, none)

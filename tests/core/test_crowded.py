@@ -25,5 +25,14 @@ def test_keeping_a_restart_apart_changes_no_run():
 
 
 @pytest.mark.slow
+def test_nor_does_it_change_a_posterior_draw():
+    ours, plain = (
+        only(sweep(env, js.agents.optimistic_sampling(), 5000, 20).reward)
+        for env in (ENV, dataclasses.replace(ENV, crowding=None))
+    )
+    assert (ours == plain).all(1).sum() >= 19
+
+
+@pytest.mark.slow
 def test_both_schedules_keep_it_apart():
     assert_schedules_agree(ENV, js.agents.ucrl2(), 3000)

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxrl_sel as js
 from jaxrl_sel.core import Transition
 from jaxrl_sel.core.ledger import empty_ledger
 
@@ -40,3 +41,10 @@ def test_counts_are_those_of_numpy(kind, branching):
 def test_a_table_past_the_limit_is_refused_before_it_is_made():
     with pytest.raises(ValueError, match="the limit is 134,217,728"):
         empty_ledger((1, 10**6, 10), 10**6, binary=True, fixed=None)
+
+
+def test_a_vast_table_keeps_its_visits():
+    run = js.simulate(js.envs.garnet(520, 4, 40), js.agents.ucrl2(), js.key(0), 3000)
+    counts = run.final_state.agent.counts
+    assert counts.totals.sum() == 3000
+    np.testing.assert_array_equal(counts.totals, counts.transitions.sum(-1))

@@ -5,7 +5,7 @@ import pytest
 from jaxrl_sel.core.ranking import first_largest, in_order, ranks
 
 
-@pytest.mark.parametrize("shape", [(1,), (40,), (600,), (3, 5), (20, 2, 3), (600, 2)])
+@pytest.mark.parametrize("shape", [(1,), (40,), (600,), (2100,), (3, 5), (20, 2, 3), (600, 2)])
 def test_ranks_are_those_of_a_stable_sort(shape):
     values, ties = np.random.default_rng(0).integers(4, size=(2, *shape))
     for keys in ((values,), (values, ties)):

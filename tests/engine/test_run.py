@@ -100,6 +100,7 @@ SEEN = js.representations.identity(77)
         (js.envs.river_swim(77), js.agents.on(SEEN, UCRL2)),
         (js.envs.river_swim(77, noise="bernoulli"), js.agents.on(SEEN, UCRL2)),
         (ONE_WAY, UCRL2),
+        (js.envs.river_swim(77), js.agents.q_learning()),
     ],
 )
 def test_a_step_copies_no_table(env, agent):
@@ -107,7 +108,7 @@ def test_a_step_copies_no_table(env, agent):
     # The step loop is the one that carries the block's log.
     loop = re.search(r"f32\[[23],128\].* while\(.*body=(%[\w.-]+)", program.as_text())
     (body,) = (c for c in program.as_text().split("\n\n") if c.startswith(f"{loop[1]} "))
-    assert "154" in body
+    assert re.search(r"\[(77,2|154)", body)
     assert not re.search(r"\[(77|154)[\d,]*\]\S* copy\(", body)
 
 
