@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel.core.checks import gist, kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, knows_rewards
@@ -151,7 +152,7 @@ def _traced(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
             f"{name} needs the value of a traced array, as `if`, `int` and NumPy do; "
-            f"use jnp.where and jax.numpy: {str(error).splitlines()[0]}"
+            f"use jnp.where and jax.numpy: {gist(error)}"
         ) from error
     except Exception as error:
         raise ValueError(f"{name} raised {type(error).__name__}: {error}") from error
@@ -174,13 +175,13 @@ def _check_same(method: str, before: Any, after: Any, what: str = "state") -> No
     for (path, old), new in pairs:
         if old.shape != new.shape or (old.dtype != new.dtype and not old.weak_type):
             raise ValueError(
-                f"{method} changes {_named(path, what)} from {_kind(old)} to {_kind(new)}"
+                f"{method} changes {_named(path, what)} from {kind_of(old)} to {kind_of(new)}"
             )
 
 
 def _check_scalar(rule: str, value: Any, kinds: str, meaning: str) -> None:
     if getattr(value, "shape", None) != () or value.dtype.kind not in kinds:
-        raise ValueError(f"{rule} {meaning}, not {_kind(value)}")
+        raise ValueError(f"{rule} {meaning}, not {kind_of(value)}")
 
 
 def _check_range(what: str, values: np.ndarray, low: float, high: float) -> None:
@@ -190,7 +191,3 @@ def _check_range(what: str, values: np.ndarray, low: float, high: float) -> None
 
 def _named(path: Any, root: str = "state") -> str:
     return root + jax.tree_util.keystr(path)
-
-
-def _kind(value: Any) -> str:
-    return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else type(value).__name__

@@ -15,6 +15,7 @@ from jaxrl_sel.engine import walks
 
 SHARED_WORLDS = Path(__file__).parents[2] / "shared" / "data" / "worlds"
 needs_shared = pytest.mark.skipif(not SHARED_WORLDS.is_dir(), reason="no reference worlds")
+only_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it is about the CPU")
 
 generators = strategies.integers(0, 2**32 - 1).map(np.random.default_rng)
 

@@ -10,7 +10,7 @@ from jaxrl_sel.confidence.bounds import ConfidenceSet
 from jaxrl_sel.confidence.divergence import kl_balls
 from jaxrl_sel.confidence.variance import bernstein, ucrl3_set
 from jaxrl_sel.core.checks import flag
-from jaxrl_sel.core.protocols import Description
+from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS
 
 

@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.agents.represented import OverModels, check_base, plan_on
+from jaxrl_sel.agents.represented import OverModels, as_own, check_base, plan_on
 from jaxrl_sel.agents.stages import N_STAGES, Stage, log2_plus_one, stages
 from jaxrl_sel.agents.ucrl import ucrl2
 from jaxrl_sel.core.checks import confidence_level, flag
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.descriptions import Description, describe
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.planner import Plan, Planner
-from jaxrl_sel.core.protocols import Description, Spec, describe
+from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.rules import RewardTest, StepBudget
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import at, largest, put, repeat
@@ -133,12 +134,7 @@ class Blb(OverModels):
             "exploring": self._exploring(state),
             "eliminations": state.eliminations,
         }
-        plan = dataclasses.replace(
-            plan,
-            rules=(*plan.rules, StepBudget(budget), self._test(state, earned, t)),
-            model=state.model,
-            notes={**(plan.notes or {}), **notes},
-        )
+        plan = as_own(plan, state.model, (StepBudget(budget), self._test(state, earned, t)), notes)
         return state._replace(bases=store(state.bases, state.model, own)), plan
 
     def findings(self, state: BlbState) -> dict[str, Array]:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import whole
-from jaxrl_sel.core.protocols import Description, PerStep, Spec, Transition, own_world
+from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.core.protocols import PerStep, Spec, Transition, own_world
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld

@@ -10,8 +10,9 @@ from jax import lax
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.checks import flag, whole
+from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
-from jaxrl_sel.core.protocols import Description, PerStep, Spec, Transition, check_states
+from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
 from jaxrl_sel.core.tables import gather, largest, repeat, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static, take
 from jaxrl_sel.core.wide import is_wide, unrolling
@@ -104,9 +105,8 @@ class Imed(PerStep):
 
     def describe(self) -> Description:
         every = int(self.plan_every)
-        notes = [f"planning every {every:,} steps"] * (every > 1) + ["no offset"] * (
-            not self.offset
-        )
+        notes = [f"planning every {every:,} steps"] * (every > 1)
+        notes += ["no offset"] * (not self.offset)
         return Description(
             f"IMED-RL ({', '.join(notes)})" if notes else "IMED-RL",
             {"plan_every": every, "offset": self.offset},

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.checks import fraction, non_negative, one_of
+from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.draws import uniform
-from jaxrl_sel.core.protocols import Description, PerStep, Spec, Transition, check_states
+from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
 from jaxrl_sel.core.tables import add, at, largest, once, total
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static, store, take
 

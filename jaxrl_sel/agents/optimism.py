@@ -23,8 +23,9 @@ from jaxrl_sel.confidence.parted import crowded_memory, with_crowded
 from jaxrl_sel.core.checks import confidence_level, flag, one_of, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.crowded import Crowded
+from jaxrl_sel.core.descriptions import Described, Description
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Described, Description, Spec, World, told_rewards
+from jaxrl_sel.core.protocols import Spec, World, told_rewards
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.pooling import KnownPooling

@@ -9,13 +9,11 @@ import jax.numpy as jnp
 
 from jaxrl_sel.agents.fixed import Uniform
 from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.protocols import (
     Agent,
-    Described,
-    Description,
     Spec,
     Transition,
-    describe,
     diagnostics_of,
     findings_of,
     guesses_sizes,

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.planner import Plan, Planner, Room, View
-from jaxrl_sel.core.protocols import Described, Description, Spec, describe
+from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.rules import StopRule
 from jaxrl_sel.core.tiers import cropped
 from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.representations.fitting import fit
@@ -58,6 +60,12 @@ def plan_on(
     if any(map(jnp.ndim, jax.tree.leaves(base))):  # it holds tables of its own, such as classes
         return work(ledger.of(model))
     return ledger.on_own_rows(model, work)
+
+
+def as_own(plan: Plan, model: Array, rules: tuple[StopRule, ...], notes: dict[str, Array]) -> Plan:
+    """A base learner's `plan` on `model`, with a selector's further `rules` and `notes`."""
+    notes = {**(plan.notes or {}), **notes}
+    return dataclasses.replace(plan, rules=(*plan.rules, *rules), model=model, notes=notes)
 
 
 @pytree

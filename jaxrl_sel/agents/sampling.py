@@ -13,9 +13,10 @@ import numpy as np
 from jaxrl_sel.core.checks import flag, non_negative, one_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.crowded import with_rows
+from jaxrl_sel.core.descriptions import Described, Description
 from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Described, Description, Spec, told_rewards
+from jaxrl_sel.core.protocols import Spec, told_rewards
 from jaxrl_sel.core.rules import PairDoubling, StepBudget
 from jaxrl_sel.core.tables import gather, largest, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static

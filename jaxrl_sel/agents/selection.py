@@ -1,6 +1,5 @@
 """`select`: shares time among models by the evidence against each."""
 
-import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,12 +11,13 @@ from jax import lax
 
 from jaxrl_sel.agents.contest import FAVOURITE, Contest
 from jaxrl_sel.agents.evidence import evidence, fit_model
-from jaxrl_sel.agents.represented import OverModels, check_base, plan_on
+from jaxrl_sel.agents.represented import OverModels, as_own, check_base, plan_on
 from jaxrl_sel.agents.sampling import optimistic_sampling
 from jaxrl_sel.core.checks import confidence_level
+from jaxrl_sel.core.descriptions import Description, describe
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.planner import Plan, Planner
-from jaxrl_sel.core.protocols import Description, Spec, describe
+from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.rules import StepBudget
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import add, at, each, largest, repeat, total, when
@@ -101,12 +101,7 @@ class Select(OverModels):
             "doubt": contest.doubt,
             "unweighed": ledger.joint.skipped,  # type: ignore[union-attr]
         }
-        plan = dataclasses.replace(
-            plan,
-            rules=(*plan.rules, StepBudget(turn.end - t)),
-            model=turn.model,
-            notes={**(plan.notes or {}), **notes},
-        )
+        plan = as_own(plan, turn.model, (StepBudget(turn.end - t),), notes)
         return SelectState(standing, contest, turn, store(state.bases, turn.model, own)), plan
 
     @property

@@ -111,8 +111,7 @@ def blb_regret_bound(
     i = np.arange(1.0, whole("the last stage", begun.max(), 0, _MAX_STAGE) + 1)
     guess = np.array([_stage(int(each), n_models, f).diameter for each in i])
     level = np.maximum(np.log(2 ** (8 * i / 3) / (n_models * delta)), 0)
-    choosing = (34 * guess * n_states * np.sqrt(n_models * n_actions * level) + 2) * 2 ** (
-        2 * i / 3
-    )
+    choosing = 34 * guess * n_states * np.sqrt(n_models * n_actions * level) + 2
+    choosing = choosing * 2 ** (2 * i / 3)
     learning = 34 * diameter * n_states * np.sqrt(n_actions * np.log(8**i / delta) * 2**i)
     return np.cumsum([0, *np.where(guess < diameter, 2**i * gain, choosing + learning)])[begun]

@@ -15,7 +15,7 @@ from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.tight import Tight
 from jaxrl_sel.core.checks import flag, non_negative, one_of, whole
-from jaxrl_sel.core.protocols import Description
+from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.trees import Number, is_concrete
 from jaxrl_sel.envs.finite import MAX_STATES
 from jaxrl_sel.equivalence.given import known_pooling

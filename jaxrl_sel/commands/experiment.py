@@ -10,10 +10,11 @@ from typing import Any
 
 from jaxrl_sel.commands.catalogue import Catalogue, as_list
 from jaxrl_sel.core.checks import flag, one_of
+from jaxrl_sel.core.descriptions import describe, describe_world
 from jaxrl_sel.core.files import read_text
-from jaxrl_sel.core.protocols import describe, describe_world
 from jaxrl_sel.problems import Problem
-from jaxrl_sel.results.data import Results, choose_metric
+from jaxrl_sel.results.data import Results
+from jaxrl_sel.results.metrics import choose_metric
 from jaxrl_sel.sweeping.progress import Progress
 from jaxrl_sel.sweeping.running import Options, Planned, Prepared
 from jaxrl_sel.sweeping.sweeps import check_sweep, one_each, plan_sweep

@@ -23,10 +23,8 @@ class Report:
     def __init__(
         self, folder: Path, names: Sequence[str], *, overwrite: bool, resumed: Sequence[str] = ()
     ) -> None:
-        self.folder, self.files = (
-            folder,
-            dict(zip(names, folders.results_names(names), strict=True)),
-        )
+        self.folder = folder
+        self.files = dict(zip(names, folders.results_names(names), strict=True))
         new = [file for name, file in self.files.items() if name not in resumed]
         folders.prepare(
             folder, new if resumed else [*new, FIGURE, SHARES, TABLE], overwrite=overwrite

@@ -16,7 +16,6 @@ from typer import echo
 
 from jaxrl_sel.commands import experiment
 from jaxrl_sel.commands.reports import RESULTS, Report
-from jaxrl_sel.engine.places import choose_place
 from jaxrl_sel.results import folders
 from jaxrl_sel.sweeping import hosts
 from jaxrl_sel.sweeping.progress import opened
@@ -30,10 +29,8 @@ def run(
 ) -> None:
     """Run an experiment, with the `chosen` options of `sweep`."""
     file, options = file or experiment.DEFAULT, Options(progress=sys.stderr.isatty(), **chosen)
-    place, sweeps = (
-        choose_place(options.device, options.schedule, options.cores),
-        experiment.read(file),
-    )
+    options.place()  # which refuses an absent GPU before any world is built
+    sweeps = experiment.read(file)
     shared = options.shard is not None or hosts.connected()
     folder = out or (RESULTS if shared else folders.folder_of(file.name, RESULTS))
     if options.shard is not None:
@@ -52,7 +49,9 @@ def run(
         )
         folders.claim(folder, file.name)
         finished = experiment.prepare(sweeps, options, progress)
-        echo(f"Running on {place}, and saving in {folder}", err=True)
+        agents = (agent for sweep in sweeps for agent in sweep.plan.agents.values())
+        places = " and on ".join(map(str, dict.fromkeys(map(options.place, agents))))
+        echo(f"Running on {places}, and saving in {folder}", err=True)
         report.write(finished)
 
 

@@ -53,10 +53,8 @@ class CountedBall(L1Ball):
 
     def __init__(self, estimate: Estimate, radius: Array) -> None:
         super().__init__(Rows(estimate.probabilities, None), radius)
-        self.counts, self.visits = (
-            estimate.transitions,
-            jnp.float32(jnp.maximum(estimate.visits, 1)),
-        )
+        self.counts = estimate.transitions
+        self.visits = jnp.float32(jnp.maximum(estimate.visits, 1))
 
     def __call__(self, bias: jax.Array) -> jax.Array:
         best, staying = largest(bias), self.visits * (1 - self.movable.T)

@@ -96,6 +96,5 @@ def union_radii(
     """
     n, t = _at_least_one(count), _at_least_one(t)
     level = 2 * jnp.log(t) + jnp.log1p(t) - jnp.log(jnp.float32(delta))
-    return jnp.sqrt((level + float(np.log(2))) / (2 * n)), jnp.sqrt(
-        2 * (level + log_subsets(n_states)) / n
-    )
+    of_mean = jnp.sqrt((level + float(np.log(2))) / (2 * n))
+    return of_mean, jnp.sqrt(2 * (level + log_subsets(n_states)) / n)

@@ -5,16 +5,9 @@ J models, G groups of a stop rule, and N checkpoints.
 """
 
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.planner import Plan, Planner, Selector
-from jaxrl_sel.core.protocols import (
-    Agent,
-    Description,
-    Outcome,
-    PerStep,
-    Spec,
-    Transition,
-    World,
-)
+from jaxrl_sel.core.protocols import Agent, Outcome, PerStep, Spec, Transition, World
 from jaxrl_sel.core.rules import (
     ClassDoubling,
     PairDoubling,

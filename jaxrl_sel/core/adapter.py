@@ -8,14 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.blocks import first_true
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
 from jaxrl_sel.core.planner import Alone, Observed, Plan, Room, Selector, View
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards, own_world
 from jaxrl_sel.core.rules import Tally, apply_rule, apply_to_block
-from jaxrl_sel.core.tables import add, at, put
+from jaxrl_sel.core.tables import add, at, first_true, put
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, take, zeros_like_shapes
 
 _INT32_MAX = np.iinfo(np.int32).max

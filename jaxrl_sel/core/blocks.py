@@ -50,12 +50,6 @@ class Grouped(NamedTuple):
         return sums - gather(sums - terms, self.firsts)
 
 
-def first_true(flags: Array, steps: Array | None = None) -> jax.Array:
-    """The least of `steps` [N], by default 0 to N - 1, whose flag is true; or N if none is."""
-    steps = jnp.arange(len(flags), dtype=np.int32) if steps is None else steps
-    return jnp.where(flags, steps, len(flags)).min()
-
-
 def claim_slots(table: Array, rows: Array, values: Array) -> tuple[Array, Array]:
     """Give each value a slot in its row, in order of first sight, as `slot_of` would one by one.
 

@@ -39,6 +39,16 @@ def fraction(name: str, value: Any) -> Number:
     return float(value)
 
 
+def fixed_fraction(name: str, value: Any) -> float:
+    """A `fraction` that a world is built from."""
+    if not is_concrete(value):
+        raise TypeError(
+            f"{name} cannot be traced, as a world is solved on the host; "
+            "build the worlds outside jit, and join them with js.envs.stack"
+        )
+    return float(fraction(name, value))
+
+
 def non_negative(name: str, value: Any) -> Number:
     """`value` as a finite float of at least 0, or as it is if it is traced."""
     if not is_concrete(value):
@@ -98,6 +108,16 @@ def optional(name: str) -> Any:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"this needs {name}; install the {name} extra") from error
+
+
+def kind_of(value: Any) -> str:
+    """Its type and shape, for an error."""
+    return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else type(value).__name__
+
+
+def gist(error: Exception) -> str:
+    """The first line of an error, since JAX's run to pages."""
+    return str(error).partition("\n")[0]
 
 
 def check_size(name: str, shape: Sequence[int], limit: int) -> None:

@@ -1,6 +1,11 @@
-"""Reading users' text files."""
+"""Reading users' files."""
 
+import zipfile
+import zlib
 from pathlib import Path
+
+ARCHIVE_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+"""What a damaged npz file raises."""
 
 
 def read_text(path: Path, most: int) -> str:

@@ -127,8 +127,8 @@ class Ledger:
         )
         if successors is None:
             transitions = transitions[:, :columns]
-        paid = payments.sums(visits_of(transitions, totals))
-        flat = Counts(transitions, successors, *paid, totals=totals)
+        rewards, squares = payments.sums(visits_of(transitions, totals))
+        flat = Counts(transitions, successors, rewards, squares, totals=totals)
         counts = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
         return dataclasses.replace(counts, n_states=at(self.n_states, model), crowded=self.crowded)
 

@@ -3,14 +3,13 @@
 All methods are pure and written for one seed. Every object is a pytree, whose numbers are leaves.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from jaxrl_sel.core.trees import Array, Number, is_concrete, pytree, static
+from jaxrl_sel.core.descriptions import Described
+from jaxrl_sel.core.trees import Array, Number, pytree, static
 
 
 class Transition(NamedTuple):
@@ -106,14 +105,6 @@ class Agent(Protocol):
         """The state after `step`, and whether the episode is over."""
 
 
-class Described:
-    """Shows an agent as its label and its settings."""
-
-    def __repr__(self) -> str:
-        about = describe(self) if is_concrete(self) else Description(type(self).__name__)
-        return f"<{': '.join(filter(None, [about.label, as_settings(about.settings)]))}>"
-
-
 class PerStep(Described):
     """A base for an agent that learns in `update`, and so has nothing to plan."""
 
@@ -159,48 +150,6 @@ def is_blockwise(agent: Any) -> bool:
     return getattr(agent, "blockwise", False)
 
 
-@dataclass(frozen=True)
-class Description:
-    """What an agent is, as stored with its results.
-
-    Attributes:
-      label: its name in tables and legends.
-      settings: the values of its options.
-      source: where the algorithm comes from.
-      departures: how it differs from that source.
-      proof: whether a published regret bound covers it, rounding apart.
-    """
-
-    label: str
-    settings: dict[str, Any] = field(default_factory=dict, hash=False)
-    source: str = ""
-    departures: tuple[str, ...] = ()
-    proof: bool = False
-
-    def __str__(self) -> str:
-        lines = [
-            as_settings(self.settings),
-            self.source and f"Source: {self.source}.",
-            *(f"Departure: {departure}" for departure in self.departures),
-            "A published regret bound covers it." * self.proof,
-        ]
-        return "\n  ".join([self.label, *filter(None, lines)])
-
-
-def as_settings(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in settings.items())
-
-
-def describe(agent: Any) -> Description:
-    """The agent's own description, or else its class's name and its plain fields."""
-    if hasattr(agent, "describe"):
-        return agent.describe()
-    fields = getattr(agent, "__dict__", {}).items()
-    return Description(
-        type(agent).__name__, {k: v for k, v in fields if isinstance(v, int | float | str)}
-    )
-
-
 def check_world(env: Any) -> None:
     if not hasattr(env, "step"):
         raise TypeError(f"env is a {type(env).__name__}, not a world; make one with js.envs")
@@ -216,11 +165,6 @@ def check_states(spec: Spec) -> Spec:
             "give a planner a representation, with js.agents.on or js.agents.select"
         )
     return spec
-
-
-def describe_world(env: Any) -> dict[str, Any]:
-    """The world's own description, or else its class's name."""
-    return env.describe() if hasattr(env, "describe") else {"name": type(env).__name__}
 
 
 def own_world(env: Any) -> Any:

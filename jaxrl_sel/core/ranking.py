@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import at, put, sum_slots
+from jaxrl_sel.core.tables import at, first_true, put, sum_slots
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.wide import is_wide
 
@@ -65,5 +65,4 @@ def first_largest(values: Array) -> jax.Array:
     """`argmax` of `values` [N], which are integers or at least 0, in passes that vectorise."""
     if values.dtype.kind == "f":  # such floats have the order of their bits
         values = lax.bitcast_convert_type(jnp.float32(values), np.int32)
-    index = jnp.arange(len(values), dtype=np.int32)
-    return jnp.where(values == values.max(), index, len(values)).min()
+    return first_true(values == values.max())

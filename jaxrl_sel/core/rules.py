@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.blocks import Grouped, first_true
+from jaxrl_sel.core.blocks import Grouped
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import NOWHERE, add, at, gather, once
+from jaxrl_sel.core.tables import NOWHERE, add, at, first_true, gather, once
 from jaxrl_sel.core.trees import Array, Number, pytree
 
 

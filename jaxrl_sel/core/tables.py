@@ -54,7 +54,7 @@ def add(table: Array, value: Number, *index: Number) -> jax.Array:
     if np.ndim(index[0]):
         value = lax.convert_element_type(value, table.dtype)
         if table.shape == (1,):  # a GPU's threads would queue for the one entry
-            return table + jnp.where(index[0] == 0, value, 0).sum(dtype=table.dtype)
+            return jnp.where(index[0] == 0, value, 0).sum(dtype=table.dtype) + table
         return jnp.asarray(table).at[index].add(value, mode="drop", wrap_negative_indices=False)
     return put(table, at(table, *index) + value, *index)
 
@@ -76,13 +76,18 @@ def gather(table: Array, indices: Array) -> jax.Array:
     )
 
 
+def first_true(flags: Array, places: Array | None = None) -> jax.Array:
+    """The least of `places` [N], by default 0 to N - 1, whose flag is true; or N if none is."""
+    places = jnp.arange(len(flags), dtype=np.int32) if places is None else places
+    return jnp.where(flags, places, len(flags)).min()
+
+
 def slot_of(row: Array, value: Array) -> jax.Array:
     """Where `value` is or belongs in a `row` that fills in order, with -1 where it is free.
 
     It is the row's length if the row is full of other values.
     """
-    usable = (row ^ value) <= 0  # equal, or -1
-    return jnp.where(usable, jnp.arange(len(row), dtype=np.int32), len(row)).min()
+    return first_true((row ^ value) <= 0)  # equal, or -1
 
 
 def _fold(x: Array, axis: int, first: float, op: Callable[..., jax.Array]) -> jax.Array:

@@ -26,9 +26,8 @@ def pytree(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass whose fields are pytree leaves, unless they are `static()`."""
     # Not `register_dataclass`: it takes two classes with like fields for equal, and JAX 0.10 then
     # now and again runs the compiled program of the wrong one.
-    made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=cls.__repr__ is object.__repr__)(
-        cls
-    )
+    plain = cls.__repr__ is object.__repr__
+    made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=plain)(cls)
     fields = {field.name: "static" in field.metadata for field in dataclasses.fields(made)}
     leaves, fixed = ([name for name in fields if fields[name] == kind] for kind in (False, True))
     keys = list(map(jax.tree_util.GetAttrKey, leaves))

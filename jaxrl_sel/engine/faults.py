@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import Agent, describe, guesses_sizes, own_world
+from jaxrl_sel.core.protocols import Agent, guesses_sizes, own_world
 from jaxrl_sel.core.trees import Array, is_concrete
 
 FATAL = ("misread", "stray_rewards")

@@ -53,10 +53,13 @@ def choose_schedule(schedule: str | None, *, cpu: bool) -> str:
     return one_of("schedule", schedule, ("sequential", "batched"))
 
 
-def choose_place(device: str | None, schedule: str | None, cores: int | None) -> Place:
-    """The place that these options of `sweep` ask for."""
+def choose_place(
+    device: str | None, schedule: str | None, cores: int | None, agent: Any = None
+) -> Place:
+    """The place that these options of `sweep` ask for, or else the one that suits `agent`."""
     if device is None:
-        device = "cpu" if schedule == "sequential" or on_cpu() else jax.default_backend()
+        cpu = on_cpu() or (schedule == "sequential" if schedule else _suits_cpu(agent))
+        device = "cpu" if cpu else jax.default_backend()
     else:
         one_of("device", device, ("cpu", "gpu"))
     schedule = choose_schedule(schedule, cpu=device == "cpu")
@@ -71,6 +74,16 @@ def choose_place(device: str | None, schedule: str | None, cores: int | None) ->
         ) from error
     cores = _all_cores() if cores is None else whole("cores", cores, 1, _MAX_CORES)
     return Place(schedule, devices, cores)
+
+
+def _suits_cpu(agent: Any) -> bool:
+    """Whether a part of it is `serial`, so that a GPU would wait on it, and JAX may use the CPU."""
+
+    def is_serial(part: Any) -> bool:
+        return getattr(part, "serial", False) is True
+
+    allowed = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
+    return allowed and any(map(is_serial, jax.tree.leaves(agent, is_serial)))
 
 
 def _all_cores() -> int:

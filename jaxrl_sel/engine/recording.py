@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from jaxrl_sel.core.checks import gist
 from jaxrl_sel.core.protocols import Agent, diagnostics_of
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.engine.faults import Status
@@ -36,7 +37,7 @@ class Recording:
         except (AttributeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"record must map the agent's state, a {type(state).__name__}, to an array or "
-                f"a dict of arrays: {str(error).splitlines()[0]}"
+                f"a dict of arrays: {gist(error)}"
             ) from error
         for name in logged.keys() & {*own, *_TAKEN, *Status._fields}:
             raise ValueError(f"record gives {name!r}, which is recorded already; rename it")

@@ -2,10 +2,11 @@
 
 from jaxrl_sel.envs.control import from_gymnax
 from jaxrl_sel.envs.files import read
-from jaxrl_sel.envs.finite import FiniteWorld, stack
+from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.functions import from_function
 from jaxrl_sel.envs.grids import four_rooms, grid_world, two_rooms
 from jaxrl_sel.envs.rivers import ergodic_river_swim, river_swim
+from jaxrl_sel.envs.stacking import stack
 from jaxrl_sel.envs.tables import garnet, pomdp, tabular
 from jaxrl_sel.envs.toy_text import from_gymnasium
 from jaxrl_sel.envs.traps import ladder, needle

@@ -1,8 +1,6 @@
 """Worlds from files."""
 
 import inspect
-import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
@@ -13,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxrl_sel.core.checks import flag, one_of
-from jaxrl_sel.core.files import read_text
+from jaxrl_sel.core.files import ARCHIVE_FAULTS, read_text
 from jaxrl_sel.envs.cassandra import Parser
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
 from jaxrl_sel.envs.grids import grid_world
@@ -70,16 +68,7 @@ def _arrays(path: Path) -> dict[str, Any]:
                 if sum(member.file_size for member in members) > 16 * MAX_DENSE:
                     raise ValueError(f"its arrays take more than {16 * MAX_DENSE:,} bytes")
                 arrays = {name: np.asarray(archive[name]) for name in archive.files}
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            RuntimeError,
-            MemoryError,
-            ValueError,
-            SyntaxError,
-        ) as error:
+        except (*ARCHIVE_FAULTS, MemoryError, SyntaxError) as error:
             raise ValueError(f"this is not an npz file of plain arrays ({error})") from error
     return {name: table if table.ndim else table.item() for name, table in arrays.items()}
 

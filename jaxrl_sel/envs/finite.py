@@ -1,7 +1,6 @@
 """The finite world: a solved table that can be stepped inside `jit`."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -255,35 +254,3 @@ def finite_world(
 def _count(observations: np.ndarray) -> int:
     numbered = observations.ndim == 1 and observations.dtype.kind == "i" and observations.min() >= 0
     return int(observations.max()) + 1 if numbered else 0
-
-
-def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
-    """Join worlds with the same states, actions and noise along a first axis, for `jax.vmap`."""
-    kinds = {
-        (w.n_states, w.n_actions, w.n_observations, w.noise, w.payouts is not None) for w in worlds
-    }
-    if len(kinds) != 1:
-        raise ValueError(
-            "stack needs worlds that share (states, actions, observations, noise, payouts), "
-            f"but got {sorted(kinds)}"
-        )
-    branching = max(w.successors.shape[2] for w in worlds)
-    slots = max(len(w.moves) for w in worlds)
-
-    def widen(world: FiniteWorld) -> FiniteWorld:
-        padding = ((0, 0), (0, 0), (0, branching - world.successors.shape[2]))
-        moves = world.moves.reshape(world.rewards.size, -1)
-        return dataclasses.replace(
-            world,
-            successors=np.pad(world.successors, padding, constant_values=-1),
-            probabilities=np.pad(world.probabilities, padding),
-            moves=np.tile(moves, slots // len(world.moves)).reshape(-1, world.moves.shape[1]),
-            payouts=None if world.payouts is None else np.pad(world.payouts, padding),
-            origins=None,
-            crowding=None,
-            parameters={},
-            name="stack",
-            cells=None,
-        )
-
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(widen, worlds))

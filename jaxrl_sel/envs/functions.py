@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.checks import gist, kind_of, whole
 from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
 from jaxrl_sel.core.units import InUnits, Units
@@ -74,10 +74,8 @@ def from_function(
       reward_range: the lowest and the highest reward.
       gain: g*, if you know it. Without it, results hold rewards and no regret.
     """
-    size, units = (
-        0 if n_states is None else whole("n_states", n_states, 1, MAX_STATES),
-        Units.of(reward_range),
-    )
+    size = 0 if n_states is None else whole("n_states", n_states, 1, MAX_STATES)
+    units = Units.of(reward_range)
     branching = size if branching is None else whole("branching", branching, 1, MAX_STATES)
     spec = Spec(size, whole("n_actions", n_actions, 1, MAX_STATES), branching)
     world = FunctionWorld(units, units.checked("gain", gain), spec, init, step, str(name))
@@ -88,12 +86,9 @@ def from_function(
     except (TypeError, ValueError) as error:
         raise ValueError(
             "init(key) must give (state, observation), and step(state, action, key) must give "
-            f"(state, observation, reward), as pure JAX functions: {str(error).splitlines()[0]}"
+            f"(state, observation, reward), as pure JAX functions: {gist(error)}"
         ) from error
-    before, after = (
-        jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", pair)
-        for pair in (first, (state, outcome.observation))
-    )
+    before, after = (jax.tree.map(kind_of, pair) for pair in (first, (state, outcome.observation)))
     if before != after:
         raise ValueError(
             f"init gives a state and an observation of {before}, but step gives {after}"

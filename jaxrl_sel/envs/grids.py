@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size, flag, fraction, one_of, whole
+from jaxrl_sel.core.checks import check_size, fixed_fraction, flag, one_of, whole
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size, finite_world
 from jaxrl_sel.exact.table import Table, reachable, sparse_rows
 
@@ -117,7 +117,7 @@ def _grid(
     decoy: float = 0.0,
 ) -> FiniteWorld:
     teleport = one_of("goal", goal, ("ordinary", "teleport")) == "teleport"
-    stay = 1 - fraction("success", success) - 2 * fraction("slip", slip)
+    stay = 1 - fixed_fraction("success", success) - 2 * fixed_fraction("slip", slip)
     if stay < -1e-12:
         raise ValueError(f"success and two slips add up to {1 - stay:g}; the most is 1")
     floor = np.argwhere((cells != "#") | flag("wall_states", wall_states))
@@ -147,7 +147,7 @@ def _grid(
             "open a way to it, or remove it"
         )
     kept |= wall_states
-    pay = (marks[kept] == "G") + fraction("decoy", decoy) * (marks[kept] == "g")
+    pay = (marks[kept] == "G") + fixed_fraction("decoy", decoy) * (marks[kept] == "g")
     start = (marks[kept] == "S") / len(starts)
     table = Table(matrix[kept.repeat(4)][:, kept], pay[:, None].repeat(4, 1), start)
     name += " {}×{}".format(*cells.shape) + ", teleporting goal" * teleport

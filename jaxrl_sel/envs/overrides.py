@@ -85,10 +85,8 @@ class Overrides:
                 candidates.append((keys[values != 0, None] + offsets).ravel())
         keys = np.sort(np.concatenate(candidates))
         keys = keys[np.diff(keys, prepend=-1) > 0]
-        (values, times, wildcard), width = (
-            self.at(np.unravel_index(keys, self.shape)),
-            self.shape[-1],
-        )
+        values, times, wildcard = self.at(np.unravel_index(keys, self.shape))
+        width = self.shape[-1]
         sure, latest = values == 1, np.zeros(math.prod(self.shape[:-1]))
         np.maximum.at(latest, keys[sure] // width, times[sure])
         values[sure & wildcard & (times < latest[keys // width])] = 0

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from jaxrl_sel.core.checks import fraction, whole
+from jaxrl_sel.core.checks import fixed_fraction, whole
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 
@@ -44,7 +44,7 @@ def river_swim(
         "small_reward": small_reward,
         "large_reward": large_reward,
     }
-    given = {name: fraction(name, value) for name, value in given.items()}
+    given = {name: fixed_fraction(name, value) for name, value in given.items()}
     if forward + back > 1 + 1e-12:
         raise ValueError(f"forward and back add up to {forward + back:g}; the most is 1")
 

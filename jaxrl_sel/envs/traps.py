@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxrl_sel.core.checks import fraction, whole
+from jaxrl_sel.core.checks import fixed_fraction, whole
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 
@@ -23,7 +23,7 @@ def ladder(
       noise: as in `tabular`.
     """
     rungs = whole("rungs", rungs, 1, MAX_STATES // 2)
-    given = {"best": fraction("best", best), "second": fraction("second", second)}
+    given = {"best": fixed_fraction("best", best), "second": fixed_fraction("second", second)}
     states = np.arange(2 * rungs)
     above = (states // 2 + 1) % rungs * 2
     chances = np.array([best, second, 1 - best, 1 - second])
@@ -48,7 +48,7 @@ def needle(
       noise: as in `tabular`.
     """
     ring = whole("ring", ring, 2, MAX_STATES - 1)
-    given = {"chance": fraction("chance", chance), "decoy": fraction("decoy", decoy)}
+    given = {"chance": fixed_fraction("chance", chance), "decoy": fixed_fraction("decoy", decoy)}
     states = np.arange(ring + 1)
     successors = ((states[:, None] + [0, 1, -1]) % ring)[..., None].repeat(2, 2)
     successors[ring] = [[ring], [0], [0]]

@@ -132,6 +132,7 @@ class LearnedPooling:
 
     support: Number | None
     as_published: bool = static()
+    serial = True  # it visits the clusters one by one
 
     def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
         clusters = cluster(

@@ -61,9 +61,8 @@ class TightByClass:
         counts, before = own.transitions.T, last.transitions.T
         places = ranks(before)
         new, tried = in_order(counts - before, places), in_order(before, places) > 0
-        new, top = running_total(jnp.stack([new, in_order(counts, ranks(counts))], 1)).swapaxes(
-            0, 1
-        )
+        both = jnp.stack([new, in_order(counts, ranks(counts))], 1)
+        new, top = running_total(both).swapaxes(0, 1)
         columns = jnp.stack([new * tried, new[-1] * tried, top]).T
         hits, trials, top = self._by_class(columns).T
         hits, trials, visits = last.hits + hits, last.trials + trials, top[-1]
@@ -103,10 +102,8 @@ class RankBounds(NamedTuple):
 def rank_bounds(least: Array, most: Array) -> RankBounds:
     """The bounds that follow if the top k + 1 states have from `least` to `most` [K, ...]."""
     zero, one = jnp.zeros_like(least[:1]), jnp.ones_like(least[:1])
-    least, most = (
-        jnp.concatenate([zero, lax.cummax(jnp.asarray(least))]),
-        jnp.concatenate([zero, most, one]),
-    )
+    least = jnp.concatenate([zero, lax.cummax(jnp.asarray(least))])
+    most = jnp.concatenate([zero, most, one])
     lower = jnp.concatenate([least[1:] - most[:-2], zero])
     return RankBounds(lax.cummax(lower, reverse=True), lax.cummin(most[1:] - least), 1 - least)
 

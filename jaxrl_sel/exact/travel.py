@@ -7,6 +7,8 @@ from scipy.sparse.linalg import splu
 
 from jaxrl_sel.exact.table import MAX_POLICIES, Table, improve, rounding
 
+_LONGEST = 1e12
+
 
 def diameter_of_table(table: Table) -> float:
     """The longest of the shortest expected travel times between two states, or inf."""
@@ -18,7 +20,22 @@ def diameter_of_table(table: Table) -> float:
         return np.inf
     backwards = likeliest.T.tocsr()
     backwards.data = 1 / backwards.data
-    return max(float(_travel_times(table, backwards, target).max()) for target in range(n_states))
+    longest = 0.0
+    for target in range(n_states):
+        try:
+            times = _travel_times(table, backwards, target)
+        except RuntimeError as error:  # the equations are singular in float64
+            raise _too_far(target) from error
+        if not (times.min() >= -rounding(times) and times.max() < _LONGEST):
+            raise _too_far(target)
+        longest = max(longest, float(times.max()))
+    return longest
+
+
+def _too_far(target: int) -> ValueError:
+    return ValueError(
+        f"state {target} takes over {_LONGEST:g} steps to reach, where rounding swamps the diameter"
+    )
 
 
 def _travel_times(table: Table, backwards: sparse.csr_array, target: int) -> np.ndarray:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.protocols import Outcome, Spec, check_world, describe_world, own_world
+from jaxrl_sel.core.descriptions import describe_world
+from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.units import InUnits, Units, unit_gain, units_of
 from jaxrl_sel.envs.finite import FiniteWorld

@@ -1,15 +1,15 @@
 """Fits representations to a world: which states get a number, and how large the tables are."""
 
-import threading
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.checks import check_size, gist, kind_of
 from jaxrl_sel.core.joint import buckets_for
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Spec, Transition, World
+from jaxrl_sel.core.recent import Recent
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.representations.bank import Bank, Machines, by_kind
 from jaxrl_sel.representations.model import Representation, out_of_range
@@ -20,12 +20,10 @@ MAX_DECLARED = 2**26
 _SMALL = 64  # models up to this size get room for every state and move, without a pilot run
 _PILOT_STEPS = 2**15
 _BLIND = (1024, 32)  # states and slots, where a world is traced and so no pilot run can be made
-_KEPT = 8
 
 Models = tuple[Representation, ...]
 
-_fitted: dict[tuple[Any, ...], tuple[Bank, Any]] = {}
-_lock = threading.Lock()
+_fitted = Recent[tuple[Bank, Models, World]](8)  # which holds them, so that their ids stay theirs
 
 
 def fit(models: Models, world: World, room: Room) -> Bank:
@@ -33,12 +31,8 @@ def fit(models: Models, world: World, room: Room) -> Bank:
     if not is_concrete((models, world)):
         return _fit(models, world, room)
     key = (room, id(world), *map(id, models))
-    with _lock, jax.ensure_compile_time_eval():
-        if key not in _fitted:
-            _fitted[key] = _fit(models, world, room), (models, world)  # held, so ids stay theirs
-            if len(_fitted) > _KEPT:
-                del _fitted[next(iter(_fitted))]
-        return _fitted[key][0]
+    with jax.ensure_compile_time_eval():
+        return _fitted.get(key, lambda: (_fit(models, world, room), models, world))[0]
 
 
 def _fit(models: Models, world: Any, room: Room) -> Bank:
@@ -103,13 +97,9 @@ def check_readable(models: Models, world: World) -> None:
         try:
             state = jax.eval_shape(lambda m, x: m.index(m.init(x)), model, seen)
         except (ValueError, TypeError, IndexError) as error:
-            raise ValueError(f"{problem}: {str(error).splitlines()[0]}") from error
+            raise ValueError(f"{problem}: {gist(error)}") from error
         if getattr(state, "shape", None) != () or state.dtype.kind == "f":
-            raise ValueError(f"{problem}: its state must be one integer, but is {_kind(state)}")
-
-
-def _kind(state: Any) -> str:
-    return f"{state.dtype}{list(state.shape)}" if hasattr(state, "shape") else type(state).__name__
+            raise ValueError(f"{problem}: its state must be one integer, but is {kind_of(state)}")
 
 
 def _search(models: Models, world: Any, capacity: int | None = None) -> tuple[Numbering, int]:

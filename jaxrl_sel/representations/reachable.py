@@ -113,10 +113,8 @@ def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...
     means = np.broadcast_to(payouts, world.probabilities.shape)[states][:, :, None]
     rewards, odds = means, np.ones_like(means)
     if world.noise == "bernoulli":
-        rewards, odds = (
-            np.zeros_like(means) + np.arange(2)[:, None],
-            np.concatenate([1 - means, means], 2),
-        )
+        rewards = np.zeros_like(means) + np.arange(2)[:, None]
+        odds = np.concatenate([1 - means, means], 2)
     chances = odds * np.asarray(world.probabilities)[states][:, :, None]
     node, action, _, slot = found = chances.nonzero()
     following = np.asarray(world.successors)[states[node], action, slot]

@@ -1,118 +1,29 @@
 """The results of a sweep."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from jaxrl_sel.core.checks import check_entries, fraction, numbers, one_of
-from jaxrl_sel.core.protocols import Description, as_settings
-from jaxrl_sel.results import exports, storage
+from jaxrl_sel.core.descriptions import as_settings
+from jaxrl_sel.results import exports, layout, storage
 from jaxrl_sel.results.comparison import Comparison, differences
+from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric
+from jaxrl_sel.results.parts import SEEN, AgentResults, Policy, Shard
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-METRICS = {
-    "regret": "Regret",
-    "realised_regret": "Realised regret",
-    "gap_regret": "Gap regret",
-    "reward": "Reward",
-    "average_reward": "Average reward",
-}
-SEEN = "seen so far"
-_NO_GAIN = (
-    "there is no regret, since g* is unknown here; "
-    "use average_reward, or give js.problem a Markov model or a gain"
-)
 _REMEDIES = {
     "unconverged": "plans did not converge; raise the agent's max_sweeps, or look for a NaN in its "
     "confidence set",
     "overflowed": "steps did not fit in the counts, so its results are wrong; raise the branching "
     "in the world's spec",
 }
-
-
-def choose_metric(name: str | None, gain: Any) -> str:
-    """`name` or the default metric, for a world whose `gain` may be None."""
-    if name is None:
-        return "average_reward" if gain is None else "regret"
-    if one_of("metric", name, METRICS).endswith("regret") and gain is None:
-        raise ValueError(_NO_GAIN)
-    return name
-
-
-@dataclass(frozen=True, eq=False)
-class AgentResults:
-    """One agent's part of a sweep.
-
-    Attributes:
-      description: what the agent was.
-      curves: [seeds, N, ...] by name: the reward and any regrets in float64, and its diagnostics.
-      findings: [seeds, ...] by name, what it kept at the horizon.
-      late_reward: [seeds] reward per step over the last half of the run.
-      late_loss: [seeds] gap regret per step over the same, or NaN if g* is unknown.
-      backends: [seeds] the kind of device and the schedule that ran each seed.
-      fingerprint: of the agent's numbers and tables.
-      seconds: time spent running it, summed over the cores.
-      compile_seconds: time spent preparing and compiling it.
-    """
-
-    description: Description
-    curves: Mapping[str, np.ndarray]
-    findings: Mapping[str, np.ndarray]
-    late_reward: np.ndarray
-    late_loss: np.ndarray
-    backends: np.ndarray
-    fingerprint: str
-    seconds: float
-    compile_seconds: float
-
-    @property
-    def models(self) -> list[str]:
-        """The names of its representations."""
-        return self.description.settings.get("models", [])
-
-    def winners(self) -> dict[int, int]:
-        """For a selector, in how many seeds each model led at the horizon, most first."""
-        leaders = self.curves["leader"][:, -1].tolist() if "leader" in self.curves else []
-        return dict(Counter(sorted(leaders)).most_common())
-
-
-class Policy(NamedTuple):
-    """The last policy on one representation.
-
-    Attributes:
-      model: its place among the agent's models.
-      name: its name.
-      seed: the run that it is from.
-      actions: by state, for the states that had a number.
-    """
-
-    model: int
-    name: str
-    seed: int
-    actions: dict[int, int]
-
-
-class Shard(NamedTuple):
-    """The seeds of a sweep that leave the remainder `number` when divided by `of`.
-
-    Attributes:
-      number: from 0.
-      of: how many shards there are.
-      n_seeds: in the whole sweep.
-      filled: the numbers of the shards that have any.
-    """
-
-    number: int
-    of: int
-    n_seeds: int
-    filled: tuple[int, ...]
 
 
 class _Curves(dict[str, np.ndarray]):
@@ -172,7 +83,7 @@ class Results:
         if name == "average_reward":
             return {label: total / self.times for label, total in self.reward.items()}
         found = _Curves({k: a.curves[name] for k, a in self.agents.items() if name in a.curves})
-        found.reason = _NO_GAIN * (name in METRICS and not found)
+        found.reason = NO_GAIN * (name in METRICS and not found)
         return found
 
     @property
@@ -281,10 +192,8 @@ class Results:
         self, metric: str | None = None, times: Any = None, level: float = 0.95
     ) -> CurveTable:
         """Each agent's mean `metric` at some of the checkpoints, by default all."""
-        metric, times = (
-            self.metric(metric),
-            self.times if times is None else numbers("times", times, int).ravel(),
-        )
+        metric = self.metric(metric)
+        times = self.times if times is None else numbers("times", times, int).ravel()
         check_entries("times", times, np.isin(times, self.times), "one of the checkpoints")
         curves = {k: x[:, self.times.searchsorted(times)] for k, x in self.curves(metric).items()}
         return CurveTable(f"{self.title}: {metric}", times, curves, fraction("level", level))
@@ -338,32 +247,7 @@ class Results:
 
     def save(self, path: storage.Where) -> None:
         """Write an npz file, which `load` reads. An old file is replaced whole or not at all."""
-        arrays = {"times": self.times, "seeds": self.seeds}
-        agents = []
-        for i, (label, agent) in enumerate(self.agents.items()):
-            arrays |= {f"{i}/{name}": curve for name, curve in agent.curves.items()}
-            arrays |= {f"findings/{i}/{name}": table for name, table in agent.findings.items()}
-            arrays |= {f"late_reward/{i}": agent.late_reward, f"late_loss/{i}": agent.late_loss}
-            backends, arrays[f"backends/{i}"] = np.unique(agent.backends, return_inverse=True)
-            agents.append(
-                {
-                    "label": label,
-                    "description": vars(agent.description),
-                    "curves": list(agent.curves),
-                    "findings": list(agent.findings),
-                    "backends": backends,
-                    "fingerprint": agent.fingerprint,
-                    "seconds": agent.seconds,
-                    "compile_seconds": agent.compile_seconds,
-                }
-            )
-        metadata: dict[str, Any] = {
-            "world": self.world,
-            "agents": agents,
-            "versions": self.versions,
-        }
-        metadata |= {"shard": self.shard and self.shard._asdict(), "shown": self.shown}
-        storage.write(path, arrays, metadata)
+        layout.write(self, path)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -371,29 +255,4 @@ class Results:
 
 def load(path: storage.Where) -> Results:
     """Read results that `Results.save` wrote."""
-    with storage.reading(path) as (arrays, metadata):
-        agents = {}
-        for i, agent in enumerate(metadata["agents"]):
-            about = agent["description"]
-            agents[agent["label"]] = AgentResults(
-                Description(**{**about, "departures": tuple(about["departures"])}),
-                {name: arrays[f"{i}/{name}"] for name in agent["curves"]},
-                {name: arrays[f"findings/{i}/{name}"] for name in agent["findings"]},
-                arrays[f"late_reward/{i}"],
-                arrays[f"late_loss/{i}"],
-                np.array(agent["backends"], object)[arrays[f"backends/{i}"]],
-                agent["fingerprint"],
-                agent["seconds"],
-                agent["compile_seconds"],
-            )
-        if shard := metadata["shard"]:
-            shard = Shard(**{**shard, "filled": tuple(shard["filled"])})
-        return Results(
-            arrays["times"],
-            arrays["seeds"],
-            agents,
-            metadata["world"],
-            metadata["versions"],
-            shard,
-            metadata["shown"],
-        )
+    return Results(**layout.read(path))

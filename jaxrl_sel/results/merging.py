@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.results.data import AgentResults, Results, load
+from jaxrl_sel.results.data import Results, load
+from jaxrl_sel.results.parts import AgentResults
 from jaxrl_sel.results.storage import as_stored
 
 SOLVED = ("span", "trap", "diameter", "uniform_gain")  # they follow from the fingerprint

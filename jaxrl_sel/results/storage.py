@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,15 +11,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from jaxrl_sel.core.files import ARCHIVE_FAULTS
+
 FORMAT_VERSION = 1
 
 Where = Any
 """A path, or an open binary file."""
-
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # from the archive
-    *(KeyError, TypeError, ValueError),  # from what it holds
-)
 
 
 @contextmanager
@@ -76,7 +72,7 @@ def reading(
                 if (version := metadata["format_version"]) <= FORMAT_VERSION:
                     yield arrays, metadata
                     return
-        except _DAMAGE as error:
+        except (*ARCHIVE_FAULTS, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not {kind}, or is damaged ({error})") from error
     raise ValueError(
         f"{path} is in format {version}, and this release reads up to {FORMAT_VERSION}; "

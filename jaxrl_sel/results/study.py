@@ -1,6 +1,6 @@
 """The results of several worlds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,26 +10,15 @@ from jaxrl_sel.results import exports, folders
 from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.scaling import Scaling, scaling
 from jaxrl_sel.results.summary import as_csv
-from jaxrl_sel.results.tables import Printed, figure, margin
+from jaxrl_sel.results.tables import ByLabel, figure, margin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Printed, Mapping[str, Results]):
+class Study(ByLabel[Results]):
     """`Results` by world. It prints as a table of each agent's mean in each."""
-
-    worlds: Mapping[str, Results]
-
-    def __getitem__(self, name: str) -> Results:
-        return self.worlds[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.worlds)
-
-    def __len__(self) -> int:
-        return len(self.worlds)
 
     def _title(self) -> str:
         metrics = dict.fromkeys(results.metric() for results in self.values())

@@ -78,7 +78,7 @@ class Printed:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ByLabel(Printed, Mapping[str, T], Generic[T]):
-    """A named tuple for each agent. It prints as a table."""
+    """An entry for each label, such as a named tuple for each agent. It prints as a table."""
 
     rows: Mapping[str, T]
 

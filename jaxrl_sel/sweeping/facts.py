@@ -1,21 +1,19 @@
 """What results record of a world."""
 
-import threading
+import math
 from contextlib import suppress
 from typing import Any
 
-from jaxrl_sel.core.protocols import describe_world, own_world
+from jaxrl_sel.core.descriptions import describe_world
+from jaxrl_sel.core.protocols import own_world
+from jaxrl_sel.core.recent import Recent
 from jaxrl_sel.core.units import units_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import uniform_gain
 from jaxrl_sel.exact.travel import diameter_of_table
 from jaxrl_sel.sweeping.fingerprints import of_arrays
 
-_KEPT = 1024
-_LONGEST = 1e12  # past this, rounding swamps a travel time
-
-_measured: dict[str, dict[str, Any]] = {}
-_lock = threading.Lock()
+_measured = Recent[dict[str, Any]](1024)
 
 
 def facts_of(env: Any) -> dict[str, Any]:
@@ -31,15 +29,10 @@ def facts_of(env: Any) -> dict[str, Any]:
 
 def measurements(env: Any, facts: dict[str, Any], most_states: float) -> dict[str, Any]:
     """The diameter and the uniform agent's gain, if it is finite and small enough."""
-    world, fingerprint = own_world(env), facts["fingerprint"]
+    world = own_world(env)
     if not isinstance(world, FiniteWorld) or world.n_states > most_states:
         return {}
-    with _lock:
-        if fingerprint not in _measured:
-            _measured[fingerprint] = _measure(world)
-            if len(_measured) > _KEPT:
-                del _measured[next(iter(_measured))]
-        return _measured[fingerprint]
+    return _measured.get(facts["fingerprint"], lambda: _measure(world))
 
 
 def _measure(world: FiniteWorld) -> dict[str, Any]:
@@ -47,6 +40,6 @@ def _measure(world: FiniteWorld) -> dict[str, Any]:
     table, found = world.table(), dict[str, Any](uniform_gain=None, diameter=None)
     with suppress(RuntimeError, ValueError):
         found["uniform_gain"] = uniform_gain(table)
-        if world.observations is None and 0 <= (diameter := diameter_of_table(table)) < _LONGEST:
+        if world.observations is None and math.isfinite(diameter := diameter_of_table(table)):
             found["diameter"] = diameter
     return found

@@ -44,9 +44,8 @@ def of_code(world: World, agent: Agent) -> tuple[str, str]:
 
     key = jax.eval_shape(key_of_seed, np.uint32(0))
     with wide(False), inside_kernel(True):
-        return of_program(of_world, world, key, np.int32(0)), of_program(
-            of_agent, world, agent, key
-        )
+        code_of_world = of_program(of_world, world, key, np.int32(0))
+        return code_of_world, of_program(of_agent, world, agent, key)
 
 
 def of_program(function: Callable[..., Any], *arguments: Any) -> str:

@@ -7,13 +7,14 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import World, describe, guesses_sizes
+from jaxrl_sel.core.protocols import World, guesses_sizes
 from jaxrl_sel.engine.faults import FATAL
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.runners import bytes_of
 from jaxrl_sel.engine.state import Record, in_units, shapes_of
-from jaxrl_sel.results.data import SEEN, AgentResults
+from jaxrl_sel.results.parts import SEEN, AgentResults
 from jaxrl_sel.sweeping.fingerprints import of_arrays
 
 
@@ -105,20 +106,16 @@ class Job:
         return (curve[:, -1] - early) / (self.times[-1] - self.half)
 
     def results(self) -> AgentResults:
-        late, asked = (
-            (self._late("reward"), self._late("gap_regret")),
-            self.stops.searchsorted(self.times),
-        )
+        late = (self._late("reward"), self._late("gap_regret"))
+        asked = self.stops.searchsorted(self.times)
         curves = {name: self.curves.pop(name).take(asked, 1) for name in list(self.curves)}
         about = describe(self.learner)
         if guesses_sizes(self.agent):
             about = dataclasses.replace(
                 about, settings={**about.settings, "states": SEEN}, proof=False
             )
-        tables, times = (
-            (self.backends, of_arrays(self.learner)),
-            (self.seconds, self.compile_seconds),
-        )
+        tables = (self.backends, of_arrays(self.learner))
+        times = (self.seconds, self.compile_seconds)
         return AgentResults(about, curves, self.findings, *late, *tables, *times)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jaxrl_sel.core.protocols import Description, describe, describe_world
+from jaxrl_sel.core.descriptions import Description, describe, describe_world
 from jaxrl_sel.sweeping.varying import with_settings
 
 

@@ -105,10 +105,8 @@ def rank(
     """
     if not isinstance(problem, Problem):
         raise TypeError("rank takes a problem; make one with js.problem(env, models)")
-    base, level = (
-        optimistic_sampling() if base is None else check_base(base),
-        fraction("level", level),
-    )
+    base = optimistic_sampling() if base is None else check_base(base)
+    level = fraction("level", level)
     models, names = problem.models, Counter(model.name for model in problem.models)
     labels = [
         m.name if names[m.name] == 1 else f"{m.name} (model {j})" for j, m in enumerate(models)

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
-from jaxrl_sel.core.protocols import describe
 from jaxrl_sel.engine.state import State
 from jaxrl_sel.sweeping.fingerprints import of_arrays, of_code
 from jaxrl_sel.sweeping.jobs import Job
-from jaxrl_sel.sweeping.progress import Shelf, Snapshot
+from jaxrl_sel.sweeping.shelves import Shelf, Snapshot
 
 _SPARE = np.arange(11, 20)  # twentieths of the horizon, where a longer one may have its half
 

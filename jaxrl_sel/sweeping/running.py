@@ -4,6 +4,7 @@ import math
 import platform
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -18,9 +19,10 @@ import numpy as np
 from jaxrl_sel.core.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.protocols import World
 from jaxrl_sel.engine.faults import warn_of_trap
-from jaxrl_sel.engine.places import choose_place
-from jaxrl_sel.results.data import Results, Shard
+from jaxrl_sel.engine.places import Place, choose_place
+from jaxrl_sel.results.data import Results
 from jaxrl_sel.results.merging import SOLVED, joined
+from jaxrl_sel.results.parts import Shard
 from jaxrl_sel.sweeping import hosts
 from jaxrl_sel.sweeping.crews import run_jobs, threads_for
 from jaxrl_sel.sweeping.facts import facts_of, measurements
@@ -58,6 +60,9 @@ class Options(NamedTuple):
     resume: str | PathLike[str] | None = None
     rerun: Sequence[str] = ()
 
+    def place(self, agent: Any = None) -> Place:
+        return choose_place(self.device, self.schedule, self.cores, agent)
+
 
 def run_sweeps(plans: Sequence[Planned], options: Options) -> list[Results]:
     """The results of `plans`, which all have the same seeds."""
@@ -75,7 +80,7 @@ class Prepared:
         self, plans: Sequence[Planned], options: Options, progress: Progress | None
     ) -> None:
         self.plans, self.options, self.progress = plans, options, progress
-        self.place = choose_place(options.device, options.schedule, options.cores)
+        self.place = options.place()
         self.seeds, self.shard = plans[0].seeds, None
         if options.shard is not None:
             self.seeds, self.shard = shard_of(self.seeds, options.shard)
@@ -135,9 +140,11 @@ class Prepared:
         pool = ThreadPoolExecutor(1)  # which works while XLA compiles
         try:
             measured = pool.map(measure, (plan.env for plan in self.plans), self.facts)
-            run_jobs(
-                every, self.place, self.progress, shown=self.options.progress and hosts.is_first()
-            )
+            by_place, shown = defaultdict(list), self.options.progress and hosts.is_first()
+            for job in every:
+                by_place[self.options.place(job.learner)].append(job)
+            for place, jobs in by_place.items():
+                run_jobs(jobs, place, self.progress, shown=shown)
             return [
                 Results(
                     plan.times,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_sel.core.checks import whole
-from jaxrl_sel.core.protocols import as_settings, describe, describe_world
+from jaxrl_sel.core.descriptions import as_settings, describe, describe_world
 
 MAX_VARIANTS = 10_000
 _SCALARS = (int, float, str, np.generic)

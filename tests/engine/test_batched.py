@@ -10,7 +10,7 @@ from jaxrl_sel.engine import batched, places
 from jaxrl_sel.engine.abreast import Abreast
 from jaxrl_sel.engine.state import start
 from jaxrl_sel.engine.together import over_seeds
-from tests.support import assert_schedules_agree, compilations, only, sweep
+from tests.support import assert_schedules_agree, compilations, only, only_cpu, sweep
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
@@ -26,6 +26,7 @@ def test_a_users_own_vmaps_make_one_batch():
     np.testing.assert_array_equal(program.compile()(deltas, keys), grid(deltas, keys, "sequential"))
 
 
+@only_cpu
 def test_agents_that_differ_in_numbers_share_a_program_and_a_small_memory_splits_it(monkeypatch):
     monkeypatch.setattr(places, "_CPU_BYTES", 2**21)
     agents = [js.agents.ucrl2(delta) for delta in (0.5, 0.1, 0.001)]
@@ -65,6 +66,21 @@ def test_walks_step_by_step_agree(env, agent):
     assert_schedules_agree(env, agent, 3000)
 
 
+def test_by_default_only_agents_that_learn_classes_leave_a_gpu(monkeypatch):
+    def schedule(agent, device=None, schedule=None):
+        return places.choose_place(device, schedule, None, agent).schedule
+
+    monkeypatch.setattr(places, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "local_devices", lambda backend: [backend])
+    learns, told = js.agents.c_ucrl2(), js.agents.c_ucrl2(js.equivalence.of(RIVER).classes)
+    assert schedule(learns) == schedule(js.agents.after(9, learns)) == "sequential"
+    assert (
+        schedule(told) == schedule(learns, "gpu") == schedule(learns, None, "batched") == "batched"
+    )
+
+
+@only_cpu
 def test_a_gpu_that_is_absent_is_an_error():
     with pytest.raises(ValueError, match="finds no GPU here; install the cuda extra"):
         sweep(RIVER, UCRL2, 10, device="gpu")

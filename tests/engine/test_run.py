@@ -7,7 +7,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import Outcome, Spec, pytree
-from tests.support import compilations, only, sweep
+from tests.support import compilations, only, only_cpu, sweep
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
@@ -103,6 +103,7 @@ SEEN = js.representations.identity(77)
         (js.envs.river_swim(77), js.agents.q_learning()),
     ],
 )
+@only_cpu
 def test_a_step_copies_no_table(env, agent):
     program = jax.jit(lambda key: js.simulate(env, agent, key, 300)).lower(js.key(0)).compile()
     # The step loop is the one that carries the block's log.

@@ -151,3 +151,8 @@ def test_a_grid_shows_its_map_in_a_notebook_and_an_agent_its_settings():
     js.envs.grid_world("S#g\n..G")._repr_pretty_(printer := mock.Mock(), cycle=False)
     assert printer.text.call_args.args == ("\nS # g\n. . G",)
     assert repr(js.agents.psrl()) == "<PSRL: prior=1.0, known_rewards=False>"
+
+
+def test_a_world_cannot_be_built_from_traced_numbers():
+    with pytest.raises(TypeError, match=r"forward cannot be traced.*js\.envs\.stack"):
+        jax.jit(lambda forward: js.envs.river_swim(forward=forward).gain)(0.3)

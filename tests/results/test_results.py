@@ -11,7 +11,7 @@ from scipy import stats
 import jaxrl_sel as js
 from jaxrl_sel.core import Description
 from jaxrl_sel.results import AgentResults, Results
-from jaxrl_sel.results.data import METRICS
+from jaxrl_sel.results.metrics import METRICS
 from jaxrl_sel.results.summary import as_csv
 
 FINAL = np.array([10.0, 50.0, 20.0, 24.0])

@@ -43,8 +43,10 @@ def test_a_single_step_has_a_summary():
 
 
 def test_a_diameter_past_float64_is_left_out():
-    results = sweep(js.envs.river_swim(40, forward=0.1, back=0.5), js.agents.uniform(), 10, 1)
-    assert results.world["diameter"] is None
+    env = js.envs.river_swim(40, forward=0.1, back=0.5)
+    assert sweep(env, js.agents.uniform(), 10, 1).world["diameter"] is None
+    with pytest.raises(ValueError, match="rounding swamps the diameter"):
+        js.diameter(env)
 
 
 def test_namesakes_are_told_apart():

@@ -1,0 +1,63 @@
+"""Where each part of the results lies in their file. `docs/results-format.md` describes it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.results import storage
+from jaxrl_sel.results.parts import AgentResults, Shard
+
+if TYPE_CHECKING:
+    from jaxrl_sel.results.data import Results
+
+_WHOLE = ("world", "versions", "shown")  # the fields that are stored as they are
+
+
+def write(results: "Results", path: storage.Where) -> None:
+    arrays = {"times": results.times, "seeds": results.seeds}
+    agents = []
+    for i, (label, agent) in enumerate(results.agents.items()):
+        arrays |= {f"{i}/{name}": curve for name, curve in agent.curves.items()}
+        arrays |= {f"findings/{i}/{name}": table for name, table in agent.findings.items()}
+        arrays |= {f"late_reward/{i}": agent.late_reward, f"late_loss/{i}": agent.late_loss}
+        backends, arrays[f"backends/{i}"] = np.unique(agent.backends, return_inverse=True)
+        agents.append(
+            {
+                "label": label,
+                "description": vars(agent.description),
+                "curves": list(agent.curves),
+                "findings": list(agent.findings),
+                "backends": backends,
+                "fingerprint": agent.fingerprint,
+                "seconds": agent.seconds,
+                "compile_seconds": agent.compile_seconds,
+            }
+        )
+    shard = results.shard and results.shard._asdict()
+    whole = {name: getattr(results, name) for name in _WHOLE}
+    storage.write(path, arrays, {**whole, "agents": agents, "shard": shard})
+
+
+def read(path: storage.Where) -> dict[str, Any]:
+    """The fields of the `Results` in a file."""
+    with storage.reading(path) as (arrays, metadata):
+        agents = {}
+        for i, agent in enumerate(metadata["agents"]):
+            about = agent["description"]
+            agents[agent["label"]] = AgentResults(
+                Description(**{**about, "departures": tuple(about["departures"])}),
+                {name: arrays[f"{i}/{name}"] for name in agent["curves"]},
+                {name: arrays[f"findings/{i}/{name}"] for name in agent["findings"]},
+                arrays[f"late_reward/{i}"],
+                arrays[f"late_loss/{i}"],
+                np.array(agent["backends"], object)[arrays[f"backends/{i}"]],
+                agent["fingerprint"],
+                agent["seconds"],
+                agent["compile_seconds"],
+            )
+        if shard := metadata["shard"]:
+            shard = Shard(**{**shard, "filled": tuple(shard["filled"])})
+        axes = {name: arrays[name] for name in ("times", "seeds")}
+        whole = {name: metadata[name] for name in _WHOLE}
+        return {**axes, **whole, "agents": agents, "shard": shard}

@@ -1,0 +1,81 @@
+"""What results are made of."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrl_sel.core.descriptions import Description
+
+SEEN = "seen so far"
+
+
+@dataclass(frozen=True, eq=False)
+class AgentResults:
+    """One agent's part of a sweep.
+
+    Attributes:
+      description: what the agent was.
+      curves: [seeds, N, ...] by name: the reward and any regrets in float64, and its diagnostics.
+      findings: [seeds, ...] by name, what it kept at the horizon.
+      late_reward: [seeds] reward per step over the last half of the run.
+      late_loss: [seeds] gap regret per step over the same, or NaN if g* is unknown.
+      backends: [seeds] the kind of device and the schedule that ran each seed.
+      fingerprint: of the agent's numbers and tables.
+      seconds: time spent running it, summed over the cores.
+      compile_seconds: time spent preparing and compiling it.
+    """
+
+    description: Description
+    curves: Mapping[str, np.ndarray]
+    findings: Mapping[str, np.ndarray]
+    late_reward: np.ndarray
+    late_loss: np.ndarray
+    backends: np.ndarray
+    fingerprint: str
+    seconds: float
+    compile_seconds: float
+
+    @property
+    def models(self) -> list[str]:
+        """The names of its representations."""
+        return self.description.settings.get("models", [])
+
+    def winners(self) -> dict[int, int]:
+        """For a selector, in how many seeds each model led at the horizon, most first."""
+        leaders = self.curves["leader"][:, -1].tolist() if "leader" in self.curves else []
+        return dict(Counter(sorted(leaders)).most_common())
+
+
+class Policy(NamedTuple):
+    """The last policy on one representation.
+
+    Attributes:
+      model: its place among the agent's models.
+      name: its name.
+      seed: the run that it is from.
+      actions: by state, for the states that had a number.
+    """
+
+    model: int
+    name: str
+    seed: int
+    actions: dict[int, int]
+
+
+class Shard(NamedTuple):
+    """The seeds of a sweep that leave the remainder `number` when divided by `of`.
+
+    Attributes:
+      number: from 0.
+      of: how many shards there are.
+      n_seeds: in the whole sweep.
+      filled: the numbers of the shards that have any.
+    """
+
+    number: int
+    of: int
+    n_seeds: int
+    filled: tuple[int, ...]
