@@ -1,7 +1,7 @@
 """Helpers that several test files share."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -11,11 +11,13 @@ import pytest
 from hypothesis import strategies
 
 import jaxrl_sel as js
-from jaxrl_sel.engine import walks
+from jaxrl_sel.core import wide
+from jaxrl_sel.engine import batched, walks
 
 SHARED_WORLDS = Path(__file__).parents[2] / "shared" / "data" / "worlds"
 needs_shared = pytest.mark.skipif(not SHARED_WORLDS.is_dir(), reason="no reference worlds")
-only_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it is about the CPU")
+ON_CPU = jax.default_backend() == "cpu"
+only_cpu = pytest.mark.skipif(not ON_CPU, reason="it is about the CPU")
 
 generators = strategies.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -67,9 +69,20 @@ def assert_same_runs(ours, theirs):
             np.testing.assert_equal(getattr(a, part), getattr(b, part))
 
 
+@contextmanager
+def small_programs():
+    """One length of block, and little unrolling. No run depends on them, and it compiles sooner."""
+    with (
+        mock.patch.object(batched, "FULL_BLOCK", batched.SHORT_BLOCK),
+        mock.patch.object(walks, "_UNROLL", 2),
+        mock.patch.object(wide, "_UNROLL", 2),
+    ):
+        yield
+
+
 def assert_schedules_agree(env, agent, horizon):
     """Rounding may break a near-tie, but in fewer than 1 seed of 10."""
-    with mock.patch.object(walks, "_UNROLL", 2):  # no run depends on it, and it compiles sooner
+    with small_programs() if ON_CPU else nullcontext():
         ours, theirs = (
             only(sweep(env, agent, horizon, 20, schedule=schedule).agents).curves
             for schedule in ("batched", "sequential")

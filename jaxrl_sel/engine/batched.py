@@ -45,7 +45,7 @@ def advance(
     """
     blocks = [(SHORT_BLOCK, _in_lockstep)]
     if is_blockwise(agent):
-        blocks = [(SHORT_BLOCK, _at_once), (FULL_BLOCK, _at_once)]
+        blocks = [(length, _at_once) for length in sorted({SHORT_BLOCK, FULL_BLOCK})]
     pack, unpack = packing(jax.eval_shape(record, world, agent, state))
 
     def one_round(carry: tuple[_Going, Any, Array]) -> tuple[_Going, Any, Array]:

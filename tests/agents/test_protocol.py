@@ -38,8 +38,9 @@ CASES = {
 every_agent = pytest.mark.parametrize(("env", "agent"), CASES.values(), ids=CASES)
 
 
-@every_agent
-def test_a_seed_is_one_run_in_a_sweep_and_under_jit_and_vmap(env, agent):
+@pytest.mark.parametrize("kind", ["uniform", "ucrl2", "c_ucrl2", "psrl", "q_learning", "blb"])
+def test_a_seed_is_one_run_in_a_sweep_and_under_jit_and_vmap(kind):
+    env, agent = CASES[kind]
     swept = only(sweep(env, agent, 2000, [5, 17]).agents).curves
     keys = jax.vmap(jax.random.key)(np.array([5, 17]))
     runs = jax.jit(jax.vmap(lambda a, key: js.simulate(env, a, key, 2000), (None, 0)))(agent, keys)
@@ -68,7 +69,7 @@ def test_the_state_keeps_its_shapes_and_types(env, agent, x64):
 
     with jax.enable_x64(x64):
         shapes = jax.eval_shape(states, js.key(0), np.int32(0))
-        jax.eval_shape(lambda key: js.simulate(env, agent, key, 10), js.key(0))
+        jax.eval_shape(lambda agent, key: js.simulate(env, agent, key, 10), agent, js.key(0))
         if x64:
             jax.eval_shape(lambda k: js.simulate(env, agent, k, 10, schedule="batched"), js.key(0))
     first, *later = (

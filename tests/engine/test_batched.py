@@ -10,7 +10,14 @@ from jaxrl_sel.engine import batched, places
 from jaxrl_sel.engine.abreast import Abreast
 from jaxrl_sel.engine.state import start
 from jaxrl_sel.engine.together import over_seeds
-from tests.support import assert_schedules_agree, compilations, only, only_cpu, sweep
+from tests.support import (
+    assert_schedules_agree,
+    compilations,
+    only,
+    only_cpu,
+    small_programs,
+    sweep,
+)
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
@@ -30,7 +37,7 @@ def test_a_users_own_vmaps_make_one_batch():
 def test_agents_that_differ_in_numbers_share_a_program_and_a_small_memory_splits_it(monkeypatch):
     monkeypatch.setattr(places, "_CPU_BYTES", 2**21)
     agents = [js.agents.ucrl2(delta) for delta in (0.5, 0.1, 0.001)]
-    with compilations() as names:
+    with compilations() as names, small_programs():
         results = sweep(RIVER, agents, 3000, 9, checkpoints=200, schedule="batched")
     assert names.count("jit(run)") == 3  # to begin, to go on, and to gather findings
     for label, expected in sweep(RIVER, agents, 3000, 9, checkpoints=200).regret.items():
@@ -58,7 +65,7 @@ def test_most_simulated_steps_are_kept():
     ("env", "agent"),
     [
         (js.envs.garnet(1100, 1, 2), js.agents.after(700, UCRL2)),
-        (hill := js.problems.hilltop([4], [1, 2]), js.agents.select(hill.models)),
+        (hill := js.problems.hilltop([4], [1, 2]), js.agents.blb(hill.models)),
     ],
     ids=["a large world, after random steps", "states that are numbered as they come"],
 )
