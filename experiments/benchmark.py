@@ -327,6 +327,9 @@ PROCESSES = {
         "js.sweep(js.envs.river_swim(), js.agents.ucrl2(), 1e3, 10**5, progress=False)"
     ),
     "100 × 100 grid in a user's `jit`, T = 1e5": _GRID,
+    "1,000 states, 20 actions, dense rows, 1 seed, T = 1e8": (
+        "js.sweep(js.envs.garnet(1000, 20, 1000), js.agents.ucrl2(), 1e8, 1, progress=False)"
+    ),
     **{
         f"`{agent}`, {n} features, 4 seeds, T = 1e6": _FEATURES.format(n, agent)
         for n in (12, 20)

@@ -70,9 +70,20 @@ def assert_same_runs(ours, theirs):
 
 
 @contextmanager
+def unoptimised():
+    """For short runs, which take far longer to compile than to run."""
+    jax.config.update("jax_disable_most_optimizations", ON_CPU)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", False)
+
+
+@contextmanager
 def small_programs():
     """One length of block, and little unrolling. No run depends on them, and it compiles sooner."""
     with (
+        unoptimised(),
         mock.patch.object(batched, "FULL_BLOCK", batched.SHORT_BLOCK),
         mock.patch.object(walks, "_UNROLL", 2),
         mock.patch.object(wide, "_UNROLL", 2),

@@ -11,7 +11,7 @@ from jaxrl_sel import agents
 from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
 from jaxrl_sel.core.trees import take
 from tests import reference, reference_equivalence
-from tests.support import assert_agrees, compilations, counts_of, dense, only, sweep
+from tests.support import assert_agrees, compilations, counts_of, dense, only, sweep, unoptimised
 
 HORIZON = 1500
 NOISY = js.envs.garnet(5, 3, 2, noise="bernoulli")
@@ -165,6 +165,7 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
 @pytest.mark.slow
+@unoptimised()
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
     counts = take(run.final_state.agent.counts, 0)

@@ -17,11 +17,13 @@ from tests.support import (
     only_cpu,
     small_programs,
     sweep,
+    unoptimised,
 )
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
 
+@unoptimised()
 def test_a_users_own_vmaps_make_one_batch():
     def regret(delta, key, schedule):
         return js.simulate(RIVER, js.agents.ucrl2(delta), key, 5000, schedule=schedule).regret

@@ -48,6 +48,7 @@ def test_estimated_profiles_send_the_ranks_that_a_pair_lacks_to_any_unseen_state
     table[0, 0, [4, 2, 0]], table[1, 0, 2] = [30, 20, 10], 40
     counts = counts_of(table, np.zeros((5, 1)), 3 if sparse else None)
 
+    @jax.jit
     def by_state(key):
         pooled = pool(Estimate.of(counts, 1), np.zeros((5, 1), int), key=key)
         return js.confidence.Rows(pooled.transitions, pooled.successors).at(
