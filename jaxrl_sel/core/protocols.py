@@ -62,7 +62,7 @@ class World(Protocol):
     Planners count faster in a world that also has one of two attributes: `binary_rewards`, true if
     every reward is 0 or 1, or `fixed_rewards` [S, A], if the observation and action fix the reward.
     Its rewards are checked as they come, unless it has a true `bounded_rewards`. One whose states
-    are the numbers below `n_states`, and which has `observe(state)`, is faster on a GPU. One with
+    are the numbers below `n_states`, and which has `observe(state)`, is stepped faster. One with
     `units` and a `unit_gain` has its results given in other units.
     """
 
@@ -170,6 +170,17 @@ def check_states(spec: Spec) -> Spec:
 def own_world(env: Any) -> Any:
     """The world of a problem, or `env` if it is a world already."""
     return getattr(env, "unjudged", env)
+
+
+def numbered_states(env: Any) -> int:
+    """How many states the world has, if they are the numbers from 0, and otherwise 0."""
+    world = own_world(env)
+    return world.n_states if hasattr(world, "observe") else 0
+
+
+def is_noiseless(env: Any) -> bool:
+    """Whether each reward is its mean."""
+    return getattr(env, "fixed_rewards", None) is not None
 
 
 def diagnostics_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:

@@ -52,11 +52,12 @@ class Sum:
 
     @classmethod
     def repeated(cls, value: Number, times: Array) -> "Sum":
-        """The sum of `times` terms that all equal `value`, which is in [0, 1]."""
-        a, b = _units(value).astype(np.uint32), times.astype(np.uint32)
+        """The sum of `times` terms that all equal `value`, which is in [-1, 1]."""
+        units = _units(value)
+        a, b = units.astype(np.uint32), times.astype(np.uint32)
         a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
-        middle = a1 * b0 + a0 * b1  # fits in a word, since both factors are below 2**31
-        return Sum((a1 * b1).astype(np.int32), a0 * b0) + _shifted(middle)
+        high = (a1 * b1 - jnp.where(units < 0, b, 0)).astype(np.int32)  # `a` is then 2**32 too much
+        return Sum(high, a0 * b0) + _shifted(a1 * b0) + _shifted(a0 * b1)
 
     def __add__(self, other: "Sum") -> "Sum":
         low = self.low + other.low

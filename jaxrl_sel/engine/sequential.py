@@ -1,6 +1,7 @@
 """The CPU schedule: one seed at a time, step by step, in one kernel."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,10 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.kernel import in_sequence, one_kernel
-from jaxrl_sel.core.protocols import Agent, World
-from jaxrl_sel.core.tables import at, put
+from jaxrl_sel.core.protocols import Agent, World, is_noiseless
+from jaxrl_sel.core.tables import add, at, once, put
 from jaxrl_sel.core.trees import Array, Number, store
+from jaxrl_sel.engine.by_pair import by_pair_of
 from jaxrl_sel.engine.state import (
     Record,
     State,
@@ -23,6 +25,13 @@ from jaxrl_sel.engine.state import (
 )
 
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
+
+
+class _Going(NamedTuple):
+    """A run's state, and in a small world its `visits` [S·A] that are not yet in the totals."""
+
+    state: State
+    visits: Any
 
 
 def advance(
@@ -48,37 +57,52 @@ def advance(
 def _advance(
     world: World, agent: Agent, state: State, times: Array, last: Array
 ) -> tuple[State, Record]:
+    by_pair = by_pair_of(world)
+
     def stretch(carry: tuple[State, Record, Array]) -> tuple[State, Record, Array]:
         state, records, i = carry
         until = jnp.minimum(at(times, i), last)
 
-        def episode(state: State) -> State:
-            state, block = plan_if_due(agent, state), partial(_block, world, agent, until)
-            return one_kernel(lax.while_loop, lambda s: ~s.over & (s.t < until), block, state)
+        def episode(going: _Going) -> _Going:
+            going = going._replace(state=plan_if_due(agent, going.state))
+            block = partial(_block, world, agent, until)
+            return one_kernel(
+                lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, going
+            )
 
-        state = lax.while_loop(lambda s: s.t < until, episode, state)
+        going = _Going(state, by_pair and by_pair.no_visits())
+        state, visits = lax.while_loop(lambda x: x.state.t < until, episode, going)
+        state = state if by_pair is None else by_pair.added(state, visits)
         return state, store(records, i, record(world, agent, state)), i + 1
 
     first = state, blank_records(world, agent, state, times.shape), jnp.int32(0)
     return lax.while_loop(lambda carry: carry[0].t < last, stretch, first)[:2]
 
 
-def _block(world: World, agent: Agent, until: Array, state: State) -> State:
+def _block(world: World, agent: Agent, until: Array, going: _Going) -> _Going:
     """Up to `BLOCK` steps, whose keys are hashed at once, and whose outcomes are summed at once."""
-    length, words = jnp.minimum(BLOCK, until - state.t), words_for(state, BLOCK)
-    noiseless = getattr(world, "fixed_rewards", None) is not None
-
-    def one(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
-        state, log, i = carry
-        state, outcome, _ = step(world, agent, state, jax.tree.map(lambda x: at(x, i), words))
-        for row, entry in enumerate((outcome.gap, outcome.mean_reward, outcome.reward)[: len(log)]):
-            log = put(log, entry, row, i)
-        return state, log, i + 1
-
-    blank: Array = jnp.zeros((2 if noiseless else 3, BLOCK), np.float32)
-    state, log, steps = lax.while_loop(
-        lambda carry: ~carry[0].over & (carry[2] < length),
-        in_sequence(one, (world, agent, state)),
-        (state, blank, jnp.int32(0)),
+    length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
+    logged = ["gap", "mean_reward"] * (going.visits is None) + ["reward"] * (
+        not is_noiseless(world)
     )
-    return summed(world, state, steps, log[-1], log[1], log[0])
+
+    def one(carry: tuple[_Going, Array, Array]) -> tuple[_Going, Array, Array]:
+        (before, visits), log, i = carry
+        state, outcome, taken = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
+        if visits is not None:
+            visits = add(visits, 1, once(before.world * world.spec.n_actions + taken.action))
+        for row, name in enumerate(logged):
+            log = put(log, getattr(outcome, name), row, i)
+        return _Going(state, visits), log, i + 1
+
+    blank: Array = jnp.zeros((len(logged), BLOCK), np.float32)
+    (state, visits), log, steps = lax.while_loop(
+        lambda carry: ~carry[0].state.over & (carry[2] < length),
+        in_sequence(one, (world, agent, going)),
+        (going, blank, jnp.int32(0)),
+    )
+    rows = dict(zip(logged, log, strict=True))
+    means = rows.get("mean_reward")
+    return _Going(
+        summed(world, state, steps, rows.get("reward", means), means, rows.get("gap")), visits
+    )

@@ -22,6 +22,7 @@ from jaxrl_sel.core.protocols import (
     knows_rewards,
 )
 from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.tables import once
 from jaxrl_sel.core.trees import Array, Number, pytree, zeros_like_shapes
 from jaxrl_sel.core.units import unit_gain, units_of
 from jaxrl_sel.core.wide import wide
@@ -90,7 +91,7 @@ def step(
 ) -> tuple[State, Outcome, Transition]:
     """One step. The clock and the totals are left to `summed`."""
     world_key, agent_key = (as_key(*pair) for pair in words)
-    action = jnp.int32(agent.act(state.agent, state.observation, agent_key))
+    action = once(jnp.int32(agent.act(state.agent, state.observation, agent_key)))
     hidden, outcome = world.step(state.world, action, world_key)
     taken = Transition(state.observation, action, outcome.reward, outcome.observation)
     learner, over = agent.update(state.agent, taken)
@@ -100,12 +101,14 @@ def step(
     return state, outcome, taken
 
 
-def summed(
-    world: World, state: State, steps: Array, rewards: Array, means: Array, gaps: Array
-) -> State:
-    """`state` with a block of `steps` on its clock. Past them, the block's figures [N] are 0."""
-    terms = (rewards, means, gaps / world.gap_scale)
-    totals = tuple(total + Sum.over(row) for total, row in zip(state.totals, terms, strict=True))
+def summed(world: World, state: State, steps: Array, rewards: Any, means: Any, gaps: Any) -> State:
+    """`state` with a block of `steps` on its clock. Past them, the block's figures [N] are 0.
+
+    Those that are None are left out of the totals.
+    """
+    terms = (rewards, means, None if gaps is None else gaps / world.gap_scale)
+    pairs = zip(state.totals, terms, strict=True)
+    totals = tuple(total if row is None else total + Sum.over(row) for total, row in pairs)
     stray = state.stray_rewards
     if stray is not None:
         stray += (~((rewards >= 0) & (rewards <= 1))).sum(dtype=np.int32)

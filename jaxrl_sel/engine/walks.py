@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.protocols import Blockwise, Outcome, Transition, World, own_world
+from jaxrl_sel.core.protocols import (
+    Blockwise,
+    Outcome,
+    Transition,
+    World,
+    numbered_states,
+    own_world,
+)
 from jaxrl_sel.core.tables import gather
 from jaxrl_sel.core.trees import Array, Number, T, take
 from jaxrl_sel.engine.packing import packing
@@ -57,7 +64,8 @@ def walk(
         return Position(hidden, step.next_observation, agent.move(moving, step))
 
     first = Position(state.world, state.observation, agent.moving(state.agent))
-    if first.moving is None and _can_follow_all(finite := own_world(world)):
+    if first.moving is None and _can_follow_all(world):
+        finite = own_world(world)
 
         def seen(hidden: Array) -> Position:
             return Position(hidden, finite.observe(hidden), None)
@@ -84,7 +92,7 @@ def _joined(first: Position, rest: Position) -> Position:
 
 def _can_follow_all(world: Any) -> bool:
     most = max(_FEW_STATES, min(_IDLE_THREADS // lax.axis_size(SEEDS), 2**10))
-    return hasattr(world, "observe") and world.n_states <= most
+    return 0 < numbered_states(world) <= most
 
 
 def _by_composing(maps: Array, first: Array) -> Array:

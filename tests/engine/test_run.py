@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import jax
@@ -106,8 +107,8 @@ SEEN = js.representations.identity(77)
 @only_cpu
 def test_a_step_copies_no_table(env, agent):
     program = jax.jit(lambda key: js.simulate(env, agent, key, 300)).lower(js.key(0)).compile()
-    # The step loop is the one that carries the block's log.
-    loop = re.search(r"f32\[[23],128\].* while\(.*body=(%[\w.-]+)", program.as_text())
+    # The step loop is the one that carries the block's random words.
+    loop = re.search(r"u32\[128\].* while\(.*body=(%[\w.-]+)", program.as_text())
     (body,) = (c for c in program.as_text().split("\n\n") if c.startswith(f"{loop[1]} "))
     assert re.search(r"\[(77,2|154)", body)
     assert not re.search(r"\[(77|154)[\d,]*\]\S* copy\(", body)
@@ -155,3 +156,16 @@ def test_common_slips_are_named():
         jax.jit(lambda horizon: js.simulate(RIVER, UCRL2, js.key(0), horizon))(10)
     with pytest.raises(ValueError, match=r"checkpoints\[1\] is 11"):
         js.simulate(RIVER, UCRL2, js.key(0), 10, checkpoints=[1, 11])
+
+
+@pytest.mark.parametrize("noise", ["none", "bernoulli"])
+def test_totals_from_the_pairs_played_are_those_of_the_steps(noise):
+    env = js.envs.garnet(7, 2, 1, seed=1, communicating=False, noise=noise)
+    env = dataclasses.replace(env, trap=-1)
+    run, steps = (f(env, js.agents.uniform(), js.key(0), 999) for f in (js.simulate, js.trajectory))
+    pairs = np.asarray(steps.observation), np.asarray(steps.action)
+    terms = {"reward": steps.reward, "regret": env.gain - env.rewards[pairs]}
+    for name, own in (terms | {"gap_regret": env.gaps[pairs]}).items():
+        np.testing.assert_allclose(
+            getattr(run, name), np.cumsum(own, dtype=float)[run.times - 1], 1e-5, 1e-4
+        )

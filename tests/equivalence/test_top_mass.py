@@ -9,7 +9,6 @@ from tests.support import generators, random_rows
 
 
 @jax.jit
-@jax.jit
 def tightened(lower, upper, listed, unseen, least, most):
     own = Intervals(lower, upper, listed, None, unseen, unseen)
     return tighten(own, rank_bounds(least.T, most.T), lower.shape[-1])
