@@ -1,5 +1,7 @@
 """The command line's options. Each command imports its work when it runs, so help comes at once."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -167,4 +169,7 @@ def _fail(cause: object) -> None:
 
 
 def main() -> None:
+    # Importing and tracing make many objects that last. Looking through them costs half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="jaxrl-sel", obj=_OWN_PROCESS)
