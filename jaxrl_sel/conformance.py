@@ -1,6 +1,5 @@
 """Checks that a user's agent or world keeps the protocols, which name what it gets wrong."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import gist, kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, knows_rewards
+from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
 from jaxrl_sel.engine.state import transitions
 from jaxrl_sel.envs.rivers import river_swim
 from jaxrl_sel.sweeping.fingerprints import of_program
@@ -34,7 +33,7 @@ def check_agent(agent: Any, env: Any = None) -> None:
     if not per_step and not hasattr(agent, "view"):
         _check_planner(agent, env.spec)
     fitted = as_agent(agent, env)
-    spec = env.spec if knows_rewards(fitted) else dataclasses.replace(env.spec, mean_rewards=None)
+    spec = spec_for(fitted, env)
     seen = jax.eval_shape(env.init, key)[1]
     state = _traced("init", fitted.init, spec, seen, key)
     _check_same("plan", state, _traced("plan", fitted.plan, state, key, zero))

@@ -1,5 +1,6 @@
 """IMED-RL (Pesquerel and Maillard 2022): play the action that is least surely worse."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,8 @@ from jax import lax
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.checks import flag, whole
+from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.crowded import Crowded, with_rows
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
@@ -65,14 +68,15 @@ class Imed(PerStep):
 
     plan_every: Number
     offset: bool = static()
+    keeps_crowded_apart = True
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
         shape = (1, check_states(spec).capacity, spec.n_actions)
-        ledger = empty_ledger(shape, spec.branching, binary=False)
+        ledger = empty_ledger(shape, spec.branching, binary=False, crowded=spec.crowded)
         return ImedState(ledger, jnp.zeros(spec.capacity, np.float32), jnp.int32(self.plan_every))
 
     def act(self, state: ImedState, observation: Array, key: jax.Array) -> Array:
-        row, bias = Estimate.of(state.ledger.in_state(observation), 1), state.bias
+        row, bias = _in_state(state.ledger, observation), state.bias
         values, n = _values(row, bias)[0], row.visits[0].astype(np.float32)
         best, most = largest(values), 1 + largest(bias)
         worse = values < best
@@ -96,7 +100,7 @@ class Imed(PerStep):
             )
         )
         due = state.wait <= 1
-        bias = repeat(due, lambda _, bias: _solve(Estimate.of(ledger.of(0), 1), bias), state.bias)
+        bias = repeat(due, lambda _, bias: _solve(ledger.of(0), bias), state.bias)
         wait = jnp.where(due, jnp.int32(self.plan_every), state.wait - 1)
         return ImedState(ledger, bias, wait), jnp.bool(False)
 
@@ -118,22 +122,39 @@ class Imed(PerStep):
         )
 
 
-def _values(estimate: Estimate, bias: Array) -> jax.Array:
+def _in_state(ledger: Ledger, state: Array) -> Estimate:
+    """[1, A] the estimate of one state's pairs."""
+    own = Estimate.of(ledger.in_state(state), 1)
+    if ledger.crowded is None:
+        return own
+    dense = ledger.crowded.of_state(state, _dense(own, ledger.shape[1]))
+    return dataclasses.replace(own, transitions=dense[None], successors=None)
+
+
+def _dense(row: Estimate, n_states: int) -> Array:
+    """[A, S] the counts of one state."""
+    states = lax.broadcasted_iota(np.int32, (row.n_actions, n_states), 1)
+    return take(Rows(row.transitions, row.successors), 0).at(states)
+
+
+def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> jax.Array:
     """[S, A] r + p·bias, with each pair's first, imagined step."""
     n, rows = estimate.visits.T, Rows(estimate.transitions, estimate.successors)
-    ahead = sum_slots(
+    ahead: Array = sum_slots(
         lambda k, y: k * gather(bias, jnp.maximum(y, 0)), rows.values.T, rows.states.T
     )
+    if crowded is not None:
+        ahead = with_rows(ahead.T, crowded.states, total(crowded.transitions * bias, -1)).T
     return ((n * estimate.rewards.T + ahead + 0.5 + total(bias) / len(bias)) / (n + 1)).T
 
 
-def _solve(estimate: Estimate, bias: Array) -> Array:
+def _solve(counts: Counts, bias: Array) -> Array:
     """The bias of the MDP on the skeleton: the actions with n ≥ ln²(their state's largest n)."""
-    n = estimate.visits.astype(np.float32)
+    estimate, n = Estimate.of(counts, 1), counts.visits.astype(np.float32)
     skeleton = n >= jnp.log(jnp.maximum(largest(n, 1), 1))[:, None] ** 2
 
     def backup(bias: jax.Array) -> jax.Array:
-        return jnp.where(skeleton, _values(estimate, bias), -np.inf)
+        return jnp.where(skeleton, _values(estimate, bias, counts.crowded), -np.inf)
 
     return evi(backup, bias, _TOLERANCE, max_sweeps=_MAX_SWEEPS).bias
 
@@ -141,9 +162,7 @@ def _solve(estimate: Estimate, bias: Array) -> Array:
 def _atoms(row: Estimate, bias: Array) -> tuple[Array, Array]:
     """[4S, A] the chances and the values of r + bias(next state), for the actions of one state."""
     n, mean, variance = row.visits[0], row.rewards[0], row.variances[0]
-    states = jnp.arange(len(bias), dtype=np.int32)
-    rows = take(Rows(row.transitions, row.successors), 0)
-    moves = (rows.at(jnp.broadcast_to(states, (len(n), len(bias)))).T + 1 / len(bias)) / (n + 1)
+    moves = (_dense(row, len(bias)).T + 1 / len(bias)) / (n + 1)
     # A mixture of the mean itself and a coin with that mean has the rewards' own variance.
     coin = jnp.minimum(variance / (mean * (1 - mean) + 1e-12), 1)
     shares = jnp.stack([n * coin * (1 - mean), n * coin * mean, n * (1 - coin), 0 * mean + 1])

@@ -12,7 +12,15 @@ from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
 from jaxrl_sel.core.planner import Alone, Observed, Plan, Room, Selector, View
-from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, knows_rewards, own_world
+from jaxrl_sel.core.protocols import (
+    Agent,
+    Spec,
+    Transition,
+    World,
+    knows_rewards,
+    own_world,
+    spec_for,
+)
 from jaxrl_sel.core.rules import Tally, apply_rule, apply_to_block
 from jaxrl_sel.core.tables import add, at, first_true, put
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, take, zeros_like_shapes
@@ -254,11 +262,8 @@ def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | No
         learner = learner.graded(world, coverage)
     selector = learner if hasattr(learner, "view") else Alone(learner)
     view = selector.view(world, room or Room())
-    crowding = getattr(world, "crowding", None)
-    if crowding is not None and getattr(learner, "keeps_crowded_apart", False):
-        view = Observed(
-            dataclasses.replace(view.spec, branching=crowding.others, crowded=crowding.states)
-        )
+    if (spec := spec_for(learner, world)).crowded is not None:
+        view = Observed(spec)
     fixed = getattr(world, "fixed_rewards", None) if isinstance(view, Observed) else None
     binary = getattr(world, "binary_rewards", False)
     return PlannerAgent(selector, view, fixed, binary, knows_rewards(learner))

@@ -68,6 +68,11 @@ class Crowded:
         crowded = Crowded(self.states, self.rows, add(self.table, 1, row, following))
         return crowded, jnp.where(row < len(self.table) - 1, 0, following)
 
+    def of_state(self, state: Array, otherwise: Array) -> Array:
+        """[A, S] the counts of `state` if it is crowded, and else `otherwise`."""
+        rows = at(self.rows.reshape(-1, len(otherwise)), state)
+        return jnp.where(rows[:, None] < len(self.table) - 1, gather(self.table, rows), otherwise)
+
     @property
     def transitions(self) -> Array:
         """[W, A, S]"""

@@ -3,6 +3,7 @@
 All methods are pure and written for one seed. Every object is a pytree, whose numbers are leaves.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -46,7 +47,7 @@ class Spec:
       n_actions: A.
       branching: K, a bound on the next states of a pair. It sizes storage, never a radius.
       mean_rewards: [S, A], only for an agent whose `known_rewards` is true.
-      crowded: [W] states that `branching` does not cover, only for a planner that asks for that.
+      crowded: [W] states that `branching` does not cover, only if it `keeps_crowded_apart`.
     """
 
     capacity: int = static()
@@ -201,6 +202,14 @@ def guesses_sizes(agent: Any) -> bool:
 def knows_rewards(agent: Any) -> bool:
     """Whether the agent asks to be handed the mean rewards at `init`."""
     return getattr(agent, "known_rewards", False)
+
+
+def spec_for(agent: Any, world: World) -> Spec:
+    """What `agent` is told of `world`."""
+    spec, crowding = world.spec, getattr(own_world(world), "crowding", None)
+    if crowding is not None and getattr(agent, "keeps_crowded_apart", False):
+        spec = replace(spec, branching=crowding.others, crowded=crowding.states)
+    return spec if knows_rewards(agent) else replace(spec, mean_rewards=None)
 
 
 def told_rewards(agent: Any, spec: Spec) -> Array | None:

@@ -19,7 +19,7 @@ from jaxrl_sel.core.protocols import (
     World,
     diagnostics_of,
     findings_of,
-    knows_rewards,
+    spec_for,
 )
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import once
@@ -71,10 +71,7 @@ def start(world: World, agent: Agent, key: Array) -> State:
     """A run before its first step."""
     streams = streams_of(key)
     hidden, observation = world.init(as_key(*streams.world_start))
-    spec = world.spec
-    if not knows_rewards(agent):
-        spec = dataclasses.replace(spec, mean_rewards=None)
-    learner = agent.init(spec, observation, as_key(*streams.agent_start))
+    learner = agent.init(spec_for(agent, world), observation, as_key(*streams.agent_start))
     zero, totals = jnp.int32(0), (Sum.zeros(),) * 3
     stray = None if getattr(world, "bounded_rewards", False) else zero
     return State(zero, streams, hidden, observation, learner, jnp.bool(True), zero, totals, stray)

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from tests.support import assert_schedules_agree, dense, only, sweep
+from tests.support import assert_schedules_agree, dense, only, sweep, unoptimised
 
 RIVER = js.envs.river_swim(16)
 P = dense(RIVER)
-P[-1, 1] = 1 / 16
+P[3, 1] = 1 / 16
 ENV = js.envs.tabular(P, RIVER.rewards)
 
 
 @pytest.mark.slow
 def test_keeping_a_restart_apart_changes_no_run():
-    assert (ENV.crowding.states.tolist(), ENV.crowding.others) == ([15], 3)
+    assert (ENV.crowding.states.tolist(), ENV.crowding.others) == ([3], 3)
     ours, plain = (
         only(sweep(env, js.agents.tight_ucrl(), 20_000, 20, coverage=True).agents).curves
         for env in (ENV, dataclasses.replace(ENV, crowding=None))
@@ -25,9 +25,11 @@ def test_keeping_a_restart_apart_changes_no_run():
 
 
 @pytest.mark.slow
-def test_nor_does_it_change_a_posterior_draw():
+@pytest.mark.parametrize("make", [js.agents.optimistic_sampling, js.agents.imed_rl])
+@unoptimised()
+def test_nor_does_it_change_those_of_other_learners(make):
     ours, plain = (
-        only(sweep(env, js.agents.optimistic_sampling(), 5000, 20).reward)
+        only(sweep(env, make(), 2000, 20).reward)
         for env in (ENV, dataclasses.replace(ENV, crowding=None))
     )
     assert (ours == plain).all(1).sum() >= 19
