@@ -104,9 +104,8 @@ def _by_composing(maps: Array, first: Array) -> Array:
     (length, n_states), few = maps.shape, min(_RADIX, len(maps))
     everywhere = jnp.arange(n_states, dtype=np.int32)
     # The last row leaves every state as it is. The barriers keep XLA from fusing level into level.
-    real = jnp.arange(length + 1, dtype=np.int32)[:, None] < length
-    table = jnp.where(real, jnp.pad(maps, ((0, 1), (0, 0))), everywhere)  # faster than concatenate
-    table = lax.optimization_barrier(table.astype(np.min_scalar_type(n_states)).ravel())
+    table = jnp.concatenate([maps, everywhere[None]]).astype(np.min_scalar_type(n_states))
+    table = lax.optimization_barrier(table.ravel())
 
     def through(row: Array, many: Number, states: Array) -> Array:
         for i in range(few):
