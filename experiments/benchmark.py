@@ -58,6 +58,10 @@ def seconds(work, clock=time.process_time):
     return clock() - began
 
 
+def wall(work):
+    return seconds(work, time.perf_counter)
+
+
 def millions(speed):
     return f"{float(f'{np.median(speed) / 1e6:.3g}'):,g}M"
 
@@ -93,7 +97,7 @@ def in_turns(*contenders, rounds=ROUNDS):
 def compile_seconds(env, agent, clear=True):
     if clear:
         jax.clear_caches()
-    return f"{seconds(lambda: js.sweep(env, agent, 1, 1, progress=False), time.perf_counter):.1f} s"
+    return f"{wall(lambda: js.sweep(env, agent, 1, 1, progress=False)):.1f} s"
 
 
 def versus_native(name, make, seeds=SEEDS, rounds=ROUNDS):
@@ -217,10 +221,7 @@ def cores(options):
         env, agent = make(), js.agents.ucrl2()
 
         def on(count):
-            return seconds(
-                lambda: js.sweep(env, agent, HORIZON, 64, progress=False, cores=count),
-                time.perf_counter,
-            )
+            return wall(lambda: js.sweep(env, agent, HORIZON, 64, progress=False, cores=count))
 
         on(None)
         one, every = in_turns(lambda: on(1), lambda: on(None))
@@ -261,9 +262,6 @@ def statisticalrl(options):
 
 def users(options):
     """Users' own worlds, and the cost of saving."""
-
-    def wall(work):
-        return seconds(work, time.perf_counter)
 
     def ucrl2(env, seeds, horizon=HORIZON, **more):
         return wall(

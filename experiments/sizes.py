@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmark import seconds, table
+from benchmark import table, wall
 
 import jaxrl_sel as js
 
@@ -39,10 +39,6 @@ CALLS = (
     "jax.block_until_ready(js.simulate(env, agent, js.key(0), 10**4))",
     "js.sweep(env, agent, 10**4, 1, progress=False)",
 )
-
-
-def wall(work):
-    return seconds(work, time.perf_counter)
 
 
 def small():

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
-from jaxrl_sel.core.ranking import in_order, ranks, running_total
+from jaxrl_sel.core.ranking import in_order, order_of, ranks, running_total
 from jaxrl_sel.core.tables import Slots, gather, largest, map_slots, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, take
 from jaxrl_sel.core.wide import unrolling
@@ -75,9 +75,7 @@ class Box:
     def fill(self, places: Array, free: Array) -> Filled:
         """Add the mass `free` [...] to the lower bounds, with the states ranked by `places` [S]."""
         if self.targets is None:
-            return self._fill_in_order(
-                in_order(jnp.arange(len(places), dtype=np.int32), places), free
-            )
+            return self._fill_in_order(order_of(places), free)
         own = self._in_slots(places.astype(self.room.dtype), np.inf)
 
         def ahead(place: Array, weights: Slots) -> jax.Array:
@@ -125,7 +123,7 @@ class Box:
         places = ranks(bias)
         shares, states, others, spilt = self.fill(places, self.free)
         first = 0 if others is None else sum_slots(lambda n: jnp.int32(n == 0), others)
-        order = in_order(jnp.arange(len(bias), dtype=np.int32), places)
+        order = order_of(places)
         best_other = gather(order, jnp.minimum(first, len(bias) - 1))
         return favourite_of(shares, states, Favourite(best_other, jnp.minimum(spilt, self.each)))
 

@@ -10,7 +10,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import box
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
 from jaxrl_sel.core.kernel import one_kernel
-from jaxrl_sel.core.ranking import first_largest, in_order, ranks
+from jaxrl_sel.core.ranking import first_largest, order_of, ranks
 from jaxrl_sel.core.tables import UNROLLED, at, gather, largest, total
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.wide import unrolling
@@ -58,7 +58,7 @@ class CountedBall(L1Ball):
 
     def __call__(self, bias: jax.Array) -> jax.Array:
         best, staying = largest(bias), self.visits * (1 - self.movable.T)
-        order = in_order(jnp.arange(len(bias), dtype=np.int32), ranks(bias))
+        order = order_of(ranks(bias))
         rows, gaps = self.counts.reshape(-1, len(bias)), best - gather(bias, order)
 
         def loss_of(entry: tuple[Array, Array]) -> Array:
@@ -116,7 +116,7 @@ def _sparse_loss(shares: Array, movable: Array, gaps: Array, targets: Array) -> 
 
 def _dense_loss(shares: Array, movable: Array, gaps: Array) -> jax.Array:
     """Σ_y p(y) gap(y), after `movable` mass has been taken from the largest gaps."""
-    order = in_order(jnp.arange(len(gaps), dtype=np.int32), ranks(gaps))  # shared by all pairs
+    order = order_of(ranks(gaps))  # shared by all pairs
 
     def take(rank: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         loss, left = carry

@@ -53,6 +53,11 @@ def in_order(values: Array, places: Array) -> jax.Array:
     return sum_slots(lambda value, place: jnp.where(place == index, value, 0), values, places)
 
 
+def order_of(places: Array) -> jax.Array:
+    """[N] the entry at each place, given the ranks `places` [N]."""
+    return in_order(jnp.arange(len(places), dtype=np.int32), places)
+
+
 def running_total(values: Array) -> jax.Array:
     """[N, ...] `cumsum` along the first axis, in N additions."""
     if is_wide():

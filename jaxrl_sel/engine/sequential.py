@@ -82,9 +82,8 @@ def _advance(
 def _block(world: World, agent: Agent, until: Array, going: _Going) -> _Going:
     """Up to `BLOCK` steps, whose keys are hashed at once, and whose outcomes are summed at once."""
     length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
-    logged = ["gap", "mean_reward"] * (going.visits is None) + ["reward"] * (
-        not is_noiseless(world)
-    )
+    logged = ["gap", "mean_reward"] if going.visits is None else []
+    logged += [] if is_noiseless(world) else ["reward"]
 
     def one(carry: tuple[_Going, Array, Array]) -> tuple[_Going, Array, Array]:
         (before, visits), log, i = carry
