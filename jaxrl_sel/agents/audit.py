@@ -11,7 +11,7 @@ from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.core.tables import largest
 from jaxrl_sel.core.trees import Array, choose
-from jaxrl_sel.planning.value_iteration import Solution
+from jaxrl_sel.planning.value_iteration import Backup, Solution
 
 SLACK = 20  # the pooled gain may fall this many times 1/sqrt(t) below the safe one
 
@@ -29,7 +29,7 @@ def audited(
     safe: Bounds,
     pooled: Bounds,
     own: Estimate,
-    solve: Callable[[Bounds, Array], Solution],
+    solve: Callable[[Backup, Array], Solution],
 ) -> tuple[Bounds, Solution, AuditState]:
     """Plan on the `safe` set, then on that set as tightened by the `pooled` one, and choose.
 
@@ -37,8 +37,8 @@ def audited(
     at most S ln(e + t). The safe gain is optimistic, so a wrong pooling can hide at most that much.
     The slack is in units of the largest plausible reward, or it could hide all of a small gain.
     """
-    first = solve(safe, last.safe_bias)
-    second = solve(safe.tightened(pooled), last.pooled_bias)
+    first = solve(safe.backup, last.safe_bias)
+    second = solve(safe.tightened(pooled).backup, last.pooled_bias)
     t = jnp.float32(own.t)
     slack = SLACK * jax.lax.rsqrt(t) * jnp.minimum(largest(safe.rewards.ravel()), 1)
     passed = (

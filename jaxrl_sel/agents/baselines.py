@@ -1,6 +1,5 @@
 """KL-UCRL, UCRL2B and UCRL3, as presets of the optimistic planner."""
 
-import dataclasses
 from typing import Any
 
 from jax.tree_util import Partial
@@ -78,5 +77,4 @@ def _preset(
 ) -> Optimistic:
     label = about.label + " (known rewards)" * (known is True)
     about = Description(label, about.settings, about.source, (*PLANNING, *about.departures))
-    planner = optimistic(confidence, delta, known_rewards=known, about=about, **options)
-    return dataclasses.replace(planner, keeps_crowded_apart=True)
+    return optimistic(confidence, delta, rowwise=True, known_rewards=known, about=about, **options)

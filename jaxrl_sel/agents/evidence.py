@@ -54,7 +54,7 @@ class Fit(NamedTuple):
 def fit_model(bias: Array, t: Array, counts: Counts) -> Fit:
     """Solve r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias` [S]."""
     visits, n_states = counts.visits.astype(np.float32), counts.real_states
-    paid, moves = counts.rewards.value(), moves_of(counts.transitions, counts.successors, n_states)
+    paid, moves = counts.rewards.value(), moves_of(counts)
 
     def backup(bias: jax.Array) -> jax.Array:
         ahead = moves.sums(visits.shape, bias) + total(bias) / jnp.float32(n_states)

@@ -16,7 +16,7 @@ from jaxrl_sel.core.crowded import Crowded, with_rows
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
-from jaxrl_sel.core.tables import gather, largest, repeat, sum_slots, total
+from jaxrl_sel.core.tables import largest, repeat, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static, take
 from jaxrl_sel.core.wide import is_wide, unrolling
 from jaxrl_sel.planning.value_iteration import evi, greedy
@@ -140,11 +140,9 @@ def _dense(row: Estimate, n_states: int) -> Array:
 def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> jax.Array:
     """[S, A] r + p·bias, with each pair's first, imagined step."""
     n, rows = estimate.visits.T, Rows(estimate.transitions, estimate.successors)
-    ahead: Array = sum_slots(
-        lambda k, y: k * gather(bias, jnp.maximum(y, 0)), rows.values.T, rows.states.T
-    )
+    ahead: Array = rows.dot(bias).T
     if crowded is not None:
-        ahead = with_rows(ahead.T, crowded.states, total(crowded.transitions * bias, -1)).T
+        ahead = with_rows(ahead.T, crowded.states, Rows(crowded.transitions, None).dot(bias)).T
     return ((n * estimate.rewards.T + ahead + 0.5 + total(bias) / len(bias)) / (n + 1)).T
 
 

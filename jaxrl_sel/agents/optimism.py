@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -19,7 +20,7 @@ from jaxrl_sel.confidence.bounds import (
     first_memory,
 )
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.parted import crowded_memory, with_crowded
+from jaxrl_sel.confidence.parted import crowded_memory, with_crowded, with_likeliest
 from jaxrl_sel.core.checks import confidence_level, flag, one_of, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.crowded import Crowded
@@ -29,6 +30,7 @@ from jaxrl_sel.core.protocols import Spec, World, told_rewards
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.pooling import KnownPooling
+from jaxrl_sel.planning.lazy import LazySet, is_worthwhile
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Solution, evi, greedy
 
 PLANNING = (
@@ -41,13 +43,21 @@ Pooling = Callable[[Estimate, Number, jax.Array | None], Estimate]
 """Maps each pair's own estimate, δ and a key for ties, or None, to the estimate to plan on."""
 
 
+class Memories(NamedTuple):
+    """Those of the planner's confidence sets. A set that is absent, or keeps none, has None."""
+
+    confidence: Any
+    unpooled: Any
+    crowded: Any
+
+
 class OptimisticState(NamedTuple):
     """What the planner keeps from its last plan.
 
     Attributes:
       bias: [S] the optimistic bias, from which the next plan starts.
       classes: [S, A] the classes that it pooled over, if it pools.
-      memories: those of its two confidence sets, or of its one on the usual and the crowded states.
+      memories: those of its confidence sets.
       audit: the audit's state, if it has one.
       covered: whether the true MDP was in the set at every plan, if a referee checks that.
       mean_rewards: [S, A], if the planner was told them.
@@ -55,7 +65,7 @@ class OptimisticState(NamedTuple):
 
     bias: Array
     classes: Array | None
-    memories: tuple[Any, Any]
+    memories: Memories
     audit: AuditState | None
     covered: Array
     mean_rewards: Array | None
@@ -65,8 +75,10 @@ class OptimisticState(NamedTuple):
 class Optimistic(Described):
     """Follows the best policy of the best plausible MDP. Made by `optimistic`.
 
-    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile. A
-    preset `keeps_crowded_apart` if it does not pool, and its set takes any number of rows.
+    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile.
+
+    A preset that rests on classes may be `rowwise` too. The crowded states then have its `unpooled`
+    set, or else the set `apart`.
     """
 
     confidence: ConfidenceSet | RememberingSet
@@ -78,21 +90,21 @@ class Optimistic(Described):
     referee: Referee
     numbers: Mapping[str, Number]
     audit: bool = static()
+    rowwise: bool = static()
     known_rewards: bool = static()
     ties: str = static()
     about: Description = static()
-    keeps_crowded_apart: bool = static(default=False)
+    apart: Any = None
 
     def init(self, spec: Spec) -> OptimisticState:
         pairs, bias = (spec.capacity, spec.n_actions), jnp.zeros(spec.capacity, np.float32)
         return OptimisticState(
             bias=bias,
             classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
-            memories=(
+            memories=Memories(
                 first_memory(self.confidence, spec),
-                crowded_memory(self.confidence, spec)
-                if self.unpooled is None
-                else first_memory(self.unpooled, spec),
+                first_memory(self.unpooled, spec),
+                crowded_memory(self._row_by_row, spec),
             ),
             audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
             covered=jnp.bool(True),
@@ -103,7 +115,10 @@ class Optimistic(Described):
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
         delta, at_random = jnp.float32(self.delta), self.ties == "random"
-        own = pooled = Estimate.of(counts, t + 1, state.mean_rewards)
+        own = Estimate.of(counts, t + 1, state.mean_rewards)
+        if counts.crowded is not None and self._uses_classes:
+            own = with_likeliest(own, counts.crowded)
+        pooled = own
         if self.pooling is not None:
             pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
         state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)
@@ -140,28 +155,43 @@ class Optimistic(Described):
         crowded: Crowded | None,
     ) -> tuple[OptimisticState, Bounds, Solution]:
         """The set to plan on, and its most hopeful solution."""
-
-        def solve(bounds: Bounds, bias: Array) -> Solution:
-            tolerance = jax.lax.rsqrt(jnp.float32(own.t))
-            return evi(
-                bounds.backup, bias, tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps
-            )
-
+        tolerance = jax.lax.rsqrt(jnp.float32(own.t))
+        solve = partial(evi, tolerance=tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps)
+        share, last = delta, state.memories
         if self.unpooled is not None and not self.audit:
-            delta = delta / 2  # optimism then rests on both sets
-        bounds, memory = bounds_of(self.confidence, pooled, delta, state.memories[0])
-        if self.unpooled is None:
-            second = state.memories[1]
-            if crowded is not None:
-                bounds, second = with_crowded(bounds, self.confidence, own, crowded, delta, second)
-            return state._replace(memories=(memory, second)), bounds, solve(bounds, state.bias)
-        safe, safe_memory = bounds_of(self.unpooled, own, delta, state.memories[1])
-        state = state._replace(memories=(memory, safe_memory))
-        if state.audit is None:
-            bounds = safe.tightened(bounds)
-            return state, bounds, solve(bounds, state.bias)
-        bounds, solution, audit = audited(state.audit, safe, bounds, own, solve)
-        return state._replace(audit=audit), bounds, solution
+            share = delta = delta / 2  # optimism then rests on both sets
+        if self.apart is not None and crowded is not None:
+            share = delta * (1 - len(crowded.states) / len(own.visits))  # `apart` spends the rest
+        bounds, memory = bounds_of(self.confidence, pooled, share, last.confidence)
+        safe, memories = bounds, last._replace(confidence=memory)
+        if self.unpooled is not None:
+            safe, memory = bounds_of(self.unpooled, own, delta, last.unpooled)
+            memories = memories._replace(unpooled=memory)
+        if crowded is not None:
+            safe, memory = with_crowded(safe, self._row_by_row, own, crowded, delta, last.crowded)
+            memories = memories._replace(crowded=memory)
+        state = state._replace(memories=memories)
+
+        if state.audit is not None:
+            bounds, solution, audit = audited(state.audit, safe, bounds, own, solve)
+            return state._replace(audit=audit), bounds, solution
+        bounds = safe if self.unpooled is None else safe.tightened(bounds)
+        if self.rowwise and not self._uses_classes and crowded is None and is_worthwhile(own):
+            lazy = LazySet(self.confidence, own, delta, last.confidence)
+            return state, bounds, lazy.solve(solve, state.bias, self.max_sweeps)
+        return state, bounds, solve(bounds.backup, state.bias)
+
+    @property
+    def keeps_crowded_apart(self) -> bool:
+        return self.rowwise
+
+    @property
+    def _row_by_row(self) -> ConfidenceSet | RememberingSet:
+        return self.unpooled or self.apart or self.confidence
+
+    @property
+    def _uses_classes(self) -> bool:
+        return self.pooling is not None or self.apart is not None
 
     @property
     def _learns_classes(self) -> bool:
@@ -195,6 +225,7 @@ def optimistic(
     pooling: Pooling | None = None,
     unpooled: ConfidenceSet | RememberingSet | None = None,
     audit: bool = False,
+    rowwise: bool = False,
     stopping: Sequence[Stopping] = (pair_doubling,),
     known_rewards: bool = False,
     ties: str = "random",
@@ -214,6 +245,9 @@ def optimistic(
         bounds, and the sets share δ.
       audit: for a pooling that may be wrong. The `unpooled` set then has all of δ, and is tightened
         only while that costs the optimistic gain less than 20/sqrt(t).
+      rowwise: your promise that the set bounds each pair by that pair's own figures alone, and lets
+        one without samples lead anywhere. It is then built for only the rows that a plan needs,
+        which on large worlds is many times faster. Any memory has the leading axes [S, A].
       stopping: makers of stop rules, any one of which ends an episode.
       known_rewards: whether it is told the mean rewards, and learns only the transitions.
       ties: "random" or "first", among equal actions and among equal counts in a profile. With
@@ -225,12 +259,15 @@ def optimistic(
         raise TypeError(f"confidence is {confidence!r}; it must map (estimate, delta) to Bounds")
     if flag("audit", audit) and unpooled is None:
         raise ValueError("audit needs an unpooled set to check the pooled plan against")
+    if flag("rowwise", rowwise) and (pooling or unpooled):
+        raise ValueError("rowwise is for one set on each pair's own estimate, without pooling")
     name = getattr(confidence, "__name__", type(confidence).__name__)
     return Optimistic(
         confidence=_as_pytree(confidence),
         pooling=_as_pytree(pooling),
         unpooled=_as_pytree(unpooled),
         audit=bool(audit),
+        rowwise=bool(rowwise),
         stopping=tuple(map(_as_pytree, stopping)),
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),

@@ -8,7 +8,7 @@ from jax import lax
 from jaxrl_sel.agents.stopping import Outlook
 from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
 from jaxrl_sel.core.counts import is_dense
-from jaxrl_sel.core.tables import at, gather, total
+from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.structure import misassigned, partition
@@ -73,8 +73,7 @@ def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Ar
 
     def holds(u: Array) -> jax.Array:
         u = jnp.float32(u)
-        expected = total(truth.values * gather(u, jnp.maximum(truth.states, 0)), -1)
-        return (expected <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())).all()
+        return (truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())).all()
 
     def probe(i: Array, held: Array) -> Array:
         state, action = i // n_actions, i % n_actions

@@ -154,14 +154,17 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
 
     def drawn(moves: Moves, pairs: Array) -> Moves:
-        weights = gamma(key, moves.weights, (pairs, moves.states), moves.length)
-        return moves._replace(weights=jnp.where(moves.weights > 0, weights, 0))
+        return moves._replace(
+            weights=gamma(key, moves.weights, (pairs, moves.states), moves.length)
+        )
 
-    most = moves_of(counts.transitions, counts.successors, counts.real_states)
+    most = moves_of(counts)
     of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
     if crowded is None:
         return of_most, most.length
-    apart = moves_of(crowded.transitions, None, n_rows)
+    apart = moves_of(
+        dataclasses.replace(counts, transitions=crowded.transitions, successors=None, totals=None)
+    )
     pairs = gather(crowded.states, apart.pairs // n_actions) * n_actions + apart.pairs % n_actions
     of_crowded = partial(drawn(apart, pairs).sums, crowded.transitions.shape[:2])
     return (

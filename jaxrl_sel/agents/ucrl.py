@@ -37,6 +37,9 @@ _AUDIT = (
     "The pooled ball is at δ/3SA, and the pooled plan is followed only if its gain is within "
     "20/sqrt(t), in units of the largest reward, of the unpooled plan's."
 )
+_LIKELIEST = (
+    "Where only a few states have over 8 next states, only the likeliest of those are pooled."
+)
 _CLUSTERING = (
     "Clusters merge only if their samples per pair are within a factor of 4, and each member is "
     "within the summed radii of the merged centre.",
@@ -133,6 +136,7 @@ def c_ucrl2(
             _TIGHTENED,
             *[_AUDIT] * audit,
             *(_CLUSTERING if learns else [_PAIR_DOUBLING]),
+            _LIKELIEST,
         ]
     ball = (_pooled_transitions if learns else _pooled_ball) if audit else sets.laplace
     source = f"{_PAPER}, section {5 if learns else 4 if profiles is None else 3}"
@@ -196,7 +200,7 @@ def tight_ucrl(
         known = known_pooling(classes, profiles)
         parts |= {"confidence": TightByClass(known)} if profiles is None else {"pooling": known}
         settings["n_classes"] = known.n_classes
-    return _preset(
+    planner = _preset(
         Description("Tight UCRL", settings, "this project, after Jaksch et al. 2010"),
         _told(classes, profiles),
         pair_doubling,
@@ -209,6 +213,7 @@ def tight_ucrl(
         max_sweeps=max_sweeps,
         **parts,
     )
+    return planner if classes is None else dataclasses.replace(planner, apart=Tight())
 
 
 def _told(classes: Any, profiles: Any) -> list[str]:
@@ -255,9 +260,5 @@ def _preset(
         proof=about.proof and not replan,
     )
     planner = optimistic(stopping=test if printed else [doubling, *test], about=about, **parts)
-    planner = dataclasses.replace(
-        planner,
-        numbers=numbers,
-        keeps_crowded_apart=not printed and "n_classes" not in settings and planner.pooling is None,
-    )
+    planner = dataclasses.replace(planner, numbers=numbers, rowwise=not as_published)
     return rechecked(planner) if printed else planner

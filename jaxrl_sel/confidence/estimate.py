@@ -1,7 +1,10 @@
 """The empirical MDP, from which a confidence set is built."""
 
-from typing import Self
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -24,6 +27,7 @@ class Estimate:
       t: the time, from 1.
       classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
       known_rewards: whether the learner was told the mean rewards.
+      cut: whether some rows list only their K likeliest next states, and so sum to less than 1.
     """
 
     visits: Array
@@ -36,6 +40,7 @@ class Estimate:
     t: Number
     classes: Array | None = None
     known_rewards: bool = static(default=False)
+    cut: bool = static(default=False)
 
     @classmethod
     def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
@@ -54,6 +59,12 @@ class Estimate:
             t=t,
             known_rewards=known,
         )
+
+    def part(self, pick: Callable[[Array], Array]) -> Self:
+        """The estimate of some pairs, which `pick` takes from each table [S, A, ...]."""
+        names = "visits", "rewards", "squares", "transitions", "successors", "classes"
+        tables: dict[str, Any] = {name: getattr(self, name) for name in names}
+        return dataclasses.replace(self, **jax.tree.map(pick, tables))
 
     @property
     def probabilities(self) -> Array:

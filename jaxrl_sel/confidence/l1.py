@@ -3,13 +3,10 @@
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import box
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
-from jaxrl_sel.core.kernel import one_kernel
 from jaxrl_sel.core.ranking import first_largest, order_of, ranks
 from jaxrl_sel.core.tables import UNROLLED, at, gather, largest, total
 from jaxrl_sel.core.trees import Array
@@ -43,35 +40,6 @@ class L1Ball:
     def contains(self, rows: Rows) -> jax.Array:
         moved = total(jnp.maximum(self.centres.values - rows.on(self.centres), 0), -1)
         return moved <= self.movable.T + ROUNDING
-
-
-class CountedBall(L1Ball):
-    """The same balls, around the frequencies in a vast dense table of counts.
-
-    It reads each row only as far as its mass stays in place, and a seldom played one not at all.
-    """
-
-    def __init__(self, estimate: Estimate, radius: Array) -> None:
-        super().__init__(Rows(estimate.probabilities, None), radius)
-        self.counts = estimate.transitions
-        self.visits = jnp.float32(jnp.maximum(estimate.visits, 1))
-
-    def __call__(self, bias: jax.Array) -> jax.Array:
-        best, staying = largest(bias), self.visits * (1 - self.movable.T)
-        order = order_of(ranks(bias))
-        rows, gaps = self.counts.reshape(-1, len(bias)), best - gather(bias, order)
-
-        def loss_of(entry: tuple[Array, Array]) -> Array:
-            def keep(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-                rank, left, loss = carry
-                count = jnp.float32(at(rows, entry[0], at(order, rank)))
-                return rank + 1, left - count, loss + jnp.minimum(count, left) * at(gaps, rank)
-
-            first: tuple[Array, Array, Array] = jnp.int32(0), entry[1], jnp.zeros((), gaps.dtype)
-            return lax.while_loop(lambda x: (x[0] < len(gaps)) & (x[1] > 0), keep, first)[2]
-
-        pairs = jnp.arange(len(rows), dtype=np.int32), staying.ravel()
-        return best - one_kernel(lax.map, loss_of, pairs).reshape(staying.shape) / self.visits
 
 
 def l1_ball(probabilities: Array, radius: Array, successors: Array | None = None) -> L1Ball:

@@ -4,6 +4,9 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of, favourite, first_memory
 from jaxrl_sel.confidence.estimate import Estimate
@@ -45,11 +48,27 @@ def with_crowded(
     bounds: Bounds, confidence: Any, own: Estimate, crowded: Crowded, delta: Number, memory: Any
 ) -> tuple[Bounds, Any]:
     """`bounds`, with the same set on the dense rows of the `crowded` states, and its memory."""
-    rows: dict[str, Any] = {
-        name: gather(getattr(own, name), crowded.states)
-        for name in ("visits", "rewards", "squares")
-    }
-    dense = dataclasses.replace(own, **rows, transitions=crowded.transitions, successors=None)
+    dense = own.part(lambda table: gather(table, crowded.states))
+    dense = dataclasses.replace(dense, transitions=crowded.transitions, successors=None)
     apart, memory = bounds_of(confidence, dense, delta, memory)
     joined: Any = _Joined(bounds.transitions, apart.transitions, crowded.states)
     return bounds._replace(transitions=joined), memory
+
+
+def with_likeliest(own: Estimate, crowded: Crowded) -> Estimate:
+    """`own`, with the K likeliest next states of each crowded pair in its slots, for pooling."""
+    states = jnp.arange(crowded.table.shape[1], dtype=np.int32)
+
+    def likeliest(left: Array, _: None) -> tuple[Array, Rows]:
+        most = left.max(-1)
+        state = jnp.where(left == most[..., None], states, len(states)).min(-1)
+        rest = jnp.where(states == state[..., None], 0, left)
+        return rest, Rows(most, jnp.where(most > 0, state, -1))
+
+    _, slots = lax.scan(likeliest, crowded.transitions, length=own.transitions.shape[-1])
+    transitions, successors = jax.tree.map(
+        lambda table, rows: with_rows(table, crowded.states, jnp.moveaxis(rows, 0, -1)),
+        Rows(own.transitions, own.successors),
+        slots,
+    )
+    return dataclasses.replace(own, transitions=transitions, successors=successors, cut=True)

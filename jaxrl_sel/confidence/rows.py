@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import Slots, largest, total
+from jaxrl_sel.core.tables import Slots, gather, largest, sum_slots, total
 from jaxrl_sel.core.trees import Array
 
 ROUNDING = 1e-6  # by how much a row may miss a set and still count as inside it
@@ -41,6 +41,13 @@ class Rows(NamedTuple):
             return jnp.where(states >= 0, along_rows(self.values, jnp.maximum(states, 0)), 0)
         matches = (self.successors[..., None] == states[..., None, :]) & (states[..., None, :] >= 0)
         return total(jnp.where(matches, self.values[..., None], 0), -2)
+
+    def dot(self, vector: Array) -> jax.Array:
+        """[...] Σ value × the entry of `vector` [S] for its state."""
+        if self.successors is None:
+            return total(self.values * vector, -1)
+        targets = jnp.maximum(self.successors, 0).T
+        return sum_slots(lambda x, target: x * gather(vector, target), self.values.T, targets).T
 
     def on(self, other: "Rows") -> jax.Array:
         """The values, in the slots of `other`."""

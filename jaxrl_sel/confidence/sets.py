@@ -5,10 +5,8 @@ import jax.numpy as jnp
 from jaxrl_sel.confidence import radii
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.l1 import CountedBall, l1_ball
-from jaxrl_sel.core.counts import is_vast
+from jaxrl_sel.confidence.l1 import l1_ball
 from jaxrl_sel.core.trees import Array, Number
-from jaxrl_sel.core.wide import is_wide
 
 
 def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array) -> Bounds:
@@ -19,8 +17,6 @@ def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array
     seen = estimate.visits > 0
     rewards = jnp.where(seen, estimate.rewards + reward_radius, 1)
     radius = jnp.where(seen, transition_radius, 2)
-    if is_vast(estimate.transitions, estimate.successors) and not is_wide():
-        return Bounds(rewards, CountedBall(estimate, radius))
     return Bounds(rewards, l1_ball(estimate.probabilities, radius, estimate.successors))
 
 

@@ -13,17 +13,11 @@ from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.trees import Array, Number, pytree
 
 MAX_COUNTS = 2**27
-_VAST = 2**20
 
 
 def is_dense(n_states: int, branching: int) -> bool:
     """Whether a slot for every state beats K slots, which cost K² a pair to plan on."""
     return branching >= n_states or (branching > 8 and branching**2 >= 2 * n_states)
-
-
-def is_vast(transitions: Array, successors: Array | None) -> bool:
-    """Whether a table is dense and too large for a CPU's caches, so plans avoid reading it."""
-    return successors is None and transitions.size >= _VAST
 
 
 def row_width(n_states: int, branching: int) -> int:

@@ -31,10 +31,11 @@ def crowding_of(widths: np.ndarray) -> Crowding | None:
 
 
 def with_rows(table: Array, states: Array, rows: Array) -> Array:
-    """`table` [S, A] with the `rows` [W, A] of `states`. Unlike a scatter, it stays one kernel."""
+    """`table` [S, ...] with the `rows` [W, ...] of `states`. Unlike a scatter, it is one kernel."""
     places = states == jnp.arange(len(table), dtype=np.int32)[:, None]
     own = jnp.where(places, jnp.arange(len(states), dtype=np.int32), -1).max(1)
-    return jnp.where(own[:, None] < 0, table, gather(rows, jnp.maximum(own, 0)))
+    kept = jnp.expand_dims(own < 0, range(1, table.ndim))
+    return jnp.where(kept, table, gather(rows, jnp.maximum(own, 0)))
 
 
 @pytree

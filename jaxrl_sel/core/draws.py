@@ -40,7 +40,7 @@ def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: Number)
 
     Args:
       key: uint32 [2].
-      shapes: [N] each at least 1.
+      shapes: [N] each at least 1, or else 0, which gives 0.
       names: two integers [N] for each draw. They and the key decide it, wherever it stands.
       length: how many of the N to draw. The rest cost nothing, and their values mean nothing.
     """
@@ -58,7 +58,7 @@ def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: Number)
 
         none = (jnp.uint32(0), jnp.zeros(size, np.float32))
         _, values = lax.while_loop(lambda carry: most_of_all((carry[1] <= 0).any()), attempt, none)
-        return lax.dynamic_update_slice_in_dim(drawn, values, first, 0)
+        return lax.dynamic_update_slice_in_dim(drawn, jnp.where(shape > 0, values, 0), first, 0)
 
     blank = jnp.zeros(len(shapes), np.float32)
     return block(np.int32(0), blank) if is_wide() else repeat(-(-length // size), block, blank)

@@ -62,6 +62,7 @@ def cluster(
     known_rewards: bool = False,
     as_published: bool = False,
     n_pairs: Number | None = None,
+    visits: Array | None = None,
 ) -> jax.Array:
     """Merge the pairs whose profiles and rewards cannot be told apart.
 
@@ -80,6 +81,7 @@ def cluster(
         centres. By default all are at δ/3J, each member must also be within the summed radii of the
         merged centre, and the two clusters' samples per pair must be within a factor of 4.
       n_pairs: J, if some rows are padding.
+      visits: [S, A], if `transitions` has only the K likeliest states. The rest then count as one.
 
     Returns:
       [S, A] each pair's cluster, named by one of its members as s·A + a.
@@ -96,9 +98,11 @@ def cluster(
 
     def run() -> jax.Array:
         counts = jnp.asarray(transitions, np.int32).reshape(rewards.size, -1)
-        visits = counts.sum(-1, dtype=np.int32)
-        profiles = sorted_rows(counts).T / jnp.maximum(visits, 1).astype(np.float32)
-        pairs = _Balls(profiles, jnp.float32(rewards).ravel(), *radii_among(n_pairs)(visits))
+        n, by_rank = counts.sum(-1, dtype=np.int32), sorted_rows(counts).T
+        if visits is not None:
+            n, by_rank = jnp.ravel(visits), jnp.vstack([by_rank, visits.ravel() - n])
+        profiles = by_rank / jnp.maximum(n, 1).astype(np.float32)
+        pairs = _Balls(profiles, jnp.float32(rewards).ravel(), *radii_among(n_pairs)(n))
 
         def once_more(carry: tuple[_Clusters, Array]) -> tuple[_Clusters, Array]:
             clusters, _ = carry
@@ -106,8 +110,8 @@ def cluster(
             clusters = _round(clusters, pairs, radii_among(n_pairs - merged), as_published)
             return clusters, (clusters.sizes == 0).sum(dtype=np.int32) > merged
 
-        labels = jnp.arange(len(visits), dtype=np.int32)
-        singles = _Clusters(labels, pairs, visits, jnp.ones_like(labels))
+        labels = jnp.arange(len(n), dtype=np.int32)
+        singles = _Clusters(labels, pairs, n, jnp.ones_like(labels))
         first: tuple[_Clusters, Array] = singles, jnp.bool(True)
         return jnp.asarray(lax.while_loop(lambda carry: carry[1], once_more, first)[0].labels)
 

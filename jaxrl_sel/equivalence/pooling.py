@@ -118,9 +118,13 @@ class KnownPooling:
 
     def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
         self.check(own.visits.shape)
-        pooled = pool(own, self.classes, self.profiles, key)
-        pooled = dataclasses.replace(pooled, n_groups=self.n_classes)
-        if self.places is None:
+        profiles = self.profiles
+        if own.cut and profiles is not None:
+            profiles = profiles[..., : own.transitions.shape[-1]]
+        pooled = dataclasses.replace(
+            pool(own, self.classes, profiles, key), n_groups=self.n_classes
+        )
+        if own.cut or self.places is None:
             return pooled
         by_state = Rows(pooled.transitions, None).at(self.places)
         return dataclasses.replace(pooled, transitions=by_state, successors=None)
@@ -143,5 +147,6 @@ class LearnedPooling:
             known_rewards=own.known_rewards,
             as_published=self.as_published,
             n_pairs=own.n_pairs,
+            visits=own.visits if own.cut else None,
         )
         return pool(own, clusters, None, key)

@@ -15,6 +15,7 @@ from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl import kl_interval
+from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.confidence.tight import Sightings, no_sightings, tight_intervals
 from jaxrl_sel.core.counts import slots_for
 from jaxrl_sel.core.protocols import Spec
@@ -29,13 +30,13 @@ class TopMass(NamedTuple):
 
     Attributes:
       sightings: for each pair's own intervals.
-      transitions: [S, A, K] the counts at the last plan, whose ranks later samples are tried on.
+      rows: [S, A, K] the counts at the last plan, whose ranks later samples are tried on.
       hits: [K, C] samples that fell in their pair's top k + 1, as ranked before them.
       trials: [K, C] samples whose pair had seen that many states.
     """
 
     sightings: Sightings
-    transitions: Array
+    rows: Rows
     hits: Array
     trials: Array
 
@@ -51,21 +52,23 @@ class TightByClass:
 
     def init(self, spec: Spec) -> TopMass:
         self.known.check((spec.capacity, spec.n_actions))
-        transitions, _ = slots_for(self.known.classes.shape, spec.branching)
-        nothing = jnp.zeros((transitions.shape[-1], self.known.n_classes), np.int32)
-        return TopMass(no_sightings(spec), transitions, nothing, nothing)
+        rows = Rows(*slots_for(self.known.classes.shape, spec.branching))
+        nothing = jnp.zeros((rows.values.shape[-1], self.known.n_classes), np.int32)
+        return TopMass(no_sightings(spec), rows, nothing, nothing)
 
     def __call__(self, own: Estimate, delta: Number, last: TopMass) -> tuple[Bounds, TopMass]:
         delta = delta * (4 / 3 if own.known_rewards else 1)
         intervals, sightings = tight_intervals(own, delta / 2, last.sightings)
-        counts, before = own.transitions.T, last.transitions.T
+        rows = Rows(own.transitions, own.successors)
+        # Only in rows that are cut does a state change its slot.
+        counts, before = rows.values.T, (last.rows.on(rows) if own.cut else last.rows.values).T
         places = ranks(before)
         new, tried = in_order(counts - before, places), in_order(before, places) > 0
         both = jnp.stack([new, in_order(counts, ranks(counts))], 1)
         new, top = running_total(both).swapaxes(0, 1)
         columns = jnp.stack([new * tried, new[-1] * tried, top]).T
         hits, trials, top = self._by_class(columns).T
-        hits, trials, visits = last.hits + hits, last.trials + trials, top[-1]
+        hits, trials, visits = last.hits + hits, last.trials + trials, self._by_class(own.visits)
 
         # Sorting can only overstate the top mass, and ranks fixed in advance only understate it.
         share = delta / (4 * self.known.n_classes)
@@ -76,7 +79,7 @@ class TightByClass:
         earned = self._by_class(own.rewards * own.visits)
         _, rewards = kl_interval(earned / jnp.maximum(visits, 1), visits, share)
         transitions = Box(tighten(intervals, RankBounds(*by_rank), own.n_states))
-        memory = TopMass(sightings, own.transitions, hits, trials)
+        memory = TopMass(sightings, rows, hits, trials)
         return Bounds(gather(rewards, self.known.classes), transitions), memory
 
     def _by_class(self, table: Array) -> jax.Array:

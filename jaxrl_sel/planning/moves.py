@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.tables import add, at, gather, put, repeat, total
 from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.wide import is_wide
@@ -41,11 +42,11 @@ class Moves(NamedTuple):
         return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], np.float32)).reshape(shape)
 
 
-def moves_of(transitions: Array, successors: Array | None, n_states: Number) -> Moves:
-    """The entries of `transitions` [S, A, K] that are not 0, as `Counts` holds them."""
-    n_rows, n_actions, width = transitions.shape
-    table = transitions.reshape(-1, width)
-    successors = None if successors is None else successors.reshape(table.shape)
+def moves_of(counts: Counts) -> Moves:
+    """The entries of its `transitions` that are not 0."""
+    (n_rows, n_actions, width), n_states = counts.transitions.shape, counts.real_states
+    table, totals = counts.transitions.reshape(-1, width), counts.totals
+    successors = None if counts.successors is None else counts.successors.reshape(table.shape)
     if is_wide():
         pairs, slots = jnp.indices(table.shape, np.int32)
         states = slots if successors is None else jnp.maximum(successors, 0)
@@ -60,7 +61,8 @@ def moves_of(transitions: Array, successors: Array | None, n_states: Number) -> 
             columns = map(put, moves[:3], (pair, state, count), [end] * 3)
             return Moves(*columns, end + (count > 0))  # type: ignore[call-arg]
 
-        return repeat(jnp.minimum(width, n_states), of_slot, moves)
+        played = True if totals is None else at(totals.ravel(), pair) > 0
+        return repeat(played * jnp.minimum(width, n_states), of_slot, moves)
 
     blanks = (jnp.zeros(table.size, dtype) for dtype in (np.int32, np.int32, np.float32))
     none = Moves(*blanks, jnp.int32(0))  # type: ignore[call-arg]

@@ -104,16 +104,20 @@ def evi(
     return last._replace(values=last.values.T)
 
 
+def are_best(by_action: Array) -> jax.Array:
+    """[A, S] which of the values [A, S] are their state's largest, rounding apart."""
+    best = _best(jnp.asarray(by_action))
+    return by_action >= best - _precision(best)
+
+
 def greedy(values: Array, key: jax.Array | None = None) -> jax.Array:
     """[S] the best action under `values` [S, A].
 
     Ties, rounding apart, are broken at random with a `key`, and otherwise go to the first action.
     """
-    by_action = jnp.asarray(values).T
-    best = _best(by_action)
-    tied = (by_action >= best - _precision(best)).astype(np.int32)
+    tied = are_best(jnp.asarray(values).T).astype(np.int32)
     so_far = jnp.cumsum(tied, 0) if len(tied) > UNROLLED else jnp.stack(list(accumulate(tied)))
     # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
-    shape = (max(len(best), 3),)
-    draws = 0 if key is None else jax.random.uniform(key, shape, np.float32)[: len(best)]
+    shape = (max(len(values), 3),)
+    draws = 0 if key is None else jax.random.uniform(key, shape, np.float32)[: len(values)]
     return (draws * so_far[-1] >= so_far[:-1]).sum(0, dtype=np.int32)

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from scipy.optimize import linprog
 
-from jaxrl_sel.confidence import Estimate, Rows, l1_ball, l1_bounds
-from jaxrl_sel.confidence.l1 import CountedBall
+from jaxrl_sel.confidence import Rows, l1_ball
 from tests.reference import most_hopeful
-from tests.support import assert_favourites, counts_of, generators, random_rows
+from tests.support import assert_favourites, generators, random_rows
 
 S = 14
 maximum = jax.jit(lambda p, radius, successors, values: l1_ball(p, radius, successors)(values))
@@ -48,14 +47,3 @@ def test_a_row_without_samples_may_lead_anywhere():
     values = np.array([0.0, 3.0, 1.0])
     assert l1_ball(np.zeros((1, 3)), np.array([2.0]))(values) == 3
     assert l1_ball(np.zeros((1, 2)), np.array([2.0]), np.full((1, 2), -1))(values) == 3
-
-
-def test_a_vast_table_of_counts_gives_the_same_maximum():
-    rng = np.random.default_rng(0)
-    table = rng.poisson(rng.choice([0, 0.01, 3], (600, 3, 1)), (600, 3, 600))
-    estimate = Estimate.of(counts_of(table, np.zeros((600, 3))), 1)
-    radii, values = rng.choice([0, 0.1, 1, 2], (600, 3)), np.float32(rng.normal(size=600).round(1))
-    ball = l1_bounds(estimate, radii, radii).transitions
-    assert isinstance(ball, CountedBall)
-    expected = l1_ball(estimate.probabilities, radii)(values)
-    np.testing.assert_allclose(ball(values), expected, atol=2e-5)

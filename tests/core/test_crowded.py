@@ -1,10 +1,15 @@
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from tests.support import assert_schedules_agree, dense, only, sweep, unoptimised
+from jaxrl_sel.confidence import Estimate, laplace
+from jaxrl_sel.confidence.parted import with_likeliest
+from jaxrl_sel.core.crowded import Crowded
+from jaxrl_sel.equivalence.pooling import LearnedPooling
+from tests.support import assert_schedules_agree, counts_of, dense, only, sweep, unoptimised
 
 RIVER = js.envs.river_swim(16)
 P = dense(RIVER)
@@ -33,6 +38,45 @@ def test_nor_does_it_change_those_of_other_learners(make):
         for env in (ENV, dataclasses.replace(ENV, crowding=None))
     )
     assert (ours == plain).all(1).sum() >= 19
+
+
+@unoptimised()
+def test_pooling_the_likeliest_states_finds_the_same_clusters_and_is_no_less_hopeful():
+    rng = np.random.default_rng(0)
+    table = rng.multinomial(rng.integers(3000, 6000, (16, 2)), P)
+    whole, narrow = (Estimate.of(counts_of(table, 0 * P[..., 0], k), 1) for k in (None, 3))
+    crowded = Crowded(np.array([3]), None, np.vstack([table[3], np.zeros(16, int)]))
+    narrow = dataclasses.replace(
+        narrow,
+        visits=whole.visits,
+        transitions=narrow.transitions * (np.arange(16) != 3)[:, None, None],
+    )
+    cut = with_likeliest(narrow, crowded)
+    np.testing.assert_array_equal(cut.transitions, -np.sort(-table)[..., :3])
+    np.testing.assert_array_equal(table[3, 1, cut.successors[3, 1]], cut.transitions[3, 1])
+
+    @jax.jit
+    def pooled(own, bias):
+        estimate = LearnedPooling(None, False)(own, 0.05, None)
+        return estimate.classes, laplace(estimate, 0.05).transitions(bias)
+
+    bias = rng.normal(size=16)
+    (classes, ours), (same, exact) = pooled(cut, bias), pooled(whole, bias)
+    np.testing.assert_array_equal(classes, same)
+    assert (classes == classes[3, 1]).sum() == 1 < (classes == classes[3, 0]).sum()
+    np.testing.assert_array_equal(np.argwhere(abs(ours - exact) > 1e-5), [[3, 1]])
+    assert ours[3, 1] > exact[3, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("told", [1, 2], ids=["classes", "profiles too"])
+@unoptimised()
+def test_classes_still_help_and_their_sets_still_hold(told):
+    agent = js.agents.tight_ucrl(*js.equivalence.of(ENV)[:told])
+    curves = only(sweep(ENV, agent, 20_000, 20, coverage=True).agents).curves
+    alone = only(sweep(ENV, js.agents.tight_ucrl(), 20_000, 20, coverage=True).regret)
+    assert curves["covered"].all()
+    assert curves["regret"][:, -1].mean() < 0.8 * alone[:, -1].mean()
 
 
 @pytest.mark.slow

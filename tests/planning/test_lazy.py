@@ -1,0 +1,75 @@
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl_sel as js
+from experiments.own_sets import own_set
+from jaxrl_sel import confidence
+from jaxrl_sel.confidence.bounds import first_memory
+from jaxrl_sel.core import Spec
+from jaxrl_sel.planning import evi
+from jaxrl_sel.planning.lazy import LazySet
+from tests.support import counts_of, dense, only, random_rows, sweep, unoptimised
+
+RIVER = js.envs.river_swim(8)
+SETS = {
+    "laplace": confidence.laplace,
+    "tight": confidence.Tight(),
+    "kl": confidence.kl_balls,
+    "bernstein": confidence.bernstein,
+    "ucrl3": confidence.ucrl3_set,
+}
+
+
+def lazy_set(kind, table, rewards, width=None):
+    estimate = confidence.Estimate.of(counts_of(table, rewards * table.sum(-1), width), 10**6)
+    memory = first_memory(SETS[kind], Spec(*rewards.shape, width))
+    return LazySet(SETS[kind], estimate, 0.05, memory)
+
+
+@pytest.mark.parametrize(("kind", "width"), [*((kind, None) for kind in SETS), ("tight", 9)])
+@unoptimised()
+def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, width):
+    rng = np.random.default_rng(0)
+    visits = rng.choice([0, 3, 500, 10**5], (20, 6), p=[0.05, 0.05, 0.3, 0.6])
+    table = rng.multinomial(visits, random_rows(rng, (20, 6), 20, 9))
+
+    lazy = lazy_set(kind, table, rng.random((20, 6)), width)
+    both = jax.jit(lambda bias: (lazy.backup(bias), lazy.bounds().backup(bias)))
+    for scale in (0, 0.2, 5):
+        ours, exact = map(np.array, both(np.float32(scale * rng.random(20))))
+        best = ours > ours.max(1, keepdims=True) - 1e-7
+        np.testing.assert_allclose(ours[best], exact[best], atol=1e-5)
+        assert (ours >= exact - 1e-5).all()
+        assert (ours > exact + 1e-3).any() == (scale > 0)  # so some were left unread
+
+
+@pytest.mark.parametrize("max_sweeps", [1, 2, 3, 10**4])
+@unoptimised()
+def test_a_plan_of_many_sweeps_goes_on_with_the_whole_set(max_sweeps):
+    ours, plain = solutions(max_sweeps)
+    assert (ours.sweeps, ours.converged) == (plain.sweeps, plain.converged)
+    assert ours.converged == (max_sweeps > 3)
+    np.testing.assert_allclose(ours.bias, plain.bias, atol=1e-4)
+
+
+@jax.jit
+def solutions(max_sweeps):
+    lazy = lazy_set("laplace", np.rint(1e6 * dense(RIVER)), RIVER.rewards)
+    solve, bias = partial(evi, tolerance=1e-3), np.zeros(8, np.float32)
+    plain = solve(lazy.bounds().backup, bias, max_sweeps=max_sweeps)
+    return lazy.solve(solve, bias, max_sweeps), plain
+
+
+@pytest.mark.slow
+def test_a_rowwise_set_gives_the_same_runs():
+    env = js.envs.garnet(64, 8, 4)
+    ours, plain = (
+        only(sweep(env, js.agents.optimistic(own_set, rowwise=rowwise), 10**6, 20).reward)
+        for rowwise in (True, False)
+    )
+    assert (ours == plain).all(1).sum() >= 19
+    with pytest.raises(ValueError, match="rowwise is for one set"):
+        js.agents.optimistic(own_set, unpooled=own_set, rowwise=True)
