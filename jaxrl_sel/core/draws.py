@@ -1,5 +1,6 @@
 """Random draws as functions of a counter, so that no draw depends on which others are made."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from jaxrl_sel.core.wide import is_wide, most_of_all
 _BLOCK = 32  # gamma draws that are made, and retried, together
 
 
+@partial(jax.jit, inline=True)  # so that it is traced once for each shape
 def threefry(key: Array, counter: Array, high: Number = 0) -> tuple[jax.Array, jax.Array]:
     """The two words of `jax.random.fold_in(key, counter)`, elementwise in `counter`.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from jaxrl_sel.agents.stages import log2_plus_one
 from jaxrl_sel.agents.stages import stages as schedule
@@ -116,5 +116,6 @@ def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> 
     )
     title = literal(f"{results.world['name']}\n{label}")
     ax.set(title=title, xlabel="Steps", xscale="log", ylim=(0, 1))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.margins(x=0)
     return ax

@@ -55,7 +55,7 @@ def of_program(function: Callable[..., Any], *arguments: Any) -> str:
 
     def note(value: Any) -> None:
         if isinstance(value, core.Var):
-            value = numbers.setdefault(value, len(numbers)), value.aval
+            value = numbers.get(value) or (numbers.setdefault(value, len(numbers) + 1), value.aval)
         elif isinstance(value, core.Literal):
             value = np.asarray(value.val).tolist()
         elif hasattr(value, "eqns"):  # a jaxpr, which may hold constants
