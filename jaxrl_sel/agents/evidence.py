@@ -28,7 +28,7 @@ from jaxrl_sel.core.tables import (
 )
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.wide import is_wide, most_of_all, unrolling
-from jaxrl_sel.planning.moves import moves_of
+from jaxrl_sel.planning.moves import moves_in
 from jaxrl_sel.planning.value_iteration import evi
 
 _SWEEPS = 500  # any h gives a fair test, so one that has not settled is no fault
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
 def fit_model(bias: Array, t: Array, counts: Counts) -> Fit:
     """Solve r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias` [S]."""
     visits, n_states = counts.visits.astype(np.float32), counts.real_states
-    paid, moves = counts.rewards.value(), moves_of(counts)
+    paid, moves = counts.rewards.value(), moves_in(counts)
 
     def backup(bias: jax.Array) -> jax.Array:
         ahead = moves.sums(visits.shape, bias) + total(bias) / jnp.float32(n_states)

@@ -12,7 +12,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.crowded import Crowded, with_rows
+from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
@@ -139,11 +139,10 @@ def _dense(row: Estimate, n_states: int) -> Array:
 
 def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> jax.Array:
     """[S, A] r + p·bias, with each pair's first, imagined step."""
-    n, rows = estimate.visits.T, Rows(estimate.transitions, estimate.successors)
-    ahead: Array = rows.dot(bias).T
+    n, ahead = estimate.visits.T, Rows(estimate.transitions, estimate.successors).dot(bias)
     if crowded is not None:
-        ahead = with_rows(ahead.T, crowded.states, Rows(crowded.transitions, None).dot(bias)).T
-    return ((n * estimate.rewards.T + ahead + 0.5 + total(bias) / len(bias)) / (n + 1)).T
+        ahead = crowded.over(ahead, Rows(crowded.transitions, None).dot(bias))
+    return ((n * estimate.rewards.T + ahead.T + 0.5 + total(bias) / len(bias)) / (n + 1)).T
 
 
 def _solve(counts: Counts, bias: Array) -> Array:

@@ -12,7 +12,6 @@ import numpy as np
 
 from jaxrl_sel.core.checks import flag, non_negative, one_of
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.crowded import with_rows
 from jaxrl_sel.core.descriptions import Described, Description
 from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
@@ -21,7 +20,7 @@ from jaxrl_sel.core.rules import PairDoubling, StepBudget
 from jaxrl_sel.core.tables import gather, largest, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.wide import unrolling
-from jaxrl_sel.planning.moves import Moves, moves_of
+from jaxrl_sel.planning.moves import Moves, moves_in, moves_of
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
 
 _UNBROKEN = 1e-3  # the share of the prior that is expected to be left after its sticks
@@ -158,19 +157,15 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
             weights=gamma(key, moves.weights, (pairs, moves.states), moves.length)
         )
 
-    most = moves_of(counts)
+    most = moves_in(counts)
     of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
     if crowded is None:
         return of_most, most.length
-    apart = moves_of(
-        dataclasses.replace(counts, transitions=crowded.transitions, successors=None, totals=None)
+    apart = moves_of(crowded.transitions)
+    of_crowded = partial(
+        drawn(apart, gather(crowded.pairs, apart.pairs)).sums, (len(crowded.pairs), 1)
     )
-    pairs = gather(crowded.states, apart.pairs // n_actions) * n_actions + apart.pairs % n_actions
-    of_crowded = partial(drawn(apart, pairs).sums, crowded.transitions.shape[:2])
-    return (
-        lambda values: with_rows(of_most(values), crowded.states, of_crowded(values)),
-        most.length + apart.length,
-    )
+    return lambda u: crowded.over(of_most(u), of_crowded(u)), most.length + apart.length
 
 
 def _flat(key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:

@@ -1,7 +1,6 @@
 """The empirical MDP, from which a confidence set is built."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -9,7 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.core.tables import gather
+from jaxrl_sel.core.trees import Array, Number, T, pytree, static
+
+
+def of_pairs(tables: T, pairs: Array) -> T:
+    """[N, 1, ...] the entries of `pairs` [N] in each of `tables` [S, A, ...]."""
+    return jax.tree.map(lambda table: gather(table.reshape(-1, 1, *table.shape[2:]), pairs), tables)
 
 
 @pytree
@@ -25,6 +30,7 @@ class Estimate:
       n_states: the number of real states, padding left out.
       n_groups: the number of distinct estimates, for a union bound: SA, or C after pooling.
       t: the time, from 1.
+      n_actions: A.
       classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
       known_rewards: whether the learner was told the mean rewards.
       cut: whether some rows list only their K likeliest next states, and so sum to less than 1.
@@ -38,6 +44,7 @@ class Estimate:
     n_states: Number
     n_groups: Number
     t: Number
+    n_actions: int = static()
     classes: Array | None = None
     known_rewards: bool = static(default=False)
     cut: bool = static(default=False)
@@ -57,14 +64,15 @@ class Estimate:
             n_states=n_states,
             n_groups=n_states * visits.shape[1],
             t=t,
+            n_actions=visits.shape[1],
             known_rewards=known,
         )
 
-    def part(self, pick: Callable[[Array], Array]) -> Self:
-        """The estimate of some pairs, which `pick` takes from each table [S, A, ...]."""
+    def part(self, pairs: Array) -> Self:
+        """[N, 1, ...] the estimate of `pairs` [N], each s·A + a. Its sizes stay the world's."""
         names = "visits", "rewards", "squares", "transitions", "successors", "classes"
-        tables: dict[str, Any] = {name: getattr(self, name) for name in names}
-        return dataclasses.replace(self, **jax.tree.map(pick, tables))
+        tables: dict[str, Any] = of_pairs({name: getattr(self, name) for name in names}, pairs)
+        return dataclasses.replace(self, **tables)
 
     @property
     def probabilities(self) -> Array:
@@ -75,10 +83,6 @@ class Estimate:
     def variances(self) -> Array:
         """[S, A] of the rewards."""
         return jnp.maximum(self.squares - self.rewards**2, 0)
-
-    @property
-    def n_actions(self) -> int:
-        return self.visits.shape[1]
 
     @property
     def n_pairs(self) -> Number:

@@ -5,11 +5,12 @@ Kept apart, they spare all the other states a slot for every next state.
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, gather
-from jaxrl_sel.core.trees import Array, pytree, static
+from jaxrl_sel.core.trees import Array, T, pytree, static
 
 _MOST = 8  # at most one state in so many is crowded
 
@@ -30,14 +31,6 @@ def crowding_of(widths: np.ndarray) -> Crowding | None:
     return Crowding(np.flatnonzero(crowded).astype(np.int32), int(widths[~crowded].max()))
 
 
-def with_rows(table: Array, states: Array, rows: Array) -> Array:
-    """`table` [S, ...] with the `rows` [W, ...] of `states`. Unlike a scatter, it is one kernel."""
-    places = states == jnp.arange(len(table), dtype=np.int32)[:, None]
-    own = jnp.where(places, jnp.arange(len(states), dtype=np.int32), -1).max(1)
-    kept = jnp.expand_dims(own < 0, range(1, table.ndim))
-    return jnp.where(kept, table, gather(rows, jnp.maximum(own, 0)))
-
-
 @pytree
 class Crowded:
     """Their counts.
@@ -55,8 +48,10 @@ class Crowded:
     @classmethod
     def empty(cls, states: Array, n_states: int, n_actions: int) -> Self:
         size = len(states) * n_actions
-        own = jnp.arange(size, dtype=np.int32).reshape(-1, n_actions)
-        rows = with_rows(jnp.full((n_states, n_actions), size, np.int32), states, own)
+        # Unlike a scatter, this stays one kernel.
+        matches = states == jnp.arange(n_states, dtype=np.int32)[:, None]
+        firsts = jnp.where(matches, np.arange(0, size, n_actions, dtype=np.int32), size).min(1)
+        rows = jnp.minimum(firsts[:, None] + np.arange(n_actions, dtype=np.int32), size)
         return cls(states, rows.ravel(), jnp.zeros((size + 1, n_states), np.int32))
 
     def record(self, pair: Array, following: Array) -> tuple["Crowded", Array]:
@@ -69,12 +64,28 @@ class Crowded:
         crowded = Crowded(self.states, self.rows, add(self.table, 1, row, following))
         return crowded, jnp.where(row < len(self.table) - 1, 0, following)
 
+    def over(self, tables: T, own: T) -> T:
+        """Each of `tables` [S, A, ...], with `own` [W·A, 1, ...] entries for the crowded pairs."""
+
+        def joined(table: Array, own: Array) -> Array:
+            rows = self.rows.reshape(table.shape[:2])
+            kept = jnp.expand_dims(rows == len(own), range(2, table.ndim))
+            return jnp.where(kept, table, gather(own[:, 0], jnp.minimum(rows, len(own) - 1)))
+
+        return jax.tree.map(joined, tables, own)
+
     def of_state(self, state: Array, otherwise: Array) -> Array:
         """[A, S] the counts of `state` if it is crowded, and else `otherwise`."""
         rows = at(self.rows.reshape(-1, len(otherwise)), state)
         return jnp.where(rows[:, None] < len(self.table) - 1, gather(self.table, rows), otherwise)
 
     @property
+    def pairs(self) -> Array:
+        """[W·A] each row's pair, s·A + a."""
+        n_actions = (len(self.table) - 1) // len(self.states)
+        return (self.states[:, None] * n_actions + np.arange(n_actions, dtype=np.int32)).ravel()
+
+    @property
     def transitions(self) -> Array:
-        """[W, A, S]"""
-        return self.table[:-1].reshape(len(self.states), -1, self.table.shape[1])
+        """[W·A, 1, S], as if each pair were a state with one action, so that sets vectorise."""
+        return self.table[:-1, None]

@@ -164,9 +164,14 @@ class FiniteWorld(InUnits):
         """In a notebook, a grid also shows its map."""
         printer.text(repr(self))
         if self.cells is not None and self.cells.size <= _MAX_SHOWN:
-            paid = np.asarray(self.unit_rewards)[:, 0]
-            marks = np.select([paid == 1, self.start > 0, paid > 0], ["G", "S", "g"], ".")
-            printer.text("".join("\n" + " ".join(row) for row in np.append(marks, "#")[self.cells]))
+            rows = np.append(self.marks, "#")[self.cells]
+            printer.text("".join("\n" + " ".join(row) for row in rows))
+
+    @property
+    def marks(self) -> np.ndarray:
+        """[S] each state's letter on a map."""
+        paid, start = np.asarray(self.unit_rewards)[:, 0], np.asarray(self.start)
+        return np.select([paid == 1, start > 0, paid > 0], ["G", "S", "g"], ".")
 
     def table(self) -> Table:
         """The MDP on the host."""

@@ -125,15 +125,9 @@ def _draw_map(env: FiniteWorld, ax: Axes | None) -> Axes:
     ax, cells = ax or new_axes(_SIZE), np.asarray(env.cells)
     ax.imshow(cells < 0, cmap=ListedColormap(["white", _WALL]), vmin=0, vmax=1)
     ax.set(title=literal(env.name), xticks=[], yticks=[])
-    rewards = np.asarray(env.rewards)[:, 0]
-    marks = np.select([rewards == 1, rewards > 0, np.asarray(env.start) > 0], ["G", "g", "S"], "")
+    marks, style = env.marks, dict[str, Any](ha="center", va="center", size=7)
     for row, column, state in zip(*_floor(env), strict=True):
-        if marks[state]:
-            box = {
-                "boxstyle": "circle,pad=0.15",
-                "color": "white" if marks[state] == "S" else _GOAL,
-            }
-            ax.text(
-                column - 0.25, row - 0.25, marks[state], ha="center", va="center", size=7, bbox=box
-            )
+        if (mark := marks[state]) != ".":
+            box = {"boxstyle": "circle,pad=0.15", "color": "white" if mark == "S" else _GOAL}
+            ax.text(column - 0.25, row - 0.25, mark, bbox=box, **style)
     return ax

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of
-from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.core.tables import at, gather, largest, places_of, put, repeat
+from jaxrl_sel.confidence.estimate import Estimate, of_pairs
+from jaxrl_sel.core.tables import at, largest, places_of, put, repeat
 from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.wide import is_wide
-from jaxrl_sel.planning.value_iteration import Backup, Solution, are_best
+from jaxrl_sel.planning.value_iteration import Solution, are_best
 
 _FEWEST_PAIRS, _FEWEST_A_STATE = 512, 32  # with fewer pairs or slots, it saves less than it costs
 _ROWS, _ENTRIES = 32, 2048  # at least so many of each are worked out at once
@@ -33,10 +33,13 @@ class LazySet(NamedTuple):
     delta: Number
     memory: Any
 
-    def bounds(self, pick: Callable[[Array], Array] = jnp.asarray) -> Bounds:
-        """Those of the pairs that `pick` takes from a table [S, A, ...]."""
-        memory = jax.tree.map(pick, self.memory)
-        return bounds_of(self.confidence, self.estimate.part(pick), self.delta, memory)[0]
+    def bounds(self) -> Bounds:
+        return bounds_of(*self)[0]
+
+    def part(self, pairs: Array) -> "LazySet":
+        return self._replace(
+            estimate=self.estimate.part(pairs), memory=of_pairs(self.memory, pairs)
+        )
 
     def backup(self, bias: jax.Array) -> jax.Array:
         """`Bounds.backup` for the best actions, and upper bounds below theirs for the rest.
@@ -64,8 +67,8 @@ class LazySet(NamedTuple):
 
         def some(i: Array, values: Array) -> Array:
             own = jnp.minimum(lax.dynamic_slice_in_dim(pairs, i * size, size), due.size - 1)
-            bounds = self.bounds(lambda table: gather(table.reshape(-1, 1, *table.shape[2:]), own))
-            found, real = bounds.backup(bias).ravel(), jnp.minimum(size, n_due - i * size)
+            found = self.part(own).bounds().backup(bias).ravel()
+            real = jnp.minimum(size, n_due - i * size)
             return repeat(real, lambda j, values: put(values, at(found, j), at(own, j)), values)
 
         return repeat(-(-n_due // size), some, values.ravel()).reshape(due.shape)
@@ -80,8 +83,7 @@ class LazySet(NamedTuple):
         begun = evi(self.backup, bias, max_sweeps=few)
 
         def carry_on() -> Solution:
-            whole: Backup = self.bounds().backup
-            rest = evi(whole, begun.bias, max_sweeps=max_sweeps - few)
+            rest = evi(self.bounds().backup, begun.bias, max_sweeps=max_sweeps - few)
             return rest._replace(sweeps=few + rest.sweeps)
 
         return lax.cond(begun.converged | (few == max_sweeps), lambda: begun, carry_on)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.tables import add, at, gather, put, repeat, total
+from jaxrl_sel.core.tables import NOWHERE, add, at, gather, put, repeat, total
 from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.wide import is_wide
 
@@ -42,11 +42,21 @@ class Moves(NamedTuple):
         return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], np.float32)).reshape(shape)
 
 
-def moves_of(counts: Counts) -> Moves:
-    """The entries of its `transitions` that are not 0."""
-    (n_rows, n_actions, width), n_states = counts.transitions.shape, counts.real_states
-    table, totals = counts.transitions.reshape(-1, width), counts.totals
-    successors = None if counts.successors is None else counts.successors.reshape(table.shape)
+def moves_in(counts: Counts) -> Moves:
+    """All the moves that were counted. It reads neither padding nor rows known to be empty."""
+    return moves_of(counts.transitions, counts.successors, counts.real_states, counts.totals)
+
+
+def moves_of(
+    transitions: Array,
+    successors: Array | None = None,
+    n_states: Number = NOWHERE,
+    totals: Array | None = None,
+) -> Moves:
+    """The entries of `transitions` [S, A, K] that are not 0. The arguments are as in `Counts`."""
+    n_rows, n_actions, width = transitions.shape
+    table = transitions.reshape(-1, width)
+    successors = None if successors is None else successors.reshape(table.shape)
     if is_wide():
         pairs, slots = jnp.indices(table.shape, np.int32)
         states = slots if successors is None else jnp.maximum(successors, 0)

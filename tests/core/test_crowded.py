@@ -45,7 +45,8 @@ def test_pooling_the_likeliest_states_finds_the_same_clusters_and_is_no_less_hop
     rng = np.random.default_rng(0)
     table = rng.multinomial(rng.integers(3000, 6000, (16, 2)), P)
     whole, narrow = (Estimate.of(counts_of(table, 0 * P[..., 0], k), 1) for k in (None, 3))
-    crowded = Crowded(np.array([3]), None, np.vstack([table[3], np.zeros(16, int)]))
+    crowded = Crowded.empty(np.array([3]), 16, 2)
+    crowded = dataclasses.replace(crowded, table=np.vstack([table[3], np.zeros(16, int)]))
     narrow = dataclasses.replace(
         narrow,
         visits=whole.visits,

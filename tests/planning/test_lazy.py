@@ -16,6 +16,7 @@ from tests.support import counts_of, dense, only, random_rows, sweep, unoptimise
 RIVER = js.envs.river_swim(8)
 SETS = {
     "laplace": confidence.laplace,
+    "jaksch": confidence.jaksch,
     "tight": confidence.Tight(),
     "kl": confidence.kl_balls,
     "bernstein": confidence.bernstein,
