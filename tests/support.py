@@ -84,7 +84,7 @@ def small_programs():
     """One length of block, and little unrolling. No run depends on them, and it compiles sooner."""
     with (
         unoptimised(),
-        mock.patch.object(batched, "FULL_BLOCK", batched.SHORT_BLOCK),
+        mock.patch.object(batched, "BLOCKS", [batched.SHORT_BLOCK]),
         mock.patch.object(walks, "_UNROLL", 2),
         mock.patch.object(wide, "_UNROLL", 2),
     ):

@@ -22,7 +22,7 @@ from jaxrl_sel.engine.state import Record, State, Words, plan, record, step, sum
 from jaxrl_sel.engine.together import SEEDS, count
 from jaxrl_sel.engine.walks import walk
 
-SHORT_BLOCK, FULL_BLOCK = 64, 1024  # a run depends on neither
+BLOCKS = SHORT_BLOCK, FULL_BLOCK = 64, 1024  # a run depends on neither
 _WORTH_A_FULL_BLOCK = 0.25  # the share of its steps that it should be expected to keep
 _WAITING = 0.25  # the share of the seeds that wait before they are planned together
 _FORGETTING = 0.75  # what an episode's end leaves of a seed's pace
@@ -45,7 +45,7 @@ def advance(
     """
     blocks = [(SHORT_BLOCK, _in_lockstep)]
     if is_blockwise(agent):
-        blocks = [(length, _at_once) for length in sorted({SHORT_BLOCK, FULL_BLOCK})]
+        blocks = [(length, _at_once) for length in BLOCKS]
     pack, unpack = packing(jax.eval_shape(record, world, agent, state))
 
     def one_round(carry: tuple[_Going, Any, Array]) -> tuple[_Going, Any, Array]:
