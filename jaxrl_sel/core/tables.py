@@ -94,14 +94,23 @@ def _fold(x: Array, axis: int, first: float, op: Callable[..., jax.Array]) -> ja
     return lax.reduce(x, np.array(first, x.dtype), op, (axis % x.ndim,))
 
 
+# These are not lambdas, so that JAX knows them again and compiles an eager call only once.
+def _larger(a: jax.Array, b: jax.Array) -> jax.Array:
+    return lax.select(a > b, a, b)
+
+
+def _plus(a: jax.Array, b: jax.Array) -> jax.Array:
+    return a - lax.neg(b)
+
+
 def largest(x: Array, axis: int = 0) -> jax.Array:
     """`x.max(axis)` of floats."""
-    return _fold(x, axis, -np.inf, lambda a, b: lax.select(a > b, a, b))
+    return _fold(x, axis, -np.inf, _larger)
 
 
 def total(x: Array, axis: int = 0) -> jax.Array:
     """`x.sum(axis)`."""
-    return _fold(x, axis, 0, lambda a, b: a - lax.neg(b))
+    return _fold(x, axis, 0, _plus)
 
 
 def map_slots(function: Callable[..., Any], *tables: Slots) -> Slots:

@@ -65,6 +65,7 @@ def test_the_printed_estimates_follow_the_numpy_reference(learns):
 
 
 @pytest.mark.slow
+@unoptimised()
 def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
     pooled = partial(agents.optimistic, laplace, pooling=js.equivalence.known_pooling(*TRUTH[:2]))
     learners = {
@@ -113,6 +114,7 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
 
 
 @pytest.mark.slow
+@unoptimised()
 def test_the_audit_is_as_strict_when_all_rewards_are_small():
     ladder = js.envs.ladder()
     env, agent = (
@@ -165,6 +167,7 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
 @pytest.mark.slow
+@unoptimised()
 @unoptimised()
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)

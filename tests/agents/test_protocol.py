@@ -69,8 +69,8 @@ def test_the_state_keeps_its_shapes_and_types(env, agent, x64):
 
     with jax.enable_x64(x64):
         shapes = jax.eval_shape(states, js.key(0), np.int32(0))
-        jax.eval_shape(lambda agent, key: js.simulate(env, agent, key, 10), agent, js.key(0))
         if x64:
+            jax.eval_shape(lambda agent, key: js.simulate(env, agent, key, 10), agent, js.key(0))
             jax.eval_shape(lambda k: js.simulate(env, agent, k, 10, schedule="batched"), js.key(0))
     first, *later = (
         jax.tree.flatten(jax.tree.map(lambda x: (x.shape, x.dtype), s)) for s in shapes

@@ -66,7 +66,7 @@ def test_most_simulated_steps_are_kept():
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
-        (js.envs.garnet(1100, 1, 2), js.agents.after(700, UCRL2)),
+        (js.envs.garnet(1100, 1, 2), js.agents.after(2800, UCRL2)),
         (hill := js.problems.hilltop([4], [1, 2]), js.agents.blb(hill.models)),
     ],
     ids=["a large world, after random steps", "states that are numbered as they come"],

@@ -5,7 +5,15 @@ import pytest
 from hypothesis import given, settings
 
 import jaxrl_sel as js
-from tests.support import SHARED_WORLDS, dense, generators, needs_shared, random_rows, sweep
+from tests.support import (
+    SHARED_WORLDS,
+    dense,
+    generators,
+    needs_shared,
+    random_rows,
+    sweep,
+    unoptimised,
+)
 
 DOORS = """# Two doors, a guess, and an end
 discount: 0.9
@@ -242,6 +250,7 @@ def test_the_classic_files_load_with_no_trap(file):
 
 
 @pytest.mark.slow
+@unoptimised()
 def test_a_selector_beats_chance_in_a_file(read):
     env = read(DOORS.replace("* -10", "* -10\nR: guess : left : * : * 10"))
     agents = {

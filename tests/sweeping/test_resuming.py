@@ -14,7 +14,7 @@ import jaxrl_sel as js
 from jaxrl_sel.core import PerStep, pytree
 from jaxrl_sel.engine.runners import Runner
 from jaxrl_sel.sweeping import crews, progress
-from tests.support import assert_same_runs, sweep
+from tests.support import assert_same_runs, sweep, unoptimised
 
 RIVER, A, B = js.envs.river_swim(6), js.agents.ucrl2(), js.agents.ucrl2(0.5)
 # It saves at every piece, so that kills also fall within saves.
@@ -102,6 +102,7 @@ def keyed(chance):
     return {"mine": Keyed()}
 
 
+@unoptimised()
 def test_changed_code_is_refused_until_that_agent_is_rerun():
     sweep(RIVER, keyed(0.5), 100, 2, resume="out")
     longer = sweep(RIVER, keyed(0.5), 300, 3, resume="out", schedule="batched")
