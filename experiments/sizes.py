@@ -84,8 +84,6 @@ def large():
 
     def cell(name, env):
         agent, horizon = getattr(js.agents, name)(), 1
-        if name == "c_ucrl2" and env.successors.size > 10**7:
-            return "not run"
         least = timed_sweep(env, agent, horizon, 1)[0]
         while True:
             horizon *= 4

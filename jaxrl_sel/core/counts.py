@@ -13,6 +13,7 @@ from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.trees import Array, Number, pytree
 
 MAX_COUNTS = 2**27
+VAST = 2**20  # entries of a table that is too large for a CPU's caches, so plans avoid reading it
 
 
 def is_dense(n_states: int, branching: int) -> bool:

@@ -14,17 +14,15 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.blocks import claim_slots
-from jaxrl_sel.core.counts import Counts, slots_for, visits_of
+from jaxrl_sel.core.counts import VAST, Counts, slots_for, visits_of
 from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.joint import Joint, JointSize
 from jaxrl_sel.core.payments import FixedPayments, Payments, no_payments
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, once, put, repeat, slot_of
+from jaxrl_sel.core.tables import NOWHERE, add, at, once, put, repeat, slot_of
 from jaxrl_sel.core.tiers import in_tier, tiers_for
 from jaxrl_sel.core.trees import Array, Number, T, pytree, static
-
-_VAST = 2**20  # entries, which a plan should not have to add up to learn the visits
 
 
 @pytree
@@ -185,8 +183,6 @@ def empty_ledger(
     together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
     tiers = tiers_for(shape[1], shape[2] * width, smallest or shape[1])
     apart = None if crowded is None else Crowded.empty(crowded, *shape[1:])
-    totals = (
-        jnp.zeros(n_pairs, np.int32) if transitions.size >= _VAST and width > UNROLLED else None
-    )
+    totals = jnp.zeros(n_pairs, np.int32) if transitions.size >= VAST else None
     tables = transitions, successors, totals, payments, jnp.int32(0), n_states, together, apart
     return Ledger(*tables, shape, tiers)

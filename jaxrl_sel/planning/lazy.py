@@ -9,20 +9,20 @@ from jax import lax
 
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
+from jaxrl_sel.core.counts import VAST
 from jaxrl_sel.core.tables import at, largest, places_of, put, repeat
 from jaxrl_sel.core.trees import Array, Number
 from jaxrl_sel.core.wide import is_wide
 from jaxrl_sel.planning.value_iteration import Solution, are_best
 
-_FEWEST_PAIRS, _FEWEST_A_STATE = 512, 32  # with fewer pairs or slots, it saves less than it costs
 _ROWS, _ENTRIES = 32, 2048  # at least so many of each are worked out at once
 
 
 def is_worthwhile(estimate: Estimate) -> bool:
-    """Whether `LazySet` plans faster than passes over the whole table."""
+    """Whether `LazySet` saves more time than its overhead and its second program cost."""
     n_states, n_actions, width = estimate.transitions.shape
-    large = n_states * n_actions >= _FEWEST_PAIRS and n_actions * width >= _FEWEST_A_STATE
-    return large and not is_wide()
+    large = n_actions >= 4 and n_states * n_actions >= 512 and n_actions * width >= 32
+    return (large or estimate.transitions.size >= VAST) and not is_wide()
 
 
 class LazySet(NamedTuple):
