@@ -58,6 +58,7 @@ class OptimisticState(NamedTuple):
       bias: [S] the optimistic bias, from which the next plan starts.
       classes: [S, A] the classes that it pooled over, if it pools.
       memories: those of its confidence sets.
+      visits: [S, A], if its set has a memory. They tell whose part of that is out of date.
       audit: the audit's state, if it has one.
       covered: whether the true MDP was in the set at every plan, if a referee checks that.
       mean_rewards: [S, A], if the planner was told them.
@@ -66,6 +67,7 @@ class OptimisticState(NamedTuple):
     bias: Array
     classes: Array | None
     memories: Memories
+    visits: Array | None
     audit: AuditState | None
     covered: Array
     mean_rewards: Array | None
@@ -102,10 +104,11 @@ class Optimistic(Described):
             bias=bias,
             classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
             memories=Memories(
-                first_memory(self.confidence, spec),
+                memory := first_memory(self.confidence, spec),
                 first_memory(self.unpooled, spec),
                 crowded_memory(self._row_by_row, spec),
             ),
+            visits=None if memory is None else jnp.zeros(pairs, np.int32),
             audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
             covered=jnp.bool(True),
             mean_rewards=told_rewards(self, spec),
@@ -121,7 +124,10 @@ class Optimistic(Described):
         pooled = own
         if self.pooling is not None:
             pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
-        state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)
+        if self.rowwise and not self._uses_classes and not counts.crowded and is_worthwhile(own):
+            state, bounds, solution = self._search_lazily(state, own, delta)
+        else:
+            state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)
 
         outlook = Outlook(own, pooled, bounds, solution.bias, delta)
         notes = {
@@ -144,7 +150,12 @@ class Optimistic(Described):
             notes=notes,
         )
         classes = state.classes if pooled.classes is None else pooled.classes
-        return state._replace(bias=solution.bias, classes=classes), plan
+        visits = None if state.visits is None else own.visits
+        return state._replace(bias=solution.bias, classes=classes, visits=visits), plan
+
+    def _solver(self, own: Estimate) -> Callable[..., Solution]:
+        tolerance = jax.lax.rsqrt(jnp.float32(own.t))
+        return partial(evi, tolerance=tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps)
 
     def _search(
         self,
@@ -155,9 +166,7 @@ class Optimistic(Described):
         crowded: Crowded | None,
     ) -> tuple[OptimisticState, Bounds, Solution]:
         """The set to plan on, and its most hopeful solution."""
-        tolerance = jax.lax.rsqrt(jnp.float32(own.t))
-        solve = partial(evi, tolerance=tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps)
-        share, last = delta, state.memories
+        solve, share, last = self._solver(own), delta, state.memories
         if self.unpooled is not None and not self.audit:
             share = delta = delta / 2  # optimism then rests on both sets
         if self.apart is not None and crowded is not None:
@@ -176,10 +185,16 @@ class Optimistic(Described):
             bounds, solution, audit = audited(state.audit, safe, bounds, own, solve)
             return state._replace(audit=audit), bounds, solution
         bounds = safe if self.unpooled is None else safe.tightened(bounds)
-        if self.rowwise and not self._uses_classes and crowded is None and is_worthwhile(own):
-            lazy = LazySet(self.confidence, own, delta, last.confidence)
-            return state, bounds, lazy.solve(solve, state.bias, self.max_sweeps)
         return state, bounds, solve(bounds.backup, state.bias)
+
+    def _search_lazily(
+        self, state: OptimisticState, own: Estimate, delta: Array
+    ) -> tuple[OptimisticState, Bounds, Solution]:
+        """The same for one set on a large table, most of which is never built."""
+        lazy = LazySet(self.confidence, own, delta, state.memories.confidence)
+        if state.visits is not None:
+            state = state._replace(memories=Memories(lazy.next_memory(state.visits), None, None))
+        return state, lazy.bounds(), lazy.solve(self._solver(own), state.bias, self.max_sweeps)
 
     @property
     def keeps_crowded_apart(self) -> bool:
@@ -247,7 +262,8 @@ def optimistic(
         only while that costs the optimistic gain less than 20/sqrt(t).
       rowwise: your promise that the set bounds each pair by that pair's own figures alone, and lets
         one without samples lead anywhere. It is then built for only the rows that a plan needs,
-        which on large worlds is many times faster. Any memory has the leading axes [S, A].
+        which on large worlds is many times faster. Any memory has the leading axes [S, A],
+        and changes only for pairs that were played.
       stopping: makers of stop rules, any one of which ends an episode.
       known_rewards: whether it is told the mean rewards, and learns only the transitions.
       ties: "random" or "first", among equal actions and among equal counts in a profile. With

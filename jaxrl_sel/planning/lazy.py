@@ -11,7 +11,7 @@ from jaxrl_sel.confidence.bounds import Bounds, bounds_of
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
 from jaxrl_sel.core.counts import VAST
 from jaxrl_sel.core.tables import at, largest, places_of, put, repeat
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.trees import Array, Number, T
 from jaxrl_sel.core.wide import is_wide
 from jaxrl_sel.planning.value_iteration import Solution, are_best
 
@@ -36,11 +36,6 @@ class LazySet(NamedTuple):
     def bounds(self) -> Bounds:
         return bounds_of(*self)[0]
 
-    def part(self, pairs: Array) -> "LazySet":
-        return self._replace(
-            estimate=self.estimate.part(pairs), memory=of_pairs(self.memory, pairs)
-        )
-
     def backup(self, bias: jax.Array) -> jax.Array:
         """`Bounds.backup` for the best actions, and upper bounds below theirs for the rest.
 
@@ -53,25 +48,37 @@ class LazySet(NamedTuple):
 
         def settle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             values, unknown, due = carry
-            return with_due(self._worked_out(values, due, bias), unknown & ~due)
+            values = self._worked_out(values, due, lambda part: part.bounds().backup(bias))
+            return with_due(values, unknown & ~due)
 
         best = largest(bias)
         most = jnp.minimum(self.bounds().rewards, 1) + best
         first = with_due(most, (self.estimate.visits > 0) & (bias < best).any())
         return jnp.asarray(lax.while_loop(lambda carry: carry[2].any(), settle, first)[0])
 
-    def _worked_out(self, values: Array, due: Array, bias: jax.Array) -> Array:
-        """`values` [S, A], with the true ones of the pairs that are `due` [S, A]."""
-        size = min(len(bias), max(_ROWS, _ENTRIES // self.estimate.transitions.shape[-1]))
+    def next_memory(self, visits: Array) -> Any:
+        """The set's memory after this plan, given the `visits` [S, A] at the last."""
+        played = self.estimate.visits != visits
+        return self._worked_out(self.memory, played, lambda part: bounds_of(*part)[1])
+
+    def _worked_out(self, tables: T, due: Array, find: Callable[["LazySet"], T]) -> T:
+        """`tables` [S, A, ...], with what `find` gives on the pairs that are `due` [S, A]."""
+        size = min(len(due), max(_ROWS, _ENTRIES // self.estimate.transitions.shape[-1]))
         pairs, n_due = places_of(jnp.pad(due.ravel(), (0, size)))
 
-        def some(i: Array, values: Array) -> Array:
+        def some(i: Array, tables: T) -> T:
             own = jnp.minimum(lax.dynamic_slice_in_dim(pairs, i * size, size), due.size - 1)
-            found = self.part(own).bounds().backup(bias).ravel()
-            real = jnp.minimum(size, n_due - i * size)
-            return repeat(real, lambda j, values: put(values, at(found, j), at(own, j)), values)
+            estimate, memory = self.estimate.part(own), of_pairs(self.memory, own)
+            found = find(self._replace(estimate=estimate, memory=memory))
 
-        return repeat(-(-n_due // size), some, values.ravel()).reshape(due.shape)
+            def write(j: Array, tables: T) -> T:
+                return jax.tree.map(lambda x, y: put(x, at(y, j, 0), at(own, j)), tables, found)
+
+            return repeat(jnp.minimum(size, n_due - i * size), write, tables)
+
+        flat = jax.tree.map(lambda table: table.reshape(due.size, *table.shape[2:]), tables)
+        flat = repeat(-(-n_due // size), some, flat)
+        return jax.tree.map(lambda table: table.reshape(*due.shape, *table.shape[1:]), flat)
 
     def solve(self, evi: Callable[..., Solution], bias: Array, max_sweeps: Number) -> Solution:
         """What `evi(backup, bias, max_sweeps=...)` finds.

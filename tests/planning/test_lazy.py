@@ -7,7 +7,7 @@ import pytest
 import jaxrl_sel as js
 from experiments.own_sets import own_set
 from jaxrl_sel import confidence
-from jaxrl_sel.confidence.bounds import first_memory
+from jaxrl_sel.confidence.bounds import bounds_of, first_memory
 from jaxrl_sel.core import Spec
 from jaxrl_sel.planning import evi
 from jaxrl_sel.planning.lazy import LazySet
@@ -45,6 +45,17 @@ def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, widt
         np.testing.assert_allclose(ours[best], exact[best], atol=1e-5)
         assert (ours >= exact - 1e-5).all()
         assert (ours > exact + 1e-3).any() == (scale > 0)  # so some were left unread
+
+
+@unoptimised()
+def test_only_the_pairs_that_were_played_need_their_memory_renewed():
+    rng, renew = np.random.default_rng(0), jax.jit(LazySet.next_memory)
+    table, memory = np.zeros((20, 6, 20), int), first_memory(SETS["tight"], Spec(20, 6, 20))
+    for _ in range(5):
+        visits, table = table.sum(-1), table + rng.poisson(0.03, table.shape)
+        lazy = lazy_set("tight", table, np.zeros((20, 6)))._replace(memory=memory)
+        memory = renew(lazy, visits)
+        np.testing.assert_array_equal(memory, bounds_of(*lazy)[1])
 
 
 @pytest.mark.parametrize("max_sweeps", [1, 2, 3, 10**4])
