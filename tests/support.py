@@ -71,7 +71,10 @@ def assert_same_runs(ours, theirs):
 
 @contextmanager
 def unoptimised():
-    """For short runs, which take far longer to compile than to run."""
+    """For short runs, which take far longer to compile than to run.
+
+    It rounds another way, and `jit` keeps its programs, so it is for those that no other test uses.
+    """
     jax.config.update("jax_disable_most_optimizations", ON_CPU)
     try:
         yield

@@ -124,7 +124,8 @@ class Optimistic(Described):
         pooled = own
         if self.pooling is not None:
             pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
-        if self.rowwise and not self._uses_classes and not counts.crowded and is_worthwhile(own):
+        one_table = counts.crowded is None and not self._uses_classes
+        if self.rowwise and one_table and is_worthwhile(own):
             state, bounds, solution = self._search_lazily(state, own, delta)
         else:
             state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)

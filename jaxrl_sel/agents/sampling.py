@@ -153,18 +153,15 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
 
     def drawn(moves: Moves, pairs: Array) -> Moves:
-        return moves._replace(
-            weights=gamma(key, moves.weights, (pairs, moves.states), moves.length)
-        )
+        weights = gamma(key, moves.weights, (pairs, moves.states), moves.length)
+        return moves._replace(weights=weights)
 
     most = moves_in(counts)
     of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
     if crowded is None:
         return of_most, most.length
-    apart = moves_of(crowded.transitions)
-    of_crowded = partial(
-        drawn(apart, gather(crowded.pairs, apart.pairs)).sums, (len(crowded.pairs), 1)
-    )
+    apart, shape = moves_of(crowded.transitions), crowded.transitions.shape[:2]
+    of_crowded = partial(drawn(apart, gather(crowded.pairs, apart.pairs)).sums, shape)
     return lambda u: crowded.over(of_most(u), of_crowded(u)), most.length + apart.length
 
 

@@ -45,7 +45,7 @@ def crowded_memory(confidence: Any, spec: Spec) -> Any:
 def with_crowded(
     bounds: Bounds, confidence: Any, own: Estimate, crowded: Crowded, delta: Number, memory: Any
 ) -> tuple[Bounds, Any]:
-    """`bounds`, with the same set on the dense rows of the `crowded` states, and its memory."""
+    """`bounds`, with `confidence` on the dense rows of the `crowded` states, and its memory."""
     dense = own.part(crowded.pairs)
     dense = dataclasses.replace(dense, transitions=crowded.transitions, successors=None)
     apart, memory = bounds_of(confidence, dense, delta, memory)

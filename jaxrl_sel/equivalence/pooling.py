@@ -121,9 +121,8 @@ class KnownPooling:
         profiles = self.profiles
         if own.cut and profiles is not None:
             profiles = profiles[..., : own.transitions.shape[-1]]
-        pooled = dataclasses.replace(
-            pool(own, self.classes, profiles, key), n_groups=self.n_classes
-        )
+        pooled = pool(own, self.classes, profiles, key)
+        pooled = dataclasses.replace(pooled, n_groups=self.n_classes)
         if own.cut or self.places is None:
             return pooled
         by_state = Rows(pooled.transitions, None).at(self.places)

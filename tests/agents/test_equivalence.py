@@ -168,7 +168,6 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
 @pytest.mark.slow
 @unoptimised()
-@unoptimised()
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
     counts = take(run.final_state.agent.counts, 0)

@@ -10,7 +10,6 @@ from tests.support import only, sweep, unoptimised
 RIVER = js.envs.river_swim(6, small_reward=0.03, large_reward=0.7)
 
 
-@unoptimised()
 def test_the_identity_and_unreachable_states_change_nothing():
     base = js.agents.ucrl2()
     agents = {

@@ -8,7 +8,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import Outcome, Spec, pytree
-from tests.support import compilations, only, only_cpu, sweep, unoptimised
+from tests.support import compilations, only, only_cpu, sweep
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
@@ -51,7 +51,6 @@ def test_numbers_change_without_recompiling():
     assert len(names) == 1
 
 
-@unoptimised()
 def test_vmap_over_delta_and_over_worlds():
     def final(env, delta):
         return js.simulate(env, js.agents.ucrl2(delta), js.key(3), 5000).regret[-1]

@@ -35,7 +35,6 @@ def assert_stored(name, seeds):
 def test_two_devices_share_a_batch(tmp_path):
     (tmp_path / "e.toml").write_text(EXPERIMENT.rpartition("[[sweep]]")[0])
     variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
-    variables["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # as `unoptimised` does
     command = [*COMMAND, "--schedule", "batched"]
     done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", check=True)
     assert "Running on 2 × CPU device, batched" in done.stderr
