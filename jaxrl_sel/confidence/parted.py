@@ -13,6 +13,7 @@ from jaxrl_sel.confidence.estimate import Estimate, of_pairs
 from jaxrl_sel.confidence.rows import Favourite, Rows
 from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.ranking import first_largest
 from jaxrl_sel.core.trees import Array, Number
 
 
@@ -58,8 +59,7 @@ def with_likeliest(own: Estimate, crowded: Crowded) -> Estimate:
     states = jnp.arange(crowded.table.shape[1], dtype=np.int32)
 
     def likeliest(left: Array, _: None) -> tuple[Array, Rows]:
-        most = left.max(-1)
-        state = jnp.where(left == most[..., None], states, len(states)).min(-1)
+        most, state = left.max(-1), jax.vmap(jax.vmap(first_largest))(left)
         rest = jnp.where(states == state[..., None], 0, left)
         return rest, Rows(most, jnp.where(most > 0, state, -1))
 

@@ -64,10 +64,11 @@ class LazySet(NamedTuple):
     def _worked_out(self, tables: T, due: Array, find: Callable[["LazySet"], T]) -> T:
         """`tables` [S, A, ...], with what `find` gives on the pairs that are `due` [S, A]."""
         size = min(len(due), max(_ROWS, _ENTRIES // self.estimate.transitions.shape[-1]))
-        pairs, n_due = places_of(jnp.pad(due.ravel(), (0, size)))
+        pairs, n_due = places_of(due.ravel())
+        pairs = jnp.pad(pairs, (0, size))  # so that the last slice is whole
 
         def some(i: Array, tables: T) -> T:
-            own = jnp.minimum(lax.dynamic_slice_in_dim(pairs, i * size, size), due.size - 1)
+            own = lax.dynamic_slice_in_dim(pairs, i * size, size)
             estimate, memory = self.estimate.part(own), of_pairs(self.memory, own)
             found = find(self._replace(estimate=estimate, memory=memory))
 

@@ -116,7 +116,7 @@ def greedy(values: Array, key: jax.Array | None = None) -> jax.Array:
 
     Ties, rounding apart, are broken at random with a `key`, and otherwise go to the first action.
     """
-    tied = are_best(values.T).astype(np.int32)
+    tied = are_best(jnp.asarray(values).T).astype(np.int32)
     so_far = jnp.cumsum(tied, 0) if len(tied) > UNROLLED else jnp.stack(list(accumulate(tied)))
     # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
     shape = (max(len(values), 3),)
