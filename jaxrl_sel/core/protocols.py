@@ -48,6 +48,8 @@ class Spec:
       branching: K, a bound on the next states of a pair. It sizes storage, never a radius.
       mean_rewards: [S, A], only for an agent whose `known_rewards` is true.
       crowded: [W] states that `branching` does not cover, only if it `keeps_crowded_apart`.
+      reachable: [S] false for each state that cannot be reached from the start, which the agent
+        should plan without. None if every state is to be planned for.
     """
 
     capacity: int = static()
@@ -55,6 +57,7 @@ class Spec:
     branching: int = static()
     mean_rewards: Array | None = None
     crowded: Array | None = None
+    reachable: Array | None = None
 
 
 class World(Protocol):
