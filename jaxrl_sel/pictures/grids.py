@@ -10,9 +10,11 @@ from matplotlib.colors import ListedColormap, to_rgba_array
 
 from jaxrl_sel import equivalence
 from jaxrl_sel.core.checks import check_entries, numbers
+from jaxrl_sel.core.protocols import own_world
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve
+from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.results.plots import COLOURS, literal, new_axes
 
 _WALL, _GOAL = "#222222", "#F0E442"
@@ -21,25 +23,26 @@ _OUTLINED = 40  # the longest side at which cells still get outlines
 
 
 def policy(
-    env: FiniteWorld, actions: Any = None, values: Any = None, *, ax: Axes | None = None
+    env: FiniteWorld | Problem, actions: Any = None, values: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw an arrow for each state's action, over its value as a colour, and return the axes.
 
     Args:
-      env: a grid world.
+      env: a grid world, or a problem in one.
       actions: [S] such as `agents.beliefs(run).policy`. By default an optimal policy.
       values: [S]. By default the optimal bias, if `actions` is not given either.
       ax: where to draw. By default a new figure.
     """
-    rows, columns, states = _floor(env)
+    world: FiniteWorld = own_world(env)
+    rows, columns, states = _floor(world)
     if actions is None:
-        optimum = solve(env)
+        optimum = solve(world)
         actions, values = optimum.policy, optimum.bias if values is None else values
-    actions = _table("actions", actions, (env.n_states,), int)
+    actions = _table("actions", actions, (world.n_states,), int)
     check_entries("actions", actions, (actions >= 0) & (actions < 4), "from 0 to 3")
-    shades = np.full(np.asarray(env.cells).shape, np.nan)
+    shades = np.full(np.asarray(world.cells).shape, np.nan)
     shades[rows, columns] = 0 if values is None else _table("values", values, actions.shape)[states]
-    ax = _draw_map(env, ax)
+    ax = _draw_map(world, ax)
     if values is not None:
         light = ListedColormap(colormaps["Blues"](np.linspace(0.05, 0.7, 256)))
         image = ax.imshow(shades - np.nanmin(shades), cmap=light)
@@ -56,30 +59,31 @@ def policy(
     return ax
 
 
-def classes(env: FiniteWorld, labels: Any = None, *, ax: Axes | None = None) -> Axes:
+def classes(env: FiniteWorld | Problem, labels: Any = None, *, ax: Axes | None = None) -> Axes:
     """Colour each pair by its class, as the quarter of its cell that its action faces.
 
     A learned cluster takes the colour of the true class that it shares most pairs with, unless a
     cluster that shares more has taken it.
 
     Args:
-      env: a grid world.
+      env: a grid world, or a problem in one.
       labels: [S, A] such as `agents.beliefs(run).classes`. By default the true classes.
       ax: where to draw. By default a new figure.
 
     Returns:
       The axes.
     """
-    rows, columns, states = _floor(env)
-    truth = equivalence.of(env).classes
+    world: FiniteWorld = own_world(env)
+    rows, columns, states = _floor(world)
+    truth = equivalence.of(world).classes
     given = truth if labels is None else _table("labels", labels, truth.shape, int)
     truth, given = truth[states].ravel(), given[states].ravel()
     ahead = MOVES[:4, ::-1] / 2
     aside = ahead[:, ::-1]
     quarters = np.stack([0 * ahead, ahead + aside, ahead - aside], 1)
     corners = np.column_stack([columns, rows])[:, None, None] + quarters
-    ax = _draw_map(env, ax)
-    outline = 0.4 * (max(np.asarray(env.cells).shape) <= _OUTLINED)
+    ax = _draw_map(world, ax)
+    outline = 0.4 * (max(np.asarray(world.cells).shape) <= _OUTLINED)
     colours = _colours(given, truth)
     style = {"edgecolors": "white", "linewidths": outline, "antialiaseds": bool(outline)}
     ax.add_collection(PolyCollection(list(corners.reshape(-1, 3, 2)), facecolors=colours, **style))
