@@ -1,9 +1,9 @@
-"""Whether any default is still losing after 2e7 steps. It prints a Markdown table.
+"""The late loss of every default after 2e7 steps. It prints a Markdown table.
 
 Usage: python experiments/equivalence/late_loss.py [SEEDS]
 
-A cell gives the mean gap regret, then the worst seed's late loss as a share of g*. A seed is still
-losing above 0.5%, and the number of such seeds follows if there are any.
+A cell gives the mean gap regret, then the worst seed's late loss as a share of g*. The number of
+seeds in which that share is above 0.5% follows, if there are any.
 """
 
 import sys
@@ -11,6 +11,7 @@ import sys
 import jaxrl_sel as js
 
 HORIZON = 2 * 10**7
+LARGE = 0.005  # of g*
 DECOY = "S.g#... ...#... ...#... ....... ...#... ...#... ...#..G"
 WORLDS = {
     "ladder": js.envs.ladder,
@@ -35,8 +36,9 @@ def defaults(env, known_rewards):
 
 def cell(results, label):
     row = results.summary("gap_regret")[label]
-    worst = results.agents[label].late_loss.max() / results.world["gain"]
-    return f"{row.mean:,.0f} ({worst:.2%})" + f" **{row.still_losing}**" * bool(row.still_losing)
+    shares = results.agents[label].late_loss / results.world["gain"]
+    large = int((shares > LARGE).sum())
+    return f"{row.mean:,.0f} ({shares.max():.2%})" + f" **{large}**" * bool(large)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
-from jaxrl_sel.results.tables import ByLabel, figure, margin
+from jaxrl_sel.results.tables import ByLabel, figure, margin, resolutions
 
 _FITTED = 10  # slopes are fitted to the times from the horizon over this
 
@@ -50,13 +50,16 @@ class Comparison(ByLabel[Difference]):
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
         cells = [["agent", "mean", "difference", interval, "better in", "log-log slope", interval]]
-        for label, row in self.items():
-            paired = [figure(row.difference), margin(row.difference, row.high), str(row.better)]
+        margins = [row.high - row.difference for row in self.values()]
+        step = min(resolutions((row.mean for row in self.values()), margins))
+        for (label, row), half in zip(self.items(), margins, strict=True):
+            difference = figure(row.difference, max(step, half))
+            paired = [difference, margin(row.difference, row.high), str(row.better)]
             slope = [figure(row.slope), margin(row.slope, row.slope_high)]
             cells.append(
                 [
                     label,
-                    figure(row.mean),
+                    figure(row.mean, step),
                     *(["-"] * 3 if label == self.baseline else paired),
                     *slope,
                 ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import check_entries, fraction, numbers, one_of
 from jaxrl_sel.core.descriptions import as_settings
-from jaxrl_sel.results import exports, layout, storage
+from jaxrl_sel.results import exports, layout, losing, storage
 from jaxrl_sel.results.comparison import Comparison, differences
 from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric
 from jaxrl_sel.results.parts import SEEN, AgentResults, Policy, Shard
@@ -92,6 +92,18 @@ class Results:
         return {label: agent.backends for label, agent in self.agents.items()}
 
     @property
+    def still_losing(self) -> dict[str, np.ndarray]:
+        """[seeds] whether each seed is stuck, by label, for the agents of which it can be told."""
+        verdicts = {}
+        for label, agent in self.agents.items():
+            verdict = agent.still_losing
+            if verdict is None and "gap_regret" in agent.curves:
+                verdict = losing.still_losing(self.times, agent.curves["gap_regret"])
+            if verdict is not None:
+                verdicts[label] = verdict
+        return verdicts
+
+    @property
     def title(self) -> str:
         return self.shown.get("title", self.world["name"])
 
@@ -148,13 +160,12 @@ class Results:
     def summary(self, metric: str | None = None, level: float = 0.95) -> Summary:
         """A table of `metric` at the horizon, with a `level` confidence interval for its mean."""
         metric = self.metric(metric)
-        curves, gain = self.curves(metric), self.world["gain"]
+        curves, verdicts = self.curves(metric), self.still_losing
         rows = {
             label: summarise(
                 curves[label][:, -1],
                 self.seeds,
-                agent.late_loss,
-                None if gain is None else gain - self.world["reward_range"][0],
+                verdicts.get(label),
                 agent.seconds,
                 fraction("level", level),
                 higher_is_better=metric.endswith("reward"),

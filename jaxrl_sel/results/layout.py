@@ -21,6 +21,8 @@ def write(results: "Results", path: storage.Where) -> None:
         arrays |= {f"{i}/{name}": curve for name, curve in agent.curves.items()}
         arrays |= {f"findings/{i}/{name}": table for name, table in agent.findings.items()}
         arrays |= {f"late_reward/{i}": agent.late_reward, f"late_loss/{i}": agent.late_loss}
+        if agent.still_losing is not None:
+            arrays[f"still_losing/{i}"] = agent.still_losing
         backends, arrays[f"backends/{i}"] = np.unique(agent.backends, return_inverse=True)
         agents.append(
             {
@@ -32,6 +34,7 @@ def write(results: "Results", path: storage.Where) -> None:
                 "fingerprint": agent.fingerprint,
                 "seconds": agent.seconds,
                 "compile_seconds": agent.compile_seconds,
+                "judged": agent.still_losing is not None,
             }
         )
     shard = results.shard and results.shard._asdict()
@@ -55,6 +58,7 @@ def read(path: storage.Where) -> dict[str, Any]:
                 agent["fingerprint"],
                 agent["seconds"],
                 agent["compile_seconds"],
+                arrays[f"still_losing/{i}"] if agent.get("judged") else None,
             )
         if shard := metadata["shard"]:
             shard = Shard(**{**shard, "filled": tuple(shard["filled"])})

@@ -64,12 +64,14 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
         return {name: join([own[name] for own in tables]) for name in tables[0]}
 
     def agent(own: Sequence[AgentResults]) -> AgentResults:
+        verdicts = [a.still_losing for a in own if a.still_losing is not None]
         return dataclasses.replace(
             own[0],
             curves=by_name([a.curves for a in own]),
             findings=by_name([a.findings for a in own]),
             late_reward=join([a.late_reward for a in own]),
             late_loss=join([a.late_loss for a in own]),
+            still_losing=join(verdicts) if len(verdicts) == len(own) else None,
             backends=join([a.backends for a in own]),
             seconds=sum(a.seconds for a in own),
             compile_seconds=sum(a.compile_seconds for a in own),

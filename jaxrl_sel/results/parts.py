@@ -26,6 +26,8 @@ class AgentResults:
       fingerprint: of the agent's numbers and tables.
       seconds: time spent running it, summed over the cores.
       compile_seconds: time spent preparing and compiling it.
+      still_losing: [seeds] whether the late loss is steady and no longer falling. None if the sweep did
+        not judge it. `Results.still_losing` then goes by the curves.
     """
 
     description: Description
@@ -37,15 +39,21 @@ class AgentResults:
     fingerprint: str
     seconds: float
     compile_seconds: float
+    still_losing: np.ndarray | None = None
 
     @property
     def models(self) -> list[str]:
-        """The names of its representations."""
-        return self.description.settings.get("models", [])
+        """The names of its representations, or "model 0" and so on if it did not describe them."""
+        names = self.description.settings.get("models")
+        names = list(map(str, names)) if isinstance(names, list | tuple) else []
+        tables = (self.findings.get("visited"), *map(self.curves.get, ("played", "weights")))
+        count = next((t.shape[-1] for t in tables if t is not None and t.ndim > 1), len(names))
+        return names if len(names) >= count else [f"model {j}" for j in range(count)]
 
     def winners(self) -> dict[int, int]:
         """For a selector, in how many seeds each model led at the horizon, most first."""
-        leaders = self.curves["leader"][:, -1].tolist() if "leader" in self.curves else []
+        selects = "leader" in self.curves and self.models
+        leaders = self.curves["leader"][:, -1].tolist() if selects else []
         return dict(Counter(sorted(leaders)).most_common())
 
 

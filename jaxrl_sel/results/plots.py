@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator
+from matplotlib.ticker import EngFormatter, LogLocator, ScalarFormatter
 
 from jaxrl_sel.core.checks import fraction, one_of
 from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
@@ -21,6 +21,7 @@ _BANDS = {
 _LEGEND: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.7}
 _PANEL = (5.4, 3.9)  # inches
 _COLUMNS = 3
+_NARROW = 0.01  # an axis is narrow if its figures differ by less than this share of their size
 
 
 def panels(count: int, width: float = _PANEL[0]) -> tuple[Figure, list[Axes]]:
@@ -66,6 +67,9 @@ def draw(
     ax.legend(handles=handles, **_LEGEND)
     ax.set(title=literal(title), xlabel="Steps", ylabel=f"{quantity}\n({note})")
     _style(ax, log=log)
+    if ax.get_yscale() == "log":
+        # Regrets near zero would stretch the axis, so it ends at what the top line adds in a step.
+        ax.set_ylim(bottom=max(ax.dataLim.y1 / (times[-1] + 1), ax.get_ylim()[0]))
     return ax
 
 
@@ -96,14 +100,18 @@ def _pen(number: int) -> tuple[str, str]:
 
 
 def _style(ax: Axes, *, log: bool) -> None:
-    if log:
-        ax.set(xscale="log", yscale="log")
-        if ax.dataLim.y1 > 10:  # regrets near or below zero would stretch the axis for nothing
-            ax.set_ylim(bottom=max(1, ax.get_ylim()[0]))
-    else:
-        for axis in (ax.xaxis, ax.yaxis):
-            if axis.get_data_interval()[1] >= 10_000:
-                axis.set_major_formatter(EngFormatter(sep=""))
+    for axis, set_scale in (ax.xaxis, ax.set_xscale), (ax.yaxis, ax.set_yscale):
+        low, high = axis.get_data_interval()
+        size = max(-low, high)
+        narrow = high - low < _NARROW * size
+        if log and high > 0 and not (narrow and axis is ax.yaxis):
+            set_scale("log")
+        elif narrow:  # as with shifted rewards, where an offset or a prefix would hide the figures
+            whole = ScalarFormatter(useOffset=False)
+            whole.set_powerlimits((-5, 12))
+            axis.set_major_formatter(whole)
+        elif size >= 10_000:
+            axis.set_major_formatter(EngFormatter(sep=""))
     ax.margins(x=0)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.5)

@@ -10,7 +10,7 @@ from jaxrl_sel.core.checks import fraction, one_of
 from jaxrl_sel.results.data import Results
 from jaxrl_sel.results.metrics import METRICS
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
-from jaxrl_sel.results.tables import ByLabel, figure, margin
+from jaxrl_sel.results.tables import ByLabel, figure, margin, resolutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,11 +55,14 @@ class Scaling(ByLabel[Growth]):
         return f"{self.metric} after {self.horizon:,} steps, against {self.by}"
 
     def _cells(self) -> list[list[str]]:
-        cells = [["agent", *map(figure, self.x), "log-log slope", "CI"]]
-        for label, row in self.items():
-            means = (
-                figure(m) + "*" * int(out) for m, out in zip(row.means, row.flagged, strict=True)
-            )
+        cells = [
+            ["agent", *map(figure, self.x, resolutions(self.x, self.x)), "log-log slope", "CI"]
+        ]
+        columns = np.transpose([(row.means, row.high - row.means) for row in self.values()])
+        steps = np.transpose([resolutions(*column) for column in columns])
+        for (label, row), own in zip(self.items(), steps, strict=True):
+            texts = map(figure, row.means, own)
+            means = (text + "*" * int(out) for text, out in zip(texts, row.flagged, strict=True))
             cells.append([label, *means, figure(row.slope), margin(row.slope, row.slope_high)])
         return cells
 

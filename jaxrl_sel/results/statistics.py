@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-LOSING = 0.005  # a late loss above this share of g* means that a seed is still losing
-
 
 class Row(NamedTuple):
     """One agent's figures at the horizon.
@@ -18,8 +16,8 @@ class Row(NamedTuple):
       median: over the seeds.
       worst: the worst seed's figure.
       worst_seed: that seed.
-      still_losing: seeds whose gap regret per step, over the last half, exceeds 0.5% of g*. None if
-        g* is unknown.
+      still_losing: seeds whose gap regret per step, over the last half, is steady and no longer
+        falling. None if g* is unknown, or the run is too short to tell.
       seconds: time spent running, summed over the cores.
       covered: seeds whose true MDP never left the confidence set, if that was recorded.
       winner: for a selector, the model that led at the horizon in most seeds.
@@ -70,17 +68,16 @@ def log_slope(x: np.ndarray, values: np.ndarray, level: float) -> tuple[float, f
 def summarise(
     values: np.ndarray,
     seeds: np.ndarray,
-    late_loss: np.ndarray,
-    gain: float | None,
+    still_losing: np.ndarray | None,
     seconds: float,
     level: float,
     *,
     higher_is_better: bool,
 ) -> Row:
-    """The row for final `values` [seeds]. The `gain` is taken from the lowest reward."""
+    """The row for final `values` [seeds]. `still_losing` [seeds] are verdicts, if there are any."""
     low, high = confidence_interval(values, level)
     worst = values.argmin() if higher_is_better else values.argmax()
     figures = (values.mean(), low, high, np.median(values), values[worst])
     mean, low, high, median, value = (figure.item() for figure in figures)
-    losing = None if gain is None else int((late_loss > LOSING * gain).sum())
+    losing = None if still_losing is None else int(still_losing.sum())
     return Row(mean, low, high, median, value, int(seeds[worst]), losing, seconds)

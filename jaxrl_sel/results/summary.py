@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from jaxrl_sel.results.statistics import Row, confidence_interval
-from jaxrl_sel.results.tables import ByLabel, Printed, csv_text, figure, margin
+from jaxrl_sel.results.tables import (
+    ByLabel,
+    Printed,
+    csv_text,
+    figure,
+    margin,
+    resolutions,
+    with_margins,
+)
 
 _HEAD = ("world", "agent", "metric", "horizon", "seeds", *Row._fields)
 
@@ -30,14 +38,16 @@ class Summary(ByLabel[Row]):
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
         cells = [["agent", "mean", interval, "median", "worst (seed)", "still losing", "core s"]]
-        for label, row in self.items():
+        rows = self.values()
+        steps = resolutions((row.mean for row in rows), (row.high - row.mean for row in rows))
+        for (label, row), step in zip(self.items(), steps, strict=True):
             cells.append(
                 [
                     label,
-                    figure(row.mean),
+                    figure(row.mean, step),
                     margin(row.mean, row.high),
-                    figure(row.median),
-                    f"{figure(row.worst)} ({row.worst_seed})",
+                    figure(row.median, step),
+                    f"{figure(row.worst, step)} ({row.worst_seed})",
                     "-" if row.still_losing is None else str(row.still_losing),
                     f"{row.seconds:.2f}",
                 ]
@@ -89,9 +99,10 @@ class CurveTable(Printed):
         ]
 
     def _cells(self) -> list[list[str]]:
+        means, _, highs = np.transpose(self._columns()).tolist()
         return [["steps", *self.curves]] + [
-            [f"{t:,}", *(f"{figure(m)} {margin(m, high)}".removesuffix(" -") for m, _, high in row)]
-            for t, *row in zip(self.times, *self._columns(), strict=True)
+            [f"{t:,}", *with_margins(*row)]
+            for t, *row in zip(self.times, means, highs, strict=True)
         ]
 
     def _values(self) -> Iterable[Sequence[Any]]:

@@ -5,18 +5,16 @@ import html
 import io
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
 from jaxrl_sel.core.trees import T
+from jaxrl_sel.results import latex
 
-_LATEX = {
-    **{character: "\\" + character for character in "#$%&_{}"},
-    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
-    **{"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "*": "{*}", "±": r"$\pm$", "×": r"$\times$"},
-}
+_DIGITS = 15  # all that a float64 holds
+_ROUNDING = 1e-14  # a difference below this share of a figure is from rounding
+_ALONE = 1e-6  # the share of a figure that is shown when there is nothing to set it against
 
 
 class Printed:
@@ -70,7 +68,7 @@ class Printed:
     def to_latex(self) -> str:
         """A `tabular` that needs no package, with the title and the notes as comments."""
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in self._cells())
-        comments = (f"% {_one_line(text)}" for text in (self._title(), *self._notes()))
+        comments = (f"% {_comment(text)}" for text in (self._title(), *self._notes()))
         begin = r"\begin{tabular}{l" + "r" * (len(self._cells()[0]) - 1) + "}"
         rule = r"\hline"
         return "\n".join([*comments, begin, rule, head, rule, *body, rule, r"\end{tabular}", ""])
@@ -96,8 +94,49 @@ class ByLabel(Printed, Mapping[str, T], Generic[T]):
         return [("agent", *next(iter(rows.values()))._fields), *((k, *r) for k, r in rows.items())]
 
 
-def figure(value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def figure(value: float, resolution: float = math.inf) -> str:
+    """`value` to three digits or to a whole number, or with more to show a step of `resolution`."""
+    if math.isnan(value):
+        return "-"
+    if value == 0 or math.isinf(value):
+        return f"{value + 0:g}"
+    first = math.floor(math.log10(abs(value)))
+    needed = first - math.floor(math.log10(resolution)) + 1 if resolution < math.inf else 0
+    digits = min(max(needed, 3), _DIGITS)
+    if 2 <= first < _DIGITS:
+        return f"{value:,.{max(digits - first - 1, 0)}f}"
+    return f"{value:#.{digits}g}" if digits > 3 else f"{value:.3g}"
+
+
+def resolutions(means: Iterable[float], margins: Iterable[float] | None = None) -> list[float]:
+    """For each of some `means` that a reader compares, the step that `figure` must show.
+
+    It tells the mean from the nearest other, and reaches the first digit of its margin, which is
+    half its interval. A margin may be 0 or NaN, and a mean NaN.
+    """
+    means = list(means)
+    margins = [0.0] * len(means) if margins is None else margins
+
+    def resolution(mean: float, half: float) -> float:
+        rounding = _ROUNDING * abs(mean)
+        gaps = [gap for other in means if (gap := abs(other - mean)) > rounding]
+        if half > rounding:
+            return min(half, min(gaps, default=math.inf) / 2)
+        return min(gaps) / 10 if gaps else _ALONE * abs(mean) or math.inf
+
+    return [resolution(mean, half) for mean, half in zip(means, margins, strict=True)]
+
+
+def with_margins(means: Sequence[float], highs: Sequence[float]) -> list[str]:
+    """Each of some `means` that a reader compares, as "mean ± margin", or "" if it is NaN.
+
+    `highs` are the upper ends of their intervals, or NaN where there is none.
+    """
+    steps = resolutions(means, (high - mean for mean, high in zip(means, highs, strict=True)))
+    return [
+        "" if math.isnan(mean) else f"{figure(mean, step)} {margin(mean, high)}".removesuffix(" -")
+        for mean, high, step in zip(means, highs, steps, strict=True)
+    ]
 
 
 def margin(mean: float, high: float) -> str:
@@ -125,11 +164,9 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    def escaped(character: str) -> str:
-        greek = re.fullmatch(
-            r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(character, "")
-        )
-        name = greek and greek[1].lower().replace("lamda", "lambda")
-        return f"$\\{name}$" if name else _LATEX.get(character, character)
+    return latex.escape(_one_line(text))
 
-    return "".join(map(escaped, _one_line(text)))
+
+def _comment(text: str) -> str:
+    """`text` on one line, with only what is not printable ASCII escaped."""
+    return re.sub(r"[^ -~]+", lambda found: latex.escape(found[0]), _one_line(text))

@@ -14,6 +14,7 @@ from jaxrl_sel.engine.faults import FATAL
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.runners import bytes_of
 from jaxrl_sel.engine.state import Record, in_units, shapes_of
+from jaxrl_sel.results.losing import late_times, still_losing
 from jaxrl_sel.results.parts import SEEN, AgentResults
 from jaxrl_sel.sweeping.fingerprints import of_arrays
 
@@ -22,7 +23,7 @@ class Job:
     """One agent's runs in one world.
 
     Attributes:
-      stops: the checkpoints, and the halfway point, which the late figures need.
+      stops: the checkpoints, and the times that the late figures need.
       room: for the agent's tables. If a run outgrows them, all are begun again with more.
       t: [seeds] the steps that each run took before this sweep.
       backends: [seeds] where each ran, or "" if it has not ended.
@@ -42,7 +43,7 @@ class Job:
         self.label, self.env, self.learner = label, env, learner
         self.coverage, self.record = coverage, record
         self.seeds, self.times, self.half = seeds, times, int(times[-1]) // 2
-        self.stops = np.union1d(times, [self.half or 1])
+        self.stops = np.union1d(times, [self.half or 1, *late_times(int(times[-1]))])
         self.seconds = self.compile_seconds = 0.0
         self.room = Room()
         self.keeper: Any = None
@@ -107,6 +108,8 @@ class Job:
 
     def results(self) -> AgentResults:
         late = (self._late("reward"), self._late("gap_regret"))
+        gaps = self.curves.get("gap_regret")
+        losing = None if gaps is None else still_losing(self.stops, gaps)
         asked = self.stops.searchsorted(self.times)
         curves = {name: self.curves.pop(name).take(asked, 1) for name in list(self.curves)}
         about = describe(self.learner)
@@ -116,7 +119,7 @@ class Job:
             )
         tables = (self.backends, of_arrays(self.learner))
         times = (self.seconds, self.compile_seconds)
-        return AgentResults(about, curves, self.findings, *late, *tables, *times)
+        return AgentResults(about, curves, self.findings, *late, *tables, *times, losing)
 
 
 def _table(

@@ -13,7 +13,7 @@ from jaxrl_sel.core.checks import fraction
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.results.data import Results
 from jaxrl_sel.results.statistics import confidence_interval
-from jaxrl_sel.results.tables import Printed
+from jaxrl_sel.results.tables import Printed, figure, resolutions
 from jaxrl_sel.sweeping.sweeps import sweep
 
 
@@ -63,16 +63,18 @@ class Ranking(Printed):
 
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
+        places = self.places
+        step = min(resolutions((p.late_reward for p in places), (p.margin for p in places)))
         return [["model", "late reward", "behind", interval, "visited", "declared"]] + [
             [
                 place.label,
-                f"{place.late_reward:.4f}",
-                f"{place.behind:.2g}",
-                f"± {place.margin:.2g}" if place.margin > 0 else "-",
+                figure(place.late_reward, step),
+                figure(place.behind),
+                f"± {figure(place.margin)}" if place.margin > 0 else "-",
                 f"{place.visited:,.0f}",
                 f"{place.declared:,}",
             ]
-            for place in self.places
+            for place in places
         ]
 
     def _notes(self) -> Sequence[str]:

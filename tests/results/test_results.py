@@ -31,6 +31,7 @@ def made(labels=("a",)):
         "f",
         1.5,
         2.5,
+        np.array([False, True, False, True]),
     )
     world = {"name": "$world$_$", "gain": 0.5, "reward_range": [0, 1]}
     times, seeds = np.array([10, 50, 100]), np.array([3, 5, 8, 9])
