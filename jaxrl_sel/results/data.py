@@ -8,22 +8,15 @@ import numpy as np
 
 from jaxrl_sel.core.checks import check_entries, fraction, numbers, one_of
 from jaxrl_sel.core.descriptions import as_settings
-from jaxrl_sel.results import exports, layout, losing, storage
+from jaxrl_sel.results import exports, layout, losing, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
 from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric
-from jaxrl_sel.results.parts import SEEN, AgentResults, Policy, Shard
+from jaxrl_sel.results.parts import AgentResults, Policy, Shard
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_REMEDIES = {
-    "unconverged": "plans did not converge; raise the agent's max_sweeps, or look for a NaN in its "
-    "confidence set",
-    "overflowed": "steps did not fit in the counts, so its results are wrong; raise the branching "
-    "in the world's spec",
-}
 
 
 class _Curves(dict[str, np.ndarray]):
@@ -148,14 +141,8 @@ class Results:
         return Policy(model, agent.models[model], int(self.seeds[row]), dict(table))
 
     def warnings(self) -> list[str]:
-        """What went wrong in the runs, each with its remedy."""
-        return [
-            f"{label}: in {np.count_nonzero(curve[:, -1])} of {len(self.seeds)} seeds, "
-            f"{curve[:, -1].sum():,} {remedy}"
-            for name, remedy in _REMEDIES.items()
-            for label, curve in self.curves(name).items()
-            if curve[:, -1].any()
-        ]
+        """What went wrong in the runs, each with its remedy or its cause."""
+        return remarks.warnings(self)
 
     def summary(self, metric: str | None = None, level: float = 0.95) -> Summary:
         """A table of `metric` at the horizon, with a `level` confidence interval for its mean."""
@@ -177,14 +164,7 @@ class Results:
         for label, agent in self.agents.items():
             for model, wins in list(agent.winners().items())[:1]:
                 rows[label] = rows[label]._replace(winner=agent.models[model], wins=wins)
-        notes = [f"warning: {warning}" for warning in self.warnings()]
-        if any(a.description.settings.get("states") == SEEN for a in self.agents.values()):
-            notes.append(f"note: representations had only their states {SEEN} to plan over")
-        if "trap" in self.world:
-            notes.append(f"note: state {self.world['trap']} is a trap, so no learner can do well")
-        if self.shard:
-            notes.append(f"note: this is only shard {self.shard.number}/{self.shard.of}")
-        horizon = int(self.times[-1])
+        horizon, notes = int(self.times[-1]), remarks.notes(self)
         return Summary(rows, self.title, metric, horizon, len(self.seeds), level, notes)
 
     def compare(
@@ -218,7 +198,7 @@ class Results:
         return exports.to_xarray(self)
 
     def details(self) -> str:
-        """The world's settings, each agent's description and the versions, as text."""
+        """The world's settings and range of rewards, each agent's description and the versions."""
         world = {name: value for name, value in self.world.items() if name != "name"}
         lines = [f"{self.world['name']}: {as_settings(world)}"]
         for label, agent in self.agents.items():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -12,7 +13,7 @@ from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.parts import AgentResults
 from jaxrl_sel.results.storage import as_stored
 
-SOLVED = ("span", "trap", "diameter", "uniform_gain")  # they follow from the fingerprint
+SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain")  # the fingerprint fixes them
 _NAMED = 10  # missing shards, in an error
 
 
@@ -82,7 +83,8 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
         name: " and ".join(sorted({part.versions[name] for part in parts}))
         for name in parts[0].versions
     }
-    return dataclasses.replace(parts[0], seeds=seeds, agents=agents, versions=versions)
+    world = dict(ChainMap(*(dict(part.world) for part in parts)))  # an older file has fewer facts
+    return dataclasses.replace(parts[0], seeds=seeds, agents=agents, world=world, versions=versions)
 
 
 def _settings(results: Results) -> dict[str, Any]:

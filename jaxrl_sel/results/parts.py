@@ -26,8 +26,8 @@ class AgentResults:
       fingerprint: of the agent's numbers and tables.
       seconds: time spent running it, summed over the cores.
       compile_seconds: time spent preparing and compiling it.
-      still_losing: [seeds] whether the late loss is steady and no longer falling. None if the sweep did
-        not judge it. `Results.still_losing` then goes by the curves.
+      still_losing: [seeds] whether the late loss is steady and no longer falling. None if the
+        sweep gave no verdict, as in an older file. `Results.still_losing` then goes by the curves.
     """
 
     description: Description

@@ -60,8 +60,8 @@ def test_a_longer_horizon_needs_no_earlier_time_that_a_shorter_one_lacks():
 def test_uniform_is_stuck_and_optimal_is_not_in_any_units(scale, shift):
     env = js.envs.tabular(dense(RIVER), scale * RIVER.rewards + shift)
     agents = [js.agents.uniform(), js.agents.optimal(env)]
-    rows = sweep(env, agents, 10**4, 8, checkpoints=1, cores=1).summary().values()
-    assert [row.still_losing for row in rows] == [8, 0]
+    results = sweep(env, agents, 10**4, 8, checkpoints=1, cores=1)
+    assert [row.still_losing for row in results.summary().values()] == [8, 0]
 
 
 def test_a_penalty_that_is_never_paid_hides_nothing():
@@ -93,3 +93,9 @@ def test_verdicts_are_the_same_with_any_checkpoints_stored_merged_or_worked_out(
 def test_an_old_file_with_two_checkpoints_has_no_verdict():
     summary = js.load(Path(__file__).with_name("version_1.npz")).summary()
     assert [row.still_losing for row in summary.values()] == [None, None]
+
+
+def test_details_show_the_range_of_rewards():
+    env = js.envs.tabular(np.ones((1, 3, 1)), [[-10, -200, -300]], reward_range=(-500, -5))
+    results = sweep(env, js.agents.optimal(env), 10**4, 2, cores=1)
+    assert "reward_range=[-500.0, -5.0]" in results.details()
