@@ -11,9 +11,11 @@ import numpy as np
 from jaxrl_sel.engine.checkpoints import checkpoint_times
 
 _STEADY = 7  # standard errors by which a steady loss is above zero
-_CLEAR = 2  # standard errors by which a clear change is above the noise
+_CLEAR = 1.5  # standard errors by which a clear change is above the noise
+_SURE = 4  # standard errors that are added to a fall before it is taken to be small
 _FALL = 0.1  # the least fall in two doublings of the time that is learning; √T regret has 0.5
-_LEVEL = 0.02  # the most that a level loss falls within the last half; √T regret has 0.16
+_LEVEL = 0.04  # the most that a level loss falls within the last half; √T regret has 0.16
+_ENDED = 0.1  # a loss has ended if the last block has under this share of it
 _KEPT = 0.8  # the quantile at which blocks' losses are capped, so that a few bursts do not count
 _BLOCKS = 2  # the fewest that have a standard error
 
@@ -37,8 +39,9 @@ def late_times(horizon: int) -> np.ndarray:
 def still_losing(times: np.ndarray, gap_regret: np.ndarray) -> np.ndarray | None:
     """Whether each seed's loss per step, over the last half of its run, is steady and not falling.
 
-    It is steady if it is well above its own noise. It is falling if it is clearly, and by a tenth,
-    below the loss from T/8 to T/4, unless it is level all through the last half.
+    It is steady if it is well above its own noise, and lasts to the horizon. It is falling if it is
+    clearly, and by a tenth, below the loss from T/8 to T/4, unless it is level all through the last
+    half.
 
     Args:
       times: [N] increasing, up to the horizon T. The first from each of `late_times` on is used.
@@ -59,8 +62,10 @@ def still_losing(times: np.ndarray, gap_regret: np.ndarray) -> np.ndarray | None
     before, now, first, second = map(_loss, (early, late, *np.array_split(late, 2, 1)))
     noise = np.hypot(before.error, now.error)
     falling = before.mean - now.mean > np.maximum(_FALL * before.mean, _CLEAR * noise)
-    most = first.mean - second.mean + _STEADY * np.hypot(first.error, second.error)
-    return (now.mean > _STEADY * now.error) & (~falling | (most < _LEVEL * first.mean))
+    largest_fall = first.mean - second.mean + _SURE * np.hypot(first.error, second.error)
+    level = largest_fall < _LEVEL * first.mean
+    steady = (now.mean > _STEADY * now.error) & (late[:, -1] > _ENDED * now.mean)
+    return steady & (level | ~falling)
 
 
 def _loss(rates: np.ndarray) -> _Loss:

@@ -35,6 +35,7 @@ def paid(penalty, *times):
         (TIMES ** (2 / 3), False),
         (TIMES**0.85, False),
         (np.minimum(TIMES, 0.6 * T), False),
+        (np.minimum(TIMES, 0.94 * T), False),
         (paid(100.0, 2**15, 2**16), False),
     ],
 )
@@ -47,6 +48,8 @@ def test_noise_alone_is_not_a_loss_and_does_not_hide_one():
     noise = np.random.default_rng(0).normal(0, np.sqrt(steps), (2000, len(TIMES))).cumsum(1)
     assert still_losing(TIMES, noise).mean() < 0.002
     assert still_losing(TIMES, noise + 0.5 * TIMES).mean() > 0.99
+    settled = TIMES + np.minimum(TIMES, 0.3 * T)
+    assert still_losing(TIMES, 0.5 * noise + settled).mean() > 0.99
     assert still_losing(TIMES, noise + 100 * np.sqrt(TIMES)).mean() < 0.002
 
 
