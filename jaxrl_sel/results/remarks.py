@@ -18,9 +18,9 @@ _REMEDIES = {
     "overflowed": "raise the branching in the world's spec",
 }
 _TRANSIENT = (
-    "the start is transient: it cannot be returned to, so an optimistic agent keeps trying to reach "
-    "states that it can never see again. That is the algorithm's true behaviour; give the world a "
-    "way back, or start it among the states that recur"
+    "the start is transient: it cannot be returned to, so an optimistic agent keeps trying to "
+    "reach states that it can never see again. That is the algorithm's true behaviour; give the "
+    "world a way back, or start it among the states that recur"
 )
 
 
