@@ -68,7 +68,7 @@ def escape(text: str) -> str:
 
 def _accented(letter: str, marks: str) -> str:
     """LaTeX for a character with the combining `marks` that follow it."""
-    base, *own = letter if letter in _MATH else unicodedata.normalize("NFD", letter)
+    base, *own = list(letter if letter in _MATH else unicodedata.normalize("NFD", letter))
     accents = [_ACCENTS.get(mark, ("", "")) for mark in (*own, *marks)]
     if base in _MATH and all(name for _, name in accents):
         symbol = _MATH[base]
