@@ -6,11 +6,14 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn, cast
 
 import typer
 from typer import Argument, Option
+
+from jaxrl_sel.commands.printing import say
 
 _INTERRUPTED = 130
 _OWN_PROCESS = "own process"  # only then are JAX's global settings ours to change
@@ -70,15 +73,20 @@ def run(
     ] = None,
 ) -> None:
     """Run an experiment, or the built-in one, and write its results, figures and a table."""
+    if rerun and overwrite:
+        _fail("--overwrite drops every agent's saved runs; leave out either it or --rerun")
+    if distributed and (coordinator is not None or process is not None):
+        _fail("--distributed finds the hosts itself; leave out it, or --coordinator and --process")
+    from jaxrl_sel.commands import compilations
     from jaxrl_sel.commands import run as command
     from jaxrl_sel.sweeping import hosts
 
     with _plain_errors():
         part = command.part("--shard", shard)
-        if distributed or coordinator or process:
+        if distributed or coordinator is not None or process is not None:
             hosts.connect(coordinator, command.part("--process", process))
         if context.obj == _OWN_PROCESS:
-            command.keep_compilations()
+            compilations.keep_compilations()
         options = {"measure": measure, "cores": cores, "device": device, "schedule": schedule}
         command.run(file, out, rerun or (), overwrite=overwrite, shard=part, **options)
 
@@ -106,12 +114,15 @@ def plot(
     paths: Paths,
     out: Annotated[Path | None, Option(metavar="FILE", help="A .png, .pdf or .svg file.")] = None,
     metric: Metric = None,
-    band: Annotated[str, Option(help="confidence, quantile or none.")] = "confidence",
+    band: Annotated[str | None, Option(help="confidence (the default), quantile or none.")] = None,
     log: Annotated[bool | None, Option("--log/--linear", help="Use log-log axes, or not.")] = None,
     against: Against = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw stored results, with a panel for each file."""
+    if against is not None and (band is not None or log is not None):
+        _fail("--against draws intervals on log-log axes; leave out --band, --log and --linear")
+    band = "confidence" if band is None else band
     from jaxrl_sel.commands import stored
 
     with _plain_errors():
@@ -131,6 +142,8 @@ def show(
     form: Annotated[str, Option("--format", help="text, csv, markdown or latex.")] = "text",
 ) -> None:
     """Print the summary of stored results, or another table of them."""
+    if details and form != "text":
+        _fail(f"--details is plain text, so it cannot go with --format {form}")
     from jaxrl_sel.commands import stored
 
     with _plain_errors():
@@ -157,13 +170,13 @@ def _plain_errors() -> Iterator[None]:
     except (TypeError, ValueError, ModuleNotFoundError) as error:
         _fail(error)
     except KeyboardInterrupt:
-        typer.echo("interrupted", err=True)
+        say("interrupted", err=True)
         os._exit(_INTERRUPTED)  # a plain exit would wait for any compilation to finish
 
 
-def _fail(cause: object) -> None:
-    typer.echo(f"error: {cause}", err=True)
-    if sys.modules["jax"].distributed.is_initialized():
+def _fail(cause: object) -> NoReturn:
+    say(f"error: {cause}", err=True)
+    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
         os._exit(1)  # a plain exit would wait for the other hosts, which wait for this one
     raise typer.Exit(1)
 
@@ -172,4 +185,6 @@ def main() -> None:
     # Importing and tracing make many objects that last. Looking through them costs half a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     app(prog_name="jaxrl-sel", obj=_OWN_PROCESS)

@@ -1,6 +1,7 @@
 """Experiment files: sweeps described in TOML."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -54,22 +55,22 @@ class Sweep:
     table: int
 
 
-def prepare(
-    sweeps: Sequence[Sweep], options: Options, progress: Progress
-) -> Iterator[tuple[str, Results]]:
-    """Check all the sweeps now. What it returns runs them, and gives their names and results."""
+def prepare(sweeps: Sequence[Sweep], options: Options, progress: Progress) -> list[Prepared]:
+    """The sweeps of each [[sweep]] table, checked against `progress` and ready to run."""
     groups = [list(group) for _, group in groupby(sweeps, lambda sweep: sweep.table)]
-    prepared = [
+    return [
         Prepared(
             [sweep.plan for sweep in own], options._replace(coverage=own[0].coverage), progress
         )
         for own in groups
     ]
-    return (
-        (sweep.plan.name, replace(results, shown=sweep.shown | {"place": sweeps.index(sweep)}))
-        for own, together in zip(groups, prepared, strict=True)
-        for sweep, results in zip(own, together.run(), strict=True)
-    )
+
+
+def finished(sweeps: Sequence[Sweep], ready: Sequence[Prepared]) -> Iterator[tuple[str, Results]]:
+    """Run what `prepare` made of `sweeps`, and give their names and results as they come."""
+    every = (results for together in ready for results in together.run())
+    for place, (sweep, results) in enumerate(zip(sweeps, every, strict=True)):
+        yield sweep.plan.name, replace(results, shown=sweep.shown | {"place": place})
 
 
 def read(path: Path) -> list[Sweep]:
@@ -91,6 +92,9 @@ def read(path: Path) -> list[Sweep]:
                 sweeps += _sweeps(
                     catalogue, {"name": name} | shared | table, number, MAX_SWEEPS - len(sweeps)
                 )
+        name, count = Counter(sweep.plan.name for sweep in sweeps).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} sweeps are named {name!r}; give each a name of its own")
         return sweeps
 
 

@@ -1,51 +1,44 @@
 """The files that the command line writes: results, figures and a table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from typer import echo
-
-from jaxrl_sel.results import Results, Study, folders
+from jaxrl_sel.commands.printing import say
+from jaxrl_sel.commands.replacing import COMMAND, FIGURE, SHARES, TABLE, Replacement
+from jaxrl_sel.results import Results, Study
 from jaxrl_sel.results.storage import atomic
 
-FIGURE, SHARES, TABLE = "regret.png", "models.png", "summary.csv"
 RESULTS = Path("results")
 _MAX_SHARES = 60  # panels
 
 
-class Report:
-    """A folder for the sweeps of these `names`. That it can be written is checked at once.
+def write(target: Replacement, finished: Iterable[tuple[str, Results]]) -> None:
+    """Save and print each sweep's results as they come, then write the table and figures."""
+    manifest, every = target.manifest, {}
 
-    The files of sweeps that are `resumed` may be replaced, since the new ones hold all they do.
-    """
+    def put(file: str, writer: Callable[[Path], None]) -> None:
+        manifest.write(COMMAND, {file: writer})
 
-    def __init__(
-        self, folder: Path, names: Sequence[str], *, overwrite: bool, resumed: Sequence[str] = ()
-    ) -> None:
-        self.folder = folder
-        self.files = dict(zip(names, folders.results_names(names), strict=True))
-        new = [file for name, file in self.files.items() if name not in resumed]
-        folders.prepare(
-            folder, new if resumed else [*new, FIGURE, SHARES, TABLE], overwrite=overwrite
-        )
+    for name, results in finished:
+        every[name] = target.with_measurements(name, results)
+        put(target.files[name], every[name].save)
+        say(f"{results.summary()}\n")
+    study = Study(every)
+    put(TABLE, partial(_save_text, study.to_csv()))
+    put(FIGURE, partial(save, study.plot()))
+    names = [*(target.files[name] for name in every), FIGURE]
+    if selectors := [(r, label) for r in study.values() for label in r.curves("played")]:
+        put(SHARES, partial(_draw_shares, selectors[:_MAX_SHARES]))
+        names.append(SHARES)
+    target.end([*names, TABLE])
+    say(f"Wrote {', '.join(names)} and {TABLE} in {manifest.folder}")
 
-    def write(self, finished: Iterable[tuple[str, Results]]) -> None:
-        """Save and print each sweep's results as they come, then write the table and figures."""
-        every = {}
-        for name, results in finished:
-            results.save(self.folder / self.files[name])
-            every[name] = results
-            echo(f"{results.summary()}\n")
-        study = Study(every)
-        with atomic(self.folder / TABLE) as table:
-            table.write(study.to_csv().encode())
-        save(study.plot(), self.folder / FIGURE)
-        names = [*self.files.values(), FIGURE]
-        if selectors := [(r, label) for r in study.values() for label in r.curves("played")]:
-            _draw_shares(selectors[:_MAX_SHARES], self.folder / SHARES)
-            names.append(SHARES)
-        echo(f"Wrote {', '.join(names)} and {TABLE} in {self.folder}")
+
+def _save_text(text: str, path: Path) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
 
 
 def _draw_shares(selectors: Sequence[tuple[Results, str]], path: Path) -> None:

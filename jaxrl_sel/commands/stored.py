@@ -1,22 +1,33 @@
 """The commands on stored results: `merge`, `plot` and `show`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from typer import echo
 
-from jaxrl_sel.commands.reports import FIGURE, RESULTS, Report, save
+from jaxrl_sel.commands import reports
+from jaxrl_sel.commands.printing import say
+from jaxrl_sel.commands.replacing import COMMAND, FIGURE, Replacement
 from jaxrl_sel.core.checks import one_of
 from jaxrl_sel.results import Study, folders, merging
+from jaxrl_sel.results.manifests import Manifest
 
 
 def merge(paths: Sequence[Path], out: Path | None, *, overwrite: bool) -> None:
-    merged = {name: merging.merge(files) for name, files in folders.to_merge(paths).items()}
     beside = len(paths) == 1 and folders.shards_in(paths[0])
-    folder = out or (paths[0] if beside else folders.unused(RESULTS))
+    if overwrite and not (out or beside):
+        raise ValueError("--overwrite needs --out here, or else the results go to a new folder")
+    parts = folders.to_merge(paths)
+    merged = {name: merging.merge(files) for name, files in parts.items()}
+    folder = out or (paths[0] if beside else folders.unused(reports.RESULTS))
     in_order = sorted(merged.items(), key=lambda pair: pair[1].shown.get("place", 0))
-    Report(folder, list(merged), overwrite=overwrite).write(in_order)
+    sources = {file.resolve() for files in parts.values() for file in files}
+    target = Replacement(folder, [name for name, _ in in_order], overwrite=overwrite)
+    target.check_merge()
+    target.begin(merged=True, keep=sources)
+    reports.write(target, in_order)
 
 
 def plot(
@@ -26,16 +37,19 @@ def plot(
 
     study, files = Study.load(*paths), folders.results_files(paths)
     beside = files[0].with_name(FIGURE) if len(files) > 1 else files[0].with_suffix(".png")
-    out = out or (beside if overwrite else folders.unused(beside))
+    named, out = out is not None, out or (beside if overwrite else folders.unused(beside))
     one_of("figure format", out.suffix.lower(), (".png", ".pdf", ".svg"))
     folders.prepare(out.parent, [out.name], overwrite=overwrite)
     if against is None:
         figure = study.plot(**options)
     else:
         figure, (ax,) = plots.panels(1)
-        study.scaling(against, options["metric"] or "regret").plot(ax)
-    save(figure, out)
-    echo(f"Wrote {out}")
+        study.scaling(against, _regret(options["metric"])).plot(ax)
+    if not named and out.name == FIGURE and COMMAND in (manifest := Manifest(out.parent)).records:
+        manifest.write(COMMAND, {FIGURE: partial(reports.save, figure)})  # `run` may redraw it
+    else:
+        reports.save(figure, out)
+    say(f"Wrote {out}")
 
 
 def show(
@@ -51,7 +65,7 @@ def show(
     one_of("format", form, ("text", "csv", "markdown", "latex"))
     study, tables = Study.load(*paths), list[Any]()
     if against is not None:
-        tables.append(study.scaling(against, metric or "regret"))
+        tables.append(study.scaling(against, _regret(metric)))
     for results in study.values():
         if compare is not None:
             best = compare == "best" and compare not in results.agents
@@ -62,3 +76,7 @@ def show(
         echo(f"{table}\n" if form == "text" else getattr(table, f"to_{form}")())
     for results in study.values() if details else ():
         echo(f"{results.details()}\n")
+
+
+def _regret(metric: str | None) -> str:
+    return "regret" if metric is None else metric

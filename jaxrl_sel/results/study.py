@@ -1,6 +1,7 @@
 """The results of several worlds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxrl_sel.results import exports, folders
 from jaxrl_sel.results.data import Results, load
+from jaxrl_sel.results.manifests import Manifest, Record
 from jaxrl_sel.results.scaling import Scaling, scaling
 from jaxrl_sel.results.summary import as_csv
 from jaxrl_sel.results.tables import ByLabel, figure, margin
@@ -73,16 +75,42 @@ class Study(ByLabel[Results]):
         return exports.joined_arrays(self)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write a results file for each world in `folder`, which `Study.load` reads."""
-        files = folders.results_names(list(self))
-        for place, (name, file) in enumerate(zip(self, files, strict=True)):
-            shown = {**self[name].shown, "title": name, "place": place}
-            replace(self[name], shown=shown).save(Path(folder, file))
+        """Write a results file for each world in `folder`, from which `Study.load` reads them.
+
+        It takes the place of any study that was saved there. No other file is touched.
+        """
+        manifest = Manifest(Path(folder))
+        record = manifest.records.setdefault("study", Record())
+        ours = manifest.unchanged(record)
+        known = {name: file for name, file in record.results.items() if file in ours}
+        if manifest.latest is None:
+            known = {name: folders.plain_name(name) for name in self if _is_saved(name, folder)}
+        others = {path.name for path in Path(folder).glob("*")} - ours
+        files = folders.results_names(self, known, others)
+        writers = {}
+        for place, (name, results) in enumerate(self.items()):
+            shown = {**results.shown, "title": name, "place": place}
+            writers[files[name]] = replace(results, shown=shown).save
+        manifest.write("study", writers)
+        record.results, record.sweeps = files, list(files)
+        manifest.save(latest="study")
+        manifest.remove(record, ours - set(writers))
 
     @classmethod
     def load(cls, *paths: str | PathLike[str]) -> "Study":
-        """From results files, or folders of them. Worlds of one name get those of their files."""
+        """From results files, or folders of them. Worlds of one name get those of their files.
+
+        A folder gives the study or experiment that was last saved in it, or else all its npz files.
+        """
         loaded = [(file, load(file)) for file in folders.results_files(list(map(Path, paths)))]
         loaded.sort(key=lambda pair: pair[1].shown.get("place", 0))
         titles = [results.title for _, results in loaded]
         return cls({r.title if titles.count(r.title) == 1 else str(f): r for f, r in loaded})
+
+
+def _is_saved(name: str, folder: str | PathLike[str]) -> bool:
+    """Whether a study's world of this `name` is in a `folder` that has no manifest."""
+    with suppress(OSError, ValueError):
+        shown = load(Path(folder, folders.plain_name(name))).shown
+        return "place" in shown and shown.get("title") == name
+    return False

@@ -1,14 +1,25 @@
 """Sweeps over several hosts. Each runs its own seeds, and they meet only to share the results."""
 
+import atexit
 import io
+import itertools
+import time
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.multihost_utils import process_allgather
+from jax._src import distributed  # JAX has no public way to its key-value store
 
 from jaxrl_sel.results.data import Results, load
+from jaxrl_sel.results.merging import merge
 
-_CHUNK = 2**24  # bytes that each host sends at once
+_CHUNK = 2**21  # bytes that a host sends at once
+_TRANSFER_MS = 3_600_000  # to fetch a chunk that is already there
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5  # seconds
+_DATA, _SIZES, _EXITING = "jaxrl_sel/data", "jaxrl_sel/sizes", "jaxrl_sel/exiting"
+_gatherings = itertools.count()
 
 
 def connect(coordinator: str | None, process: tuple[int, int] | None) -> None:
@@ -38,7 +49,9 @@ def connected() -> bool:
 
 
 def own_seeds(seeds: np.ndarray) -> np.ndarray:
-    """This host's share, which may be empty."""
+    """This host's share, which may be empty. Having taken one, it waits for the rest at exit."""
+    if jax.process_count() > 1:
+        _wait_at_exit(jax.process_index(), jax.process_count())
     return seeds[jax.process_index() :: jax.process_count()]
 
 
@@ -48,20 +61,65 @@ def is_first() -> bool:
 
 
 def gathered(own: list[Results]) -> list[Results]:
-    """Every host's `own` results, of which it has one or none.
+    """Every host's `own` results, of which it has one or none. It waits as long as they take.
 
-    They travel as bytes, since JAX would narrow 64-bit numbers.
+    They go through the coordinator's key-value store, since JAX's collectives time out.
     """
-    file = io.BytesIO()
+    store, number, file = _store(), next(_gatherings), io.BytesIO()
     for results in own:
         results.save(file)
-    data = np.frombuffer(file.getbuffer(), np.uint8)
-    words = process_allgather(np.array([len(data)], np.uint64).view(np.uint32))
-    sizes = np.ascontiguousarray(words).view(np.uint64).ravel().tolist()
-    files, length = [io.BytesIO() for _ in sizes], min(_CHUNK, max(sizes))
-    for first in range(0, max(sizes), length):
-        chunk = data[first : first + length]
-        chunks = process_allgather(np.pad(chunk, (0, length - len(chunk))))
-        for theirs, size, row in zip(files, sizes, chunks, strict=True):
-            theirs.write(row[: max(0, size - first)].tobytes())
-    return [load(file) for file, size in zip(files, sizes, strict=True) if size]
+    data, me = file.getbuffer(), jax.process_index()
+    for start in range(0, len(data), _CHUNK):
+        chunk = bytes(data[start : start + _CHUNK])
+        store.key_value_set_bytes(f"{_DATA}/{number}/{me}/{start}", chunk)
+    sizes = _barrier(f"{_SIZES}/{number}", me, jax.process_count(), len(data))
+    store.key_value_delete(f"{_DATA}/{number - 1}/{me}")  # which every host has now read
+
+    def fetch(host: int, size: int) -> Results:
+        keys = (f"{_DATA}/{number}/{host}/{start}" for start in range(0, size, _CHUNK))
+        chunks = (store.blocking_key_value_get_bytes(key, _TRANSFER_MS) for key in keys)
+        return load(io.BytesIO(b"".join(chunks)))
+
+    parts = [fetch(host, size) for host, size in sorted(sizes.items()) if size]
+    try:
+        merge(replace(part, shard=None) for part in parts)  # for its checks
+    except ValueError as error:
+        raise ValueError(f"the hosts ran different sweeps: {error}") from error
+    return parts
+
+
+@cache
+def _wait_at_exit(host: int, n_hosts: int) -> None:
+    """Make this `host` wait for the rest before JAX's shutdown, which gives them five minutes."""
+
+    def leave() -> None:
+        if connected():
+            _barrier(_EXITING, host, n_hosts)
+
+    atexit.register(leave)  # the last to be registered runs first
+
+
+def _barrier(name: str, host: int, n_hosts: int, value: int = 0) -> dict[int, int]:
+    """The `value` of each host, once all have come to the barrier of this `name`.
+
+    It polls, so that Ctrl-C is heard. A host that dies is noticed by JAX, from its heartbeats.
+    """
+    _store().key_value_set(f"{name}/{host}", str(value))
+    pause = _FIRST_PAUSE
+    while True:
+        exiting, arrived = _posted(_EXITING), _posted(name)
+        if len(arrived) == n_hosts:
+            return arrived
+        for other in exiting.keys() - arrived.keys():
+            raise ConnectionError(f"host {other} ended without finishing this sweep; see its log")
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _posted(name: str) -> dict[int, int]:
+    entries = _store().key_value_dir_get(name)
+    return {int(key.rpartition("/")[2]): int(value) for key, value in entries}
+
+
+def _store() -> Any:
+    return distributed.global_state.client

@@ -4,13 +4,13 @@ import hashlib
 import shutil
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 
 import jax
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from jaxrl_sel.core.checks import one_of
 from jaxrl_sel.results import folders
@@ -18,6 +18,7 @@ from jaxrl_sel.sweeping.shelves import Shelf
 
 SECONDS = 10.0  # between saves
 _MAX_UNSAVED = 2**26  # bytes
+_SWEEPS, _HOSTS = "[0-9a-f]" * 16 + "/", "host-*-of-*/"
 
 
 class Progress:
@@ -31,6 +32,8 @@ class Progress:
         self.folder, self.rerun = folder, rerun
         self._shelves, self._dropped, self._saved = list[Shelf](), list[Path](), -np.inf
         self._met = set[str]()
+        if rerun is None:
+            self._dropped += folder.glob(_SWEEPS)
 
     def has(self, sweep: str) -> bool:
         return (self.folder / _safe(sweep)).is_dir()
@@ -44,8 +47,8 @@ class Progress:
             *labels,
             *(dropped[path.name] for path in within.glob("*") if path.name in dropped),
         }
-        for path in within.glob("*/"):
-            if self.rerun is None or path.name in dropped:
+        for path in () if self.rerun is None else within.glob("*/"):
+            if path.name in dropped:
                 self._dropped.append(path)
                 continue
             try:
@@ -69,9 +72,7 @@ class Progress:
         for label in set(self.rerun or ()) - self._met:
             one_of("agent to rerun", label, sorted(self._met))
         while self._dropped:
-            # Renamed first, so that a kill leaves all of it or none.
-            shutil.rmtree(trash := self.folder / "dropped", ignore_errors=True)
-            shutil.rmtree(self._dropped.pop().rename(trash))
+            _remove(self._dropped.pop(), self.folder)
 
     def save(self, *, if_due: bool = False) -> None:
         """Write what the shelves were given. The first save is always due."""
@@ -96,13 +97,46 @@ def opened(folder: str | PathLike[str], rerun: Sequence[str] | str | None) -> It
         own /= f"host-{jax.process_index()}-of-{jax.process_count()}"
     for each in (Path(folder), own):
         folders.prepare(each, [], overwrite=False)
+    with _locked(own, folder):
+        for draft in own.glob("*/*/.*.tmp"):  # which a kill left half written
+            draft.unlink()
+        yield Progress(own, [rerun] if isinstance(rerun, str) else rerun)
+
+
+@contextmanager
+def dropping(folder: Path, keep: Path | None = None) -> Iterator[None]:
+    """Locks the progress in `folder`, on any number of hosts, and drops it if the block succeeds.
+
+    Args:
+      folder: as given to `opened`.
+      keep: the `folder` of a `Progress` that is open, and stays with those of its fellow hosts.
+    """
+    root = folder / folders.PROGRESS
+    every = [*root.glob(_HOSTS), root] if root.is_dir() else []
+    others = [own for own in every if keep is None or _n_hosts(own) != _n_hosts(keep)]
+    with ExitStack() as locks:
+        for own in others:
+            locks.enter_context(_locked(own, folder))
+        yield
+        for own in others:
+            for sweep in list(own.glob(_SWEEPS)):
+                _remove(sweep, own)
+
+
+def _n_hosts(own: Path) -> str:
+    return own.name.partition("-of-")[2]
+
+
+def _locked(own: Path, folder: str | PathLike[str]) -> AcquireReturnProxy:
     try:
-        lock = FileLock(own / "lock").acquire(blocking=False)
+        return FileLock(own / "lock").acquire(blocking=False)
     except Timeout:
         raise ValueError(
             f"another run is using {folder}; wait for it, or use another folder"
         ) from None
-    with lock:
-        for draft in own.glob("*/*/.*.tmp"):  # which a kill left half written
-            draft.unlink()
-        yield Progress(own, [rerun] if isinstance(rerun, str) else rerun)
+
+
+def _remove(path: Path, own: Path) -> None:
+    """Delete `path`, by way of a rename within `own`, so that a kill leaves all of it or none."""
+    shutil.rmtree(trash := own / "dropped", ignore_errors=True)
+    shutil.rmtree(path.rename(trash))
