@@ -30,6 +30,15 @@ class Record:
     merged: bool = False
     rerun: list[str] = field(default_factory=list)
 
+    def check(self) -> None:
+        """Refuse one that was read with wrong types, or that names a file outside its folder."""
+        for names in (self.sweeps, self.rerun, *self.digests.values()):
+            if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+                raise TypeError(f"{names!r} is not a list of strings")
+        for file in (*self.results.values(), *self.digests):
+            if Path(file).name != file:
+                raise ValueError(f"{file} is not in the folder")
+
     def existing(self, folder: Path) -> dict[str, str]:
         """Those of `results` that were written in `folder`, and are still there."""
         written = {name: file for name, file in self.results.items() if file in self.digests}
@@ -52,9 +61,7 @@ class Manifest:
             self.records = {writer: Record(**own) for writer, own in stored["records"].items()}
             self._latest = str(stored["latest"])
             for record in self.records.values():
-                for file in (*record.results.values(), *record.digests):
-                    if Path(file).name != file:
-                        raise ValueError(f"{file} is not in the folder")
+                record.check()
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged ({error}); delete it") from error
 
@@ -102,5 +109,6 @@ class Manifest:
 
 
 def digest(path: Path) -> str:
+    """The SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
