@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxrl_sel.results.manifests import Manifest
+from jaxrl_sel.results.manifests import Manifest, digest
 
 PROGRESS = "progress"
 _RESULTS = "[!.]*.npz"
@@ -37,7 +37,7 @@ def results_names(
     for sweep in (sweep for sweep, name in names.items() if not name):
         plain = plain_name(sweep)
         stem = "_" * bool(_RESERVED.match(plain)) + plain.removesuffix(".npz")
-        digests = (_digest(f"{n}{sweep}")[:8] for n in itertools.count())
+        digests = (_short_hash(f"{n}{sweep}")[:8] for n in itertools.count())
         choices = itertools.chain([f"{stem}.npz"], (f"{stem}-{x}.npz" for x in digests))
         names[sweep] = next(name for name in choices if _folded(name) not in used)
         used.add(_folded(names[sweep]))
@@ -49,7 +49,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKD", name.upper().casefold())
 
 
-def _digest(text: str) -> str:
+def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
@@ -83,7 +83,7 @@ def _marks(folder: Path, experiment: Path) -> tuple[Path, Path]:
         if path.is_relative_to(start):
             path = path.relative_to(start)
             break
-    names = _digest(path.as_posix()), experiment.name[:_MAX_STEM]
+    names = _short_hash(path.as_posix()), experiment.name[:_MAX_STEM]
     return folder / PROGRESS / f"of-{names[0]}", folder / PROGRESS / f"of-{names[1]}"
 
 
@@ -121,9 +121,16 @@ def results_files(paths: Sequence[Path]) -> list[Path]:
 
 def _results_in(folder: Path) -> dict[Path, str | None]:
     """The files that its manifest lists, with their sweeps' names, or else all its npz files."""
+    every = sorted(folder.glob(_RESULTS))
     if (record := Manifest(folder).latest) is None:
-        return dict.fromkeys(sorted(folder.glob(_RESULTS)))
-    return {folder / file: name for name, file in record.existing(folder).items()}
+        return dict.fromkeys(every)
+    found = dict[Path, str | None]()
+    for name, file in record.results.items():
+        if digests := record.digests.get(file):
+            renamed = (path for path in every if path.is_file() and digest(path) in digests)
+            if path := folder / file if (folder / file).is_file() else next(renamed, None):
+                found[path] = name
+    return found
 
 
 def shard_name(number: int, count: int) -> str:

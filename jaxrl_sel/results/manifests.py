@@ -60,6 +60,8 @@ class Manifest:
             stored = json.loads(path.read_bytes())
             self.records = {writer: Record(**own) for writer, own in stored["records"].items()}
             self._latest = str(stored["latest"])
+            if self._latest and self._latest not in self.records:
+                raise ValueError(f"it has no record {self._latest!r}")
             for record in self.records.values():
                 record.check()
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -47,6 +47,13 @@ def test_the_users_files_are_neither_touched_nor_loaded(tmp_path):
     assert len({name.lower() for name in files(tmp_path)}) == len(before) + 2
 
 
+def test_a_renamed_file_is_still_loaded_and_a_deleted_one_is_not_missed(tmp_path):
+    study("a", "b", "c").save(tmp_path)
+    (tmp_path / "a.npz").rename(tmp_path / "z.npz")
+    (tmp_path / "b.npz").unlink()
+    assert numbers(tmp_path) == [("a", 0), ("c", 2)]
+
+
 def test_a_folder_without_a_manifest_loads_whole_and_can_be_saved_in(tmp_path):
     study("a", "b").save(tmp_path)
     shutil.rmtree(tmp_path / MANIFEST.parent)
