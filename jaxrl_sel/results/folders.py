@@ -151,9 +151,9 @@ def to_merge(paths: Sequence[Path]) -> dict[str, list[Path]]:
         shards = {shard: own for shard in shards_in(path) if (own := _results_in(shard))}
         _check_one_experiment(list(shards))
         if not shards:
-            results_files([path])
-        for own in shards.values() or [_results_in(path) if path.is_dir() else {path: None}]:
-            found += own.items()
+            results_files([path])  # which refuses a folder that has none
+            shards[path] = _results_in(path) if path.is_dir() else {path: None}
+        found += (pair for own in shards.values() for pair in own.items())
     names = {file.stem: name for file, name in found if name is not None}
     sweeps = defaultdict(list)
     for file, name in found:
