@@ -29,24 +29,22 @@ __all__ = ["Optimum", "find_trap", "solve_table", "uniform_gain"]
 _ROUND = 32  # sweeps of value iteration between looks at its progress
 _MAX_ROUNDS = 2_000
 _FEW = 256  # entries of a table for which decimals cost next to nothing
-_GAIN_SLACK, _TRAP_SLACK, _MAX_ERROR = 1e-11, 1e-9, 1e-7  # as shares of the rewards' spread
+_RARE = 1e-4  # a probability that may make the bias far less accurate than Bellman's equation
+# As shares of the rewards' spread:
+_GAIN_SLACK, _TRAP_SLACK, _MAX_ERROR, _MAX_ERROR_IF_FEW = 1e-11, 1e-9, 1e-7, 1e-11
+_MAX_BIAS = 1e12
 
 
 def solve_table(table: Table) -> Optimum:
     """The solution, in the units of the rewards. Unreachable states change nothing of the rest."""
     table, met = _tidy(table), reachable(table.transitions, table.start)
-    optimum = _solve(table.within(met), met[met])
+    optimum = _solve(table.within(met))
     if not (np.isfinite(optimum.bias).all() and np.isfinite(optimum.gaps).all()):
         raise ValueError(
             "this world's bias is past the range of float64: some state takes too long to leave, "
             "or some reward is too large"
         )
-    if met.all():
-        return optimum
-    whole = _solve(table, met)
-    for everywhere, own in zip(whole[1:], optimum[1:], strict=True):
-        everywhere[met] = own
-    return whole._replace(gain=optimum.gain)
+    return optimum if met.all() else _extended(table, met, optimum)
 
 
 def find_trap(table: Table, optimum: Optimum) -> int:
@@ -77,7 +75,7 @@ def uniform_gain(table: Table) -> float:
     means = np.array([[math.fsum(row)] for row in table.rewards / n_actions])
     table = _tidy(Table(mixing @ table.transitions, means, table.start))
     met = reachable(table.transitions, table.start)
-    return _solve(table.within(met), met[met]).gain
+    return _solve(table.within(met)).gain
 
 
 def _tidy(table: Table) -> Table:
@@ -100,27 +98,77 @@ def _spread(rewards: np.ndarray) -> float:
     return float(steps[len(steps) // 4] * len(steps)) if len(steps) else np.inf
 
 
-def _solve(table: Table, met: np.ndarray) -> Optimum:
-    """By value iteration while that makes headway, then by policy iteration."""
-    policy = table.rewards.argmax(1)
-    # An overflow, or a singular system, fails the check like any other error.
-    with np.errstate(all="ignore"), suppress(RuntimeError):
+def _extended(table: Table, met: np.ndarray, optimum: Optimum) -> Optimum:
+    """The solution in every state, from the `optimum` of the closed set marked in `met` [S].
+
+    For the other states, entering that set is like being paid the bias of the state entered, and
+    then its gain for ever. So there is one absorbing state for each such gain, and for g*.
+    """
+    n_actions, n_others = table.rewards.shape[1], np.count_nonzero(~met)
+    rows = table.transitions[(~met).repeat(n_actions)]
+    entries = rows[:, met]
+    levels, level = np.unique(
+        np.append(optimum.gains[entries.indices], optimum.gain), return_inverse=True
+    )
+    ends = sparse.csr_array(
+        (entries.data, level[:-1], entries.indptr), (n_others * n_actions, len(levels))
+    )
+    staying = sparse.kron(sparse.eye_array(len(levels)), np.ones((n_actions, 1)))
+    matrix = sparse.block_array([[rows[:, ~met], ends], [None, staying]], format="csr")
+    rewards = table.rewards[~met] + (entries @ optimum.bias).reshape(-1, n_actions)
+    rewards = np.vstack([rewards, levels[:, None].repeat(n_actions, 1)])
+    start = np.arange(len(rewards)) == n_others + level[-1]
+    others = _solve(_tidy(Table(matrix, rewards, start)))
+    others = others._replace(bias=others.bias - others.bias[start])
+    order = np.argsort(np.argsort(~met, kind="stable"))
+    joined = (np.concatenate(parts)[order] for parts in zip(optimum[1:], others[1:], strict=True))
+    return Optimum(optimum.gain, *joined)
+
+
+def _solve(table: Table) -> Optimum:
+    """In float64 if that satisfies Bellman's equation closely enough, and otherwise in decimals."""
+    with np.errstate(all="ignore"):  # an overflow fails the check like any other error
         # Taking out the smallest reward removes a common shift, and rounds away none of the others.
         shift = table.rewards.flat[np.abs(table.rewards).argmin()]
-        spread = min(_spread(table.rewards), _spread(_earned(table, policy)))
+        spread = min(_spread(table.rewards), _spread(table.rewards.max(1)))
         scale = np.ldexp(1.0, np.frexp(spread)[1])
         scaled = table._replace(rewards=(table.rewards - shift) / scale)
-        policy, bias, change = _iterate_values(scaled)
-        gains = change  # the gain lies between the extremes of Lu - u
-        if np.ptp(change) > rounding(bias):
-            policy, gains, bias = _iterate_policies(scaled, policy)
+        policy, gains, bias = _solve_in_floats(scaled)
         gain = np.clip(np.median(gains), scaled.rewards.min(), scaled.rewards.max())
         gaps, error = _gaps(scaled, policy, gain, bias)
-        finest = min(1, abs(gain), _spread(_earned(scaled, policy)))
-        if error <= _MAX_ERROR * finest and table.transitions.nnz > _FEW:
-            gain, bias = float(shift + scale * gain), scale * (bias - bias[met].min())
-            return Optimum(gain, bias, policy, np.full(len(bias), gain), scale * gaps)
-    return solve_precisely(table, policy, met)
+        earned, allowed = _earned(scaled, policy), _allowed_error(table)
+        if error < allowed * min(1, _spread(earned)):
+            # A gain near 0 is accurate only if the policy earns exactly 0 in the long run.
+            near_zero = error >= allowed * abs(gain)
+            if not near_zero or not earned[closed_classes(table.chain(policy)) >= 0].any():
+                gain = float(shift if near_zero else shift + scale * gain)
+                bias = scale * (bias - bias.min())
+                return Optimum(gain, bias, policy, np.full(len(bias), gain), scale * gaps)
+    return solve_precisely(table, policy)
+
+
+def _allowed_error(table: Table) -> float:
+    """The error in Bellman's equation below which decimals are not worth their cost."""
+    if table.transitions.nnz > _FEW:
+        return _MAX_ERROR
+    return _MAX_ERROR_IF_FEW if table.transitions.data.min() >= _RARE else 0
+
+
+def _solve_in_floats(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A policy [S] with its gains [S] and bias [S], which rounding may have spoilt.
+
+    Value iteration runs while it makes headway, and then policy iteration. If that meets nearly
+    singular equations, value iteration is resumed with more patience.
+    """
+    policy, bias = table.rewards.argmax(1), np.zeros(len(table.rewards))
+    for patient in (False, True):
+        policy, change, bias = _iterate_values(table, policy, bias, patient)
+        if not np.ptp(change) > rounding(bias):  # the gain lies between the extremes of Lu - u
+            break
+        with suppress(RuntimeError):  # singular in float64
+            if found := _iterate_policies(table, policy, np.inf if patient else _MAX_BIAS):
+                return found
+    return policy, change, bias
 
 
 def _gaps(
@@ -137,34 +185,45 @@ def _gaps(
     return np.where(gaps <= noise + noise[states, policy][:, None], 0, gaps), error
 
 
-def _iterate_values(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A good policy, its approximate bias u, and Lu - u.
+def _iterate_values(
+    table: Table, policy: np.ndarray, bias: np.ndarray, patient: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A better policy [S], Lu - u, and a better bias u [S].
 
     This alone solves worlds that mix fast, whose factorisations would be dense. In the others it
     keeps policy iteration away from aimless policies, whose equations are nearly singular.
+    It stops once the policy and the span of Lu - u have settled; if `patient`, all of Lu - u.
     """
-    bias, residual = np.zeros(len(table.rewards)), np.inf
-    policy = table.rewards.argmax(1)
+    change, residual = np.zeros_like(bias), np.inf
     for _ in range(_MAX_ROUNDS):
+        before = change
         for _ in range(_ROUND):
             values = table.rewards + table.expect(bias)
             change = np.asfortranarray(values).max(1) - bias
-            bias += 0.9 * change  # damped, for periodic worlds
+            bias = bias + 0.9 * change  # damped, for periodic worlds
             bias -= bias.min()
         earlier, policy = policy, improve(policy, values, rounding(bias))
         stalled = np.ptp(change) > 0.9 * residual and np.array_equal(earlier, policy)
         residual = np.ptp(change)
-        if stalled or not residual > rounding(bias):
+        moving = patient and np.abs(change - before).max() > residual / 100
+        if (stalled and not moving) or not residual > rounding(bias):
             break
-    return policy, bias, change
+    return policy, change, bias
 
 
-def _iterate_policies(table: Table, policy: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Multichain policy iteration: improve the gain where possible, and otherwise the bias."""
+def _iterate_policies(
+    table: Table, policy: np.ndarray, max_bias: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Multichain policy iteration: improve the gain where possible, and otherwise the bias.
+
+    It gives a policy [S] with its gains [S] and bias [S], or None if a bias passes `max_bias`.
+    """
     tried = set()
     for _ in range(MAX_POLICIES):
         tried.add(hash(policy.tobytes()))
         gains, bias = _evaluate(table.chain(policy), _earned(table, policy))
+        if not np.abs(bias).max() < max_bias:
+            return None
         prospects = table.expect(gains)
         better = improve(policy, prospects, _GAIN_SLACK)
         if np.array_equal(better, policy):

@@ -22,8 +22,8 @@ _DIGITS = 100  # beyond those that the sizes of the rewards and the travel times
 _NOISE = 40  # the last digits, which are not trusted
 
 
-def solve_precisely(table: Table, policy: np.ndarray, met: np.ndarray) -> Optimum:
-    """Multichain policy iteration from `policy` [S]. The bias is 0 at its least in `met` [S]."""
+def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
+    """Multichain policy iteration from `policy` [S]."""
     sizes = np.log10(np.abs(table.rewards[table.rewards != 0]))
     rarest = np.log10(table.transitions.data.min())
     spent = int(np.ptp(sizes) if len(sizes) else 0) - int(rarest)
@@ -56,7 +56,7 @@ def solve_precisely(table: Table, policy: np.ndarray, met: np.ndarray) -> Optimu
         gaps = _denoised(gain - gains, noise)[:, None] - advantages
         return Optimum(
             float(_denoised(gain, noise)),
-            _denoised(bias - bias[met].min(), noise).astype(float),
+            _denoised(bias - bias.min(), noise).astype(float),
             policy,
             _denoised(gains, noise).astype(float),
             gaps.astype(float),
