@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import flag, numbers, one_of, optional
+from jaxrl_sel.core.checks import flag, numbers, one_of, optional, whole
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.envs.functions import FunctionWorld, from_function
 
@@ -17,6 +17,15 @@ _CLASSIC = {
     "Acrobot-v1": ((-1, 0), None),
     "Pendulum-v1": ((-16.3, 0), None),
 }
+# The tasks whose episodes end without a time limit. In others the limit may be the only end.
+_SELF_ENDING = (
+    *("CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"),
+    *("Asterix-MinAtar", "Breakout-MinAtar", "Seaquest-MinAtar", "SpaceInvaders-MinAtar"),
+    *("Catch-bsuite", "DeepSea-bsuite", "MemoryChain-bsuite", "UmbrellaChain-bsuite"),
+    *("MNISTBandit-bsuite", "SimpleBandit-bsuite"),
+    *("FourRooms-misc", "FrozenLake-misc", "Pong-misc", "Snake-misc"),
+)
+_LIMIT, _NO_LIMIT = "max_steps_in_episode", 2**31 - 1
 
 
 def from_gymnax(
@@ -26,7 +35,7 @@ def from_gymnax(
     actions: Any = None,
     reward_range: Any = None,
     end_reward: float | None = None,
-    time_limit: bool = False,
+    time_limit: bool | None = None,
 ) -> FunctionWorld:
     """A gymnax environment, which restarts whenever an episode ends. It needs representations.
 
@@ -37,7 +46,9 @@ def from_gymnax(
       reward_range: its lowest and highest reward. That of the classic control tasks is known.
       end_reward: paid in place of the reward of a step that ends an episode. By default it is 0 in
         CartPole and MountainCar, where every policy would otherwise earn the same.
-      time_limit: whether to restart at its limit on steps, which its observations do not show.
+      time_limit: whether to restart after `max_steps_in_episode` steps, which the observations
+        may not show. By default it does, except in classic control and in those of gymnax's tasks
+        that end by themselves. A limit that is set in `params` is always kept.
     """
     gymnax = optional("gymnax")
     env = (
@@ -45,10 +56,7 @@ def from_gymnax(
         if isinstance(id, str)
         else id
     )
-    if params is None or isinstance(params, dict):
-        params = env.default_params.replace(**params or {})
-    if not flag("time_limit", time_limit):
-        params = params.replace(max_steps_in_episode=2**31 - 1)
+    params = _parameters(env, params, time_limit)
     usual_range, usual_end = _CLASSIC.get(env.name, (None, None))
     if reward_range is None and usual_range is None:
         raise ValueError(f"give the reward_range of {env.name}")
@@ -63,7 +71,9 @@ def from_gymnax(
 
     def step(state: Any, action: Array, key: jax.Array) -> tuple[Any, Array, Array]:
         played = jnp.asarray(offered, np.int32 if n_actions else np.float32)[action]
-        observation, state, reward, ended, *_ = env.step(key, state, played, params)
+        observation, state, reward, ended, timed_out, _ = env.step(key, state, played, params)
+        if env.name not in _SELF_ENDING:
+            ended = jnp.logical_or(ended, timed_out)
         return (
             state,
             observation,
@@ -73,3 +83,20 @@ def from_gymnax(
     name = env.name + ("" if end_reward is None else f", paying {end_reward:g} at its end")
     ends = usual_range if reward_range is None else reward_range
     return from_function(init, step, len(offered), name, reward_range=ends)
+
+
+def _parameters(env: Any, given: Any, time_limit: bool | None) -> Any:
+    """The parameters of `env`, from the `params` and `time_limit` of `from_gymnax`."""
+    if given is None or isinstance(given, dict):
+        params, is_set = env.default_params.replace(**given or {}), _LIMIT in (given or {})
+    else:
+        params, is_set = given, getattr(given, _LIMIT) != getattr(env.default_params, _LIMIT)
+    if time_limit is None:
+        time_limit = bool(is_set) or env.name not in (*_CLASSIC, *_SELF_ENDING)
+    if is_set:
+        whole(_LIMIT, np.asarray(getattr(params, _LIMIT)).item(), 1, _NO_LIMIT)
+    if flag("time_limit", time_limit):
+        return params
+    if is_set:
+        raise ValueError(f"params sets {_LIMIT}, which time_limit=False would remove; drop one")
+    return params.replace(**{_LIMIT: _NO_LIMIT})
