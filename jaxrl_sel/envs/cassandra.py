@@ -20,6 +20,13 @@ _AXES = {
 _SETS = ("states", "actions", "observations")
 _LISTED_STARTS = (["start", "include", ":"], ["start", "exclude", ":"])
 _KEYWORDS = ("discount", "values", *_SETS, "start", *_AXES)
+_SIGNS = {"reward": 1, "rewards": 1, "cost": -1, "costs": -1}
+_SHORTHANDS = ("uniform", "identity", "reset")
+
+_NUMBER = r"(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+_JOINED = re.compile(rf"(?<!\S)[-+]?{_NUMBER}(?=[-+])(?:[-+]{_NUMBER})*+[-+]?(?!\S)")  # -1-2
+_APART = re.compile(r"([-+])(?<!\S.)(\s+)(?=\.?\d)")  # - 5
+_DECLARED = re.compile(rf"(?:{'|'.join(_SETS)})\s+:([^:]*)")
 
 
 class Names(NamedTuple):
@@ -43,7 +50,7 @@ class Parser:
     """
 
     def __init__(self, text: str) -> None:
-        self._text = re.sub(r"#.*", "", text).replace(":", " : ").replace("*", " * ")
+        self._text = _spaced(text)
         self._words, self._at = self._text.split(), 0
         self.sets: dict[str, Names] = {}
         self.tables: dict[str, Overrides] = {}
@@ -110,11 +117,7 @@ class Parser:
         elif word == "start":
             self._start = self._read_start(mode, time)
         elif word == "values":
-            self.sign = (
-                -1
-                if self._choice("kind of values", self._next(), ("reward", "cost")) == "cost"
-                else 1
-            )
+            self.sign = _SIGNS[self._choice("kind of values", self._next().lower(), list(_SIGNS))]
         else:
             self._numbers(1)
 
@@ -207,7 +210,7 @@ class Parser:
             self._set("observations")
         table, axes = self.tables[name], _AXES[name]
         head = [self._index(axes[0], self._next())]
-        while len(head) < len(axes) and self._skip(":"):
+        while self._skip(":") and len(head) < len(axes) and self._at_index(axes[len(head)]):
             head.append(self._index(axes[len(head)], self._next()))
         tail = table.shape[len(head) :]
         if name != "R" and tail and self._skip("uniform"):
@@ -227,6 +230,15 @@ class Parser:
                 block = np.reshape(values, tail)
                 self._fill(table, head, block.nonzero(), block[block != 0], time)
 
+    def _at_index(self, kind: str) -> bool:
+        """Whether one of the `kind` comes next, as some files put a colon before the values too."""
+        word, after = [*self._words[self._at : self._at + 2], "", ""][:2]
+        if kind not in self.sets:  # an MDP's rewards may leave out the observation
+            return not _is_number(word) or _is_number(after)
+        if word in self.sets[kind].numbers or word.isdecimal():
+            return True
+        return not (word in _SHORTHANDS or _is_number(word))
+
     def _fill(
         self,
         table: Overrides,
@@ -238,6 +250,20 @@ class Parser:
         self._spelt_out += len(values)
         check_size("the file's tables", (self._spelt_out,), MAX_ENTRIES)
         table.fill(head, tail, values, time)
+
+
+def _spaced(text: str) -> str:
+    """`text` without comments, and with spaces around each number, colon and star. Lines stay."""
+    text = re.sub(r"#.*", "", text).replace(":", " : ").replace("*", " * ")
+    text = text.replace("\N{MINUS SIGN}", "-")
+    names = set(" ".join(_DECLARED.findall(text)).split())  # which may look like 1-2, or be a sign
+    text = _JOINED.sub(
+        lambda found: (
+            found[0] if found[0] in names else re.sub(r"(?<![eE])(?=[-+])", " ", found[0])
+        ),
+        text,
+    )
+    return _APART.sub(lambda found: found[0] if found[1] in names else found[2] + found[1], text)
 
 
 def _is_number(word: str) -> bool:
