@@ -22,6 +22,7 @@ from jaxrl_sel.exact.table import (
     laplacian,
     reachable,
     rounding,
+    too_slow,
 )
 
 __all__ = ["Optimum", "find_trap", "solve_table", "uniform_gain"]
@@ -40,10 +41,7 @@ def solve_table(table: Table) -> Optimum:
     table, met = _tidy(table), reachable(table.transitions, table.start)
     optimum = _solve(table.within(met))
     if not (np.isfinite(optimum.bias).all() and np.isfinite(optimum.gaps).all()):
-        raise ValueError(
-            "this world's bias is past the range of float64: some state takes too long to leave, "
-            "or some reward is too large"
-        )
+        raise too_slow()
     return optimum if met.all() else _extended(table, met, optimum)
 
 
@@ -131,27 +129,69 @@ def _solve(table: Table) -> Optimum:
         # Taking out the smallest reward removes a common shift, and rounds away none of the others.
         shift = table.rewards.flat[np.abs(table.rewards).argmin()]
         spread = min(_spread(table.rewards), _spread(table.rewards.max(1)))
-        scale = np.ldexp(1.0, np.frexp(spread)[1])
+        scale = np.exp2(np.ceil(np.log2(spread))) if spread < np.inf else 1.0
         scaled = table._replace(rewards=(table.rewards - shift) / scale)
         policy, gains, bias = _solve_in_floats(scaled)
-        gain = np.clip(np.median(gains), scaled.rewards.min(), scaled.rewards.max())
-        gaps, error = _gaps(scaled, policy, gain, bias)
-        earned, allowed = _earned(scaled, policy), _allowed_error(table)
-        if error < allowed * min(1, _spread(earned)):
-            # A gain near 0 is accurate only if the policy earns exactly 0 in the long run.
-            near_zero = error >= allowed * abs(gain)
-            if not near_zero or not earned[closed_classes(table.chain(policy)) >= 0].any():
-                gain = float(shift if near_zero else shift + scale * gain)
-                bias = scale * (bias - bias.min())
-                return Optimum(gain, bias, policy, np.full(len(bias), gain), scale * gaps)
+        if found := _checked(scaled, policy, gains, bias):
+            return Optimum(
+                float(shift + scale * found.gain),
+                scale * found.bias,
+                policy,
+                shift + scale * found.gains,
+                scale * found.gaps,
+            )
     return solve_precisely(table, policy)
 
 
-def _allowed_error(table: Table) -> float:
-    """The error in Bellman's equation below which decimals are not worth their cost."""
-    if table.transitions.nnz > _FEW:
-        return _MAX_ERROR
-    return _MAX_ERROR_IF_FEW if table.transitions.data.min() >= _RARE else 0
+def _checked(
+    table: Table, policy: np.ndarray, gains: np.ndarray, bias: np.ndarray
+) -> Optimum | None:
+    """The solution with this policy, gains and bias, each [S]; None if it may be inaccurate.
+
+    The rewards' spread is about 1. Small worlds are held to more digits, as decimals cost little.
+    """
+    few, rare = table.transitions.nnz <= _FEW, table.transitions.data.min() < _RARE
+    states, earned = np.arange(len(policy)), _earned(table, policy)
+    keeps_gain: np.ndarray | bool = True
+    if np.ptp(gains) <= rounding(bias) and not (few and rare):
+        gain = np.clip(np.median(gains), table.rewards.min(), table.rewards.max())
+        gains = np.full(len(gains), gain)
+    elif few or rare:
+        return None
+    else:
+        top = gains[closed_classes(table.chain(policy)) >= 0].max()
+        below, rise = gains < top - _TRAP_SLACK, table.expect(gains) - gains[:, None]
+        # Where nearby gains are alike, the least rise may start a long way to a much better one.
+        slack = rounding(gains) / 50 + _TRAP_SLACK * _variation(table, gains)
+        rises, falls = (rise > slack)[below].any(), (rise < -slack)[states, policy].any()
+        if rises or falls or not rounding(gains) < _GAIN_SLACK:
+            return None
+        gains = np.where(below, gains, top)
+        gain, keeps_gain = np.average(gains, weights=table.start), rise >= -_GAIN_SLACK
+
+    drift = table.expect(bias) - bias[:, None]
+    advantages = table.rewards - gains[:, None] + drift
+    own, best = advantages[states, policy], np.where(keeps_gain, advantages, -np.inf).max(1)
+    error = np.abs([own, best]).max() + rounding(bias) / 10
+    allowed = _MAX_ERROR_IF_FEW if few else _MAX_ERROR
+    if not error < allowed * min(1, _spread(earned)):
+        return None
+    if error >= allowed * abs(gain):  # a gain so near 0 is accurate only if it is exactly 0
+        if earned[closed_classes(table.chain(policy)) >= 0].any():
+            return None
+        gain, gains = 0, np.zeros(len(gains))
+    gaps = (gain - gains + own)[:, None] - advantages
+    noise = np.where(drift == 0, ROUNDING, 5 * error)  # staying put shares no error of the bias
+    gaps[np.abs(gaps) <= noise + noise[states, policy][:, None]] = 0
+    return Optimum(gain, bias - bias.min(), policy, gains, gaps)
+
+
+def _variation(table: Table, values: np.ndarray) -> np.ndarray:
+    """[S, A] the expected size of the change in `values` [S] over a step."""
+    matrix, shape = table.transitions, table.rewards.shape
+    here = values.repeat(np.diff(matrix.indptr[:: shape[1]]))
+    sizes = matrix.data * np.abs(values[matrix.indices] - here)
+    return np.add.reduceat(sizes, matrix.indptr[:-1]).reshape(shape)
 
 
 def _solve_in_floats(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -169,20 +209,6 @@ def _solve_in_floats(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if found := _iterate_policies(table, policy, np.inf if patient else _MAX_BIAS):
                 return found
     return policy, change, bias
-
-
-def _gaps(
-    table: Table, policy: np.ndarray, gain: float, bias: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """[S, A] the gaps if every state has this gain, and the error in Bellman's equation."""
-    drift, states = table.expect(bias) - bias[:, None], np.arange(len(policy))
-    values = table.rewards - gain + drift
-    own = values[states, policy]
-    error = np.abs([own, values.max(1)]).max() + rounding(bias) / 10
-    # An action that stays put shares in no error of the bias.
-    noise = np.where(drift == 0, ROUNDING, 5 * error)
-    gaps = own[:, None] - values
-    return np.where(gaps <= noise + noise[states, policy][:, None], 0, gaps), error
 
 
 def _iterate_values(

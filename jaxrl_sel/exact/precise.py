@@ -15,11 +15,13 @@ from jaxrl_sel.exact.table import (
     closed_classes,
     decimals,
     improve,
+    too_slow,
     unsolved,
 )
 
 _DIGITS = 100  # beyond those that the sizes of the rewards and the travel times use up
 _NOISE = 40  # the last digits, which are not trusted
+_MAX_DIGITS = 600  # for telling gains apart, which is well past the range of float64
 
 
 def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
@@ -38,6 +40,13 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
                 continue
             noise = (np.abs(earned).max() * longest).scaleb(_NOISE - context.prec)
             prospects = moves.drift(gains).reshape(rewards.shape)
+            # A change of gain too faint to trust may start a long way to a much better gain.
+            changes, faint = np.abs(prospects), noise.scaleb(5 - int(rarest))
+            if ((changes > noise.scaleb(-_NOISE // 2)) & (changes < faint)).any():
+                if context.prec > _MAX_DIGITS + 4 * spent:
+                    raise too_slow()
+                context.prec *= 2
+                continue
             advantages = rewards - gains[:, None] + moves.drift(bias).reshape(rewards.shape)
             better = improve(policy, prospects, noise)
             if np.array_equal(better, policy):
@@ -52,7 +61,9 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
         gain = start @ gains / start.sum()
         # Actions that tie but for the rounding of the table's own numbers count as tied.
         terms = np.abs(rewards - gains[:, None]) + np.abs(earned - gains)[:, None]
-        advantages[np.abs(advantages) <= noise + terms * Decimal(ROUNDING / 100)] = 0
+        finest = Decimal(np.diff(np.unique(table.rewards)).min(initial=np.inf)).scaleb(-9)
+        tied = np.minimum(terms * Decimal(ROUNDING / 100), finest)
+        advantages[np.abs(advantages) <= noise + tied] = 0
         gaps = _denoised(gain - gains, noise)[:, None] - advantages
         return Optimum(
             float(_denoised(gain, noise)),

@@ -114,6 +114,13 @@ def closed_classes(chain: sparse.csr_array) -> np.ndarray:
     return np.where(leaks, -1, component)
 
 
+def too_slow() -> ValueError:
+    return ValueError(
+        "this world's bias is past the range of float64: some state takes too long to leave or to "
+        "reach, or some reward is too large"
+    )
+
+
 def unsolved() -> ValueError:
     return ValueError(f"this world is still unsolved after {MAX_POLICIES} rounds of improvement")
 

@@ -126,6 +126,49 @@ def test_slow_states(rare, either_method):
     assert (optimum.gain, optimum.policy[0], find_trap(way_out, optimum)) == (1, 1, -1)
 
 
+@pytest.mark.parametrize("jackpot", [1e7, 1e30])
+def test_arms_keep_their_gap_on_the_way_to_a_jackpot(jackpot, either_method):
+    table = table_of([[[0, 1]] * 2] * 2, [[0.9, 0.5], [jackpot, jackpot]])
+    np.testing.assert_allclose(solve_table(table).gaps, [[0, 0.4], [0, 0]], rtol=1e-8)
+
+
+def test_a_long_way_against_the_current_to_a_better_gain_is_taken():
+    """It takes about 12^70 steps, though no probability is small."""
+    moves, rewards = np.zeros((70, 2, 70)), np.zeros((70, 2))
+    moves[:, 0] = np.eye(70, k=-1)
+    moves[:, 1] = 0.6 * np.eye(70, k=-1) + 0.35 * np.eye(70) + 0.05 * np.eye(70, k=1)
+    moves[0, :, 0], moves[-1] = [1, 0.95], np.eye(70)[-1]
+    rewards[0, 0], rewards[-1] = 0.5, 1
+    optimum = solve_table(table_of(moves, rewards))
+    assert optimum.gain == 1 and optimum.policy[:-1].all()
+
+
+@pytest.mark.parametrize("rare", [1e-12, 1e-30])
+def test_several_rare_steps_in_a_row_lead_to_a_better_gain(rare):
+    moves = np.zeros((9, 2, 9))
+    moves[:8, :, 0], moves[8, :, 8] = [1, 1 - rare], 1
+    moves[range(8), 1, range(1, 9)] = rare
+    optimum = solve_table(table_of(moves, [[0.5, 0]] * 8 + [[1, 1]]))
+    assert optimum.gain == 1 and optimum.policy[:8].all()
+
+
+def test_ordinary_worlds_need_no_decimals(monkeypatch):
+    monkeypatch.delattr(gain, "solve_precisely")
+    assert js.solve(js.envs.river_swim(1000)).gain == pytest.approx(11 / 12, rel=1e-11)
+    assert js.solve(js.envs.river_swim(6)).policy.all()
+    # A fair walk between two absorbing states, of which the upper pays 1.
+    walk = (np.eye(201, k=1) + np.eye(201, k=-1)) / 2
+    walk[[0, -1]] = np.eye(201)[[0, -1]]
+    table = table_of(walk[:, None], np.eye(201)[-1, :, None], np.eye(201)[50])
+    optimum = solve_table(table)
+    np.testing.assert_allclose(optimum.gains, np.linspace(0, 1, 201), atol=1e-12)
+    np.testing.assert_allclose(optimum.gaps[:, 0], 0.25 - np.linspace(0, 1, 201), atol=1e-9)
+    assert find_trap(table, optimum) == 0
+    costs = -np.ones((201, 1))
+    costs[[0, -1]] = 0
+    assert solve_table(table._replace(rewards=costs)).gain == 0
+
+
 def with_a_state(table, row, reward, start=0.0):
     """`table` and one more state, which nothing leads to."""
     n_actions = table.rewards.shape[1]
