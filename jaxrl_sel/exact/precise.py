@@ -21,6 +21,7 @@ from jaxrl_sel.exact.table import (
 
 _DIGITS = 100  # beyond those that the sizes of the rewards and the travel times use up
 _NOISE = 40  # the last digits, which are not trusted
+_INFINITY = np.array(Decimal("inf"))
 _MAX_DIGITS = 600  # for telling gains apart, which is well past the range of float64
 
 
@@ -51,7 +52,7 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
             better = improve(policy, prospects, noise)
             if np.array_equal(better, policy):
                 keeps_gain = prospects >= -2 * noise
-                better = improve(policy, np.where(keeps_gain, advantages, Decimal("-inf")), noise)
+                better = improve(policy, np.where(keeps_gain, advantages, -_INFINITY), noise)
             if np.array_equal(better, policy):
                 break
             policy = better
@@ -62,7 +63,7 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
         # Actions that tie but for the rounding of the table's own numbers count as tied.
         terms = np.abs(rewards - gains[:, None]) + np.abs(earned - gains)[:, None]
         finest = Decimal(np.diff(np.unique(table.rewards)).min(initial=np.inf)).scaleb(-9)
-        tied = np.minimum(terms * Decimal(ROUNDING / 100), finest)
+        tied = np.minimum(terms * Decimal(ROUNDING / 100), np.array(finest))
         advantages[np.abs(advantages) <= noise + tied] = 0
         gaps = _denoised(gain - gains, noise)[:, None] - advantages
         return Optimum(
@@ -75,7 +76,7 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
 
 
 def _denoised(values: np.ndarray, noise: Decimal) -> np.ndarray:
-    return np.where(np.abs(values) <= noise, Decimal(0), values)
+    return np.where(np.abs(values) <= noise, np.array(Decimal(0)), values)
 
 
 def _evaluate(

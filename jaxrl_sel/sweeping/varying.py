@@ -74,7 +74,7 @@ def _takes_one(factory: Callable[..., Any], parameter: inspect.Parameter) -> boo
     """Whether it is for a single value: by the first of its types that tells, or by its default."""
     default = parameter.default
     if parameter.annotation is parameter.empty:
-        return not (isinstance(default, list | tuple) or getattr(default, "ndim", 0))
+        return not (isinstance(default, list | tuple) or getattr(default, "ndim", 0) > 0)
     for kind in _classes(_evaluated(parameter.annotation, factory)):
         if issubclass(kind, _SCALARS):
             return True
