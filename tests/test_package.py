@@ -1,4 +1,5 @@
 import ast
+import inspect
 import re
 import subprocess
 import sys
@@ -40,10 +41,27 @@ def test_imports_point_only_up_the_manuals_list_of_layers():
                     )
 
 
+def public_names(module):
+    """Each exported name, with its module's name before it, and the thing that it names."""
+    for name in module.__all__:
+        thing = getattr(module, name)
+        yield f"{module.__name__}.{name}", thing
+        if inspect.ismodule(thing):
+            yield from public_names(thing)
+
+
+def has_written_docstring(thing):
+    """A dataclass or a named tuple makes up `Name(fields)`, and an instance shows its class's."""
+    text = (thing.__doc__ or "").strip()
+    made_up = inspect.isclass(thing) and text.startswith(f"{thing.__name__}(")
+    return bool(text) and not made_up and thing.__doc__ != type(thing).__doc__
+
+
 def test_every_public_name_has_a_docstring():
-    public = [getattr(js, name) for name in js.__all__]
-    public += [
-        getattr(module, name) for module in public for name in getattr(module, "__all__", ())
+    lacking = [
+        name
+        for name, thing in public_names(js)
+        # Neither a type alias nor the version's string can hold one.
+        if not (typing.get_origin(thing) or isinstance(thing, str) or has_written_docstring(thing))
     ]
-    aliases = [thing for thing in public if typing.get_origin(thing)]  # which cannot hold one
-    assert [thing for thing in public if not thing.__doc__ and thing not in aliases] == []
+    assert lacking == []
