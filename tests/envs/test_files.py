@@ -1,10 +1,12 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import jaxrl_sel as js
+from tests import reference_worlds
 from tests.support import (
     SHARED_WORLDS,
     dense,
@@ -34,6 +36,30 @@ R: listen : * : * : * 1
 R: guess : right : * : * -10
 R: * : done : * : * 0
 """
+
+DATA = Path(__file__).parents[1] / "data"
+# The hidden states of those files, restarts included: transitions [A, S, S] and rewards [A, S].
+RESTART, THIRDS = [0.75, 0.25, 0, 0], [1 / 3, 1 / 3, 1 / 3, 0]
+HIDDEN = {
+    "kiln": (
+        [
+            [[0.3, 0.6, 0.1, 0], [0, 0.5, 0.5, 0], [0, 0, 1, 0], RESTART],
+            [[0, 0, 0, 1], [0, 0, 0, 1], [0, 0, 0, 1], RESTART],
+        ],
+        [[-1, -1, -1, 0], [0, 10, -2, 0]],
+    ),
+    "ferry": (
+        [
+            [[0.5, 0.5, 0, 0], [0, 0.5, 0.5, 0], [0, 0, 0.5, 0.5], THIRDS],
+            [THIRDS, [0.75, 0, 0, 0.25], [1, 0, 0, 0], THIRDS],
+        ],
+        [[0, 0, 0.5, 0], [0, 0.25, 0, 0]],
+    ),
+    "pump": (
+        [[[0.9, 0.1, 0], [0, 0.7, 0.3], [0, 0, 1]], [[1, 0, 0]] * 3],
+        [[0, -1, -5], [-4, -4, -20]],
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -237,6 +263,23 @@ def test_arrays_and_maps(read, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             read(text, "m.map")
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_files_in_the_classic_styles_load_with_no_trap(name):
+    env = js.envs.read(DATA / f"{name}.POMDP")
+    transitions, rewards = (np.swapaxes(table, 0, 1) for table in HIDDEN[name])
+    by_hidden_state = dense(env) @ np.eye(len(rewards))[env.origins]
+    np.testing.assert_allclose(by_hidden_state, transitions[env.origins], atol=1e-6)
+    np.testing.assert_allclose(env.rewards, rewards[env.origins], atol=1e-12)
+    assert env.trap == -1
+    assert js.solve(env).gain == pytest.approx(reference_worlds.gain(transitions, rewards), 1e-5)
+
+
+def test_an_end_that_does_not_restart_is_a_trap():
+    env = js.envs.read(DATA / "kiln.POMDP", restart=False)
+    assert env.trap >= 0
+    assert env.origins[env.trap] == 3
 
 
 @needs_shared

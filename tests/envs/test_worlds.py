@@ -7,9 +7,24 @@ from hypothesis import given
 
 import jaxrl_sel as js
 from jaxrl_sel.envs.alias import alias_table
+from tests import reference_worlds
 from tests.support import dense, generators, needs_shared, random_rows, shared_world
 
 STAY = np.eye(2)[:, None]
+FACTORIES = {
+    "river-6": js.envs.river_swim(6),
+    "river-25": js.envs.river_swim(25),
+    "two-rooms-5": js.envs.two_rooms(5),
+    "four-rooms-7": js.envs.four_rooms(7),
+    "four-rooms-7-teleport": js.envs.four_rooms(7, goal="teleport"),
+    "four-rooms-15-teleport": js.envs.four_rooms(15, goal="teleport"),
+}
+
+
+def assert_has_tables(env, tables):
+    np.testing.assert_allclose(dense(env), tables.transitions, atol=1e-12)
+    np.testing.assert_array_equal(env.rewards, tables.rewards)
+    np.testing.assert_array_equal(env.start, tables.start)
 
 
 @given(generators)
@@ -36,20 +51,15 @@ def test_starts_steps_and_rewards_have_their_frequencies():
     np.testing.assert_allclose(joint / n, np.outer(transitions[3, 1], [0.7, 0.3]), atol=0.004)
 
 
+@pytest.mark.parametrize("name", FACTORIES)
+def test_factories_give_the_tables_of_plain_loops(name):
+    assert_has_tables(FACTORIES[name], reference_worlds.WORLDS[name])
+
+
 @needs_shared
-@pytest.mark.parametrize(
-    ("name", "env"),
-    [
-        ("river-6", js.envs.river_swim(6)),
-        ("river-25", js.envs.river_swim(25)),
-        ("two-rooms-5", js.envs.two_rooms(5)),
-        ("four-rooms-7", js.envs.four_rooms(7)),
-        ("four-rooms-7-teleport", js.envs.four_rooms(7, goal="teleport")),
-        ("four-rooms-15-teleport", js.envs.four_rooms(15, goal="teleport")),
-    ],
-)
-def test_factories_give_the_reference_tables(name, env):
-    expected, _ = shared_world(name)
+@pytest.mark.parametrize("name", FACTORIES)
+def test_factories_give_the_reference_tables(name):
+    env, (expected, _) = FACTORIES[name], shared_world(name)
     np.testing.assert_allclose(dense(env), dense(expected), atol=1e-12)
     np.testing.assert_array_equal(env.rewards, expected.rewards)
     np.testing.assert_array_equal(env.start, expected.start)
@@ -122,6 +132,14 @@ def test_a_world_keeps_its_own_copy_of_the_tables():
 def test_bad_worlds_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("name", "gain"), [("ladder", 0.8), ("needle", 1)])
+def test_the_traps_have_the_tables_of_plain_loops(name, gain):
+    env = getattr(js.envs, name)()
+    assert_has_tables(env, reference_worlds.WORLDS[name])
+    assert env.gain == pytest.approx(gain)
+    assert js.equivalence.of(env).n_classes == 4
 
 
 @needs_shared

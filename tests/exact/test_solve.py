@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 import jaxrl_sel as js
+from tests import reference_worlds
 from tests.support import SHARED_WORLDS, dense, generators, needs_shared, random_rows, shared_world
 
 
@@ -75,6 +76,21 @@ def test_the_gain_is_the_one_that_the_start_can_reach():
 def test_a_long_river_matches_its_birth_and_death_formula():
     weights = (0.05 / 0.6) ** np.arange(2000)
     assert js.envs.river_swim(2000).gain == pytest.approx(1 / weights.sum(), abs=1e-10)
+
+
+@pytest.mark.parametrize("name", reference_worlds.WORLDS)
+def test_the_gain_and_the_classes_of_larger_worlds(name):
+    tables = reference_worlds.WORLDS[name]
+    env = js.envs.tabular(*tables)
+    assert js.solve(env).gain == pytest.approx(reference_worlds.gain(*tables[:2]), abs=1e-8)
+    assert js.equivalence.of(env).n_classes == reference_worlds.n_classes(*tables[:2])
+
+
+@pytest.mark.parametrize("name", ["river-25", "four-rooms-7-teleport", "ladder", "needle"])
+def test_the_diameter_of_larger_worlds(name):
+    tables = reference_worlds.WORLDS[name]
+    expected = reference_worlds.diameter(tables.transitions)
+    assert js.diameter(js.envs.tabular(*tables)) == pytest.approx(expected, abs=1e-8)
 
 
 @needs_shared
