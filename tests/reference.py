@@ -1,10 +1,12 @@
 """Slow, plain NumPy learners in float64, which take the simulator's random draws."""
 
 import math
+from collections import Counter
 from itertools import count
 
 import jax
 import numpy as np
+from scipy.optimize import brentq
 
 from jaxrl_sel.engine.streams import as_key, streams_of
 
@@ -15,14 +17,21 @@ class Draws:
     def __init__(self, seed, horizon):
         streams = streams_of(jax.random.key(seed))
         hashed = jax.vmap(jax.random.fold_in, (None, 0))
-        self.world, self.planning = (
+        self.world, self.planning, self.acting = (
             np.asarray(hashed(stream, np.arange(horizon)))
-            for stream in (streams.world, streams.planning)
+            for stream in (streams.world, streams.planning, streams.acting)
         )
 
     def ties(self, t, n_states):
         key = as_key(*self.planning[t])
         return np.asarray(jax.random.uniform(key, (max(n_states, 3),), np.float32))
+
+    def among(self, t, actions):
+        """The one of these tied `actions` that an agent draws as it acts."""
+        if len(actions) == 1:
+            return actions[0]
+        draw = float(jax.random.uniform(as_key(*self.acting[t]), (3,), np.float32)[0])
+        return actions[int(draw * len(actions))]
 
 
 def world_step(env, state, action, words):
@@ -134,6 +143,57 @@ def run(env, learner, seed, horizon, first_ties=False):
         steps.append((state, action, reward, episode))
         state, over = following, learner.doubled((state, action))
     return np.array(steps)
+
+
+class ImedRl:
+    """IMED-RL. Each pair starts with one step that pays 1/2 and leads anywhere."""
+
+    def __init__(self, n_states, n_actions, offset):
+        self.visits = np.zeros((n_states, n_actions), int)
+        self.moves = np.full((n_states, n_actions, n_states), 1 / n_states)
+        self.paid = {pair: Counter([0.5]) for pair in np.ndindex(self.visits.shape)}
+        self.rewards = np.full(self.visits.shape, 0.5)
+        self.bias, self.offset = np.zeros(n_states), offset
+
+    def values(self):
+        return (self.rewards + self.moves @ self.bias) / (self.visits + 1)
+
+    def k_inf(self, pair, mean, most):
+        """The least KL that lifts the law of r + bias(next state) to `mean`, by its dual."""
+        rewards, times = np.array(list(self.paid[pair].items())).T
+        chances = np.outer(times / times.sum(), self.moves[pair] / self.moves[pair].sum())
+        excess = np.add.outer(rewards, self.bias) - mean
+
+        def slope(x):
+            return -(chances * excess / (1 - x * excess)).sum()
+
+        end = 1 / (most - mean) - 0.01 / most
+        x = end if slope(end) >= 0 else brentq(slope, 0, end)
+        return (chances * np.log(1 - x * excess)).sum()
+
+    def indices(self, state):
+        values, most = self.values()[state], 1 + self.bias.max()
+        indices = np.full(len(values), -np.inf)
+        for action in np.flatnonzero(self.visits[state]):
+            n = self.visits[state, action]
+            indices[action] = math.log(n)
+            if values[action] < values.max() - 1e-12:
+                indices[action] += n * self.k_inf((state, action), values.max(), most)
+                indices[action] += n * math.log(most) * self.offset
+        return indices
+
+    def record(self, state, action, reward, following):
+        self.visits[state, action] += 1
+        self.moves[state, action, following] += 1
+        self.rewards[state, action] += reward
+        self.paid[state, action][reward] += 1
+        skeleton = self.visits >= np.log(np.maximum(self.visits.max(1, keepdims=True), 1)) ** 2
+        for _ in range(3000):
+            change = np.where(skeleton, self.values(), -np.inf).max(1) - self.bias
+            self.bias = self.bias + 0.9 * change
+            self.bias -= self.bias.min()
+            if np.ptp(change) < 1e-3:
+                break
 
 
 class Blb:

@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import jax
@@ -111,10 +112,35 @@ def only(by_label):
     return value
 
 
-def assert_agrees(values, mean, error):
-    """Within four combined standard errors, plus 5%."""
-    combined = np.hypot(error, values.std(ddof=1) / len(values) ** 0.5)
-    assert abs(values.mean() - mean) <= 4 * combined + 0.05 * mean
+class Figure(NamedTuple):
+    """A stored regret, from other runs than those that are tested against it.
+
+    Attributes:
+      mean: over seeds.
+      error: the standard error of that mean.
+      spread: the standard deviation of one seed.
+      worst: the largest of some hundreds of seeds.
+    """
+
+    mean: float
+    error: float
+    spread: float
+    worst: float
+
+
+def assert_agrees(values, figure):
+    """That the mean, the spread and the worst of `values` fit `figure`, which sets every limit."""
+    mean, error, spread, worst = figure
+    root_n = len(values) ** 0.5
+    assert_within("the worst seed", values.max(), worst + 2 * spread)
+    # Regrets have long tails, so there is room for one seed that is as bad as the worst.
+    assert_within("the spread", values.std(ddof=1), np.hypot(2 * spread, (worst - mean) / root_n))
+    tolerance = 4 * np.hypot(error, spread / root_n) + 0.05 * mean
+    assert_within(f"the mean's distance from {mean}", abs(values.mean() - mean), tolerance)
+
+
+def assert_within(name, value, limit):
+    assert value <= limit, f"{name} is {value:.6g}; the limit is {limit:.6g}"
 
 
 def assert_favourites(found, rows):

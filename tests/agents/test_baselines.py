@@ -6,24 +6,60 @@ from scipy.optimize import minimize_scalar
 
 import jaxrl_sel as js
 from jaxrl_sel.agents.imed import divergence
-from tests.support import assert_agrees, generators, only, sweep
+from tests import reference
+from tests.support import Figure, assert_agrees, generators, only, sweep
 
 # The river-swim-6 of statisticalRL, with its two actions in our order.
 RIVER = js.envs.river_swim(6, forward=0.4, small_reward=0.005)
 
 
+# The means and errors are statisticalRL's. The spreads and the worst seeds are ours, on seeds 1000
+# to 1399.
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("agent", "horizon", "mean", "error"),
+    ("agent", "figure"),
     [
-        (js.agents.kl_ucrl(), 10**5, 5140, 139),
-        (js.agents.ucrl2b(0.05 / 3), 10**5, 6840, 220),
-        (js.agents.imed_rl(), 10**4, 84, 30),
+        (js.agents.kl_ucrl(), Figure(5140, 139, 521, 6115)),
+        (js.agents.ucrl2b(0.05 / 3), Figure(6840, 220, 820, 9104)),
     ],
-    ids=["kl_ucrl", "ucrl2b", "imed_rl"],
+    ids=["kl_ucrl", "ucrl2b"],
 )
-def test_regret_agrees_with_statisticalrl(agent, horizon, mean, error):
-    assert_agrees(only(sweep(RIVER, agent, horizon, 40).regret)[:, -1], mean, error)
+def test_regret_agrees_with_statisticalrl(agent, figure):
+    assert_agrees(only(sweep(RIVER, agent, 10**5, 40).regret)[:, -1], figure)
+
+
+@pytest.mark.slow
+def test_imeds_median_regret_is_within_a_factor_of_2_of_statisticalrls():
+    figure = Figure(84, 30, 74, 314)  # from the same sources, with an error that admits 0
+    regrets = only(sweep(RIVER, js.agents.imed_rl(), 10**4, 100).regret)[:, -1]
+    assert figure.mean / 2 <= np.median(regrets) <= 2 * figure.mean
+    assert_agrees(regrets, figure)
+
+
+@pytest.mark.parametrize(
+    ("env", "offset"),
+    [(RIVER, True), (js.envs.garnet(5, 3, 2, noise="bernoulli"), False)],
+    ids=["river", "noisy, no offset"],
+)
+def test_imed_acts_as_the_numpy_reference_does(env, offset):
+    agent, horizon, near_ties = js.agents.imed_rl(offset=offset), 600, 0
+    for seed in range(3):
+        learner = reference.ImedRl(env.n_states, env.n_actions, offset)
+        draws, state = reference.Draws(seed, horizon), 0
+        for t, action in enumerate(
+            js.trajectory(env, agent, js.key(seed), horizon).action.tolist()
+        ):
+            indices = learner.indices(state)
+            tied = np.flatnonzero(indices <= indices.min() + 1e-9)
+            if action != draws.among(t, tied):
+                # The agent's divergence is good to 1%. The reference follows it past a near-tie.
+                assert action not in tied, (seed, t)
+                assert indices[action] <= 1.01 * indices.min(), (seed, t)
+                near_ties += 1
+            following, reward = reference.world_step(env, state, action, draws.world[t])
+            learner.record(state, action, reward, following)
+            state = following
+    assert near_ties <= 3
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import pytest
 
 import jaxrl_sel as js
 from tests import reference
-from tests.support import assert_agrees, only, sweep
+from tests.support import Figure, assert_agrees, only, sweep
 
 PROBLEM = js.problems.markov_order(2, 3)
 HORIZON = 4000
@@ -78,9 +78,15 @@ def test_regret_agrees_with_an_independent_version():
         "published": js.agents.blb(models, as_published=True),
     }
     results = sweep(env, agents, 10**6, 12)
-    for label, mean in (("oracle", 292), ("repaired", 4010), ("published", 240_000)):
-        values = results.gap_regret[label][:, -1]
-        assert_agrees(values, mean, values.std() / 10**0.5)  # that mean is over 10 seeds or more
+    # The means are a prototype's, over 10 seeds or more, so each error is the spread over √10. The
+    # spreads and the worst seeds are ours, on seeds 1000 to 1199.
+    figures = {
+        "oracle": Figure(292, 11, 35, 386),
+        "repaired": Figure(4010, 134, 424, 7424),
+        "published": Figure(240_000, 115, 364, 241_157),
+    }
+    for label, figure in figures.items():
+        assert_agrees(results.gap_regret[label][:, -1], figure)
     played = results.curves("model")
     assert (played["published"][:, -1] == 0).all()
     assert (played["repaired"][:, -1] >= 3).all()

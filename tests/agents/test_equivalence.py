@@ -11,7 +11,16 @@ from jaxrl_sel import agents
 from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
 from jaxrl_sel.core.trees import take
 from tests import reference, reference_equivalence
-from tests.support import assert_agrees, compilations, counts_of, dense, only, sweep, unoptimised
+from tests.support import (
+    Figure,
+    assert_agrees,
+    compilations,
+    counts_of,
+    dense,
+    only,
+    sweep,
+    unoptimised,
+)
 
 HORIZON = 1500
 NOISY = js.envs.garnet(5, 3, 2, noise="bernoulli")
@@ -83,18 +92,19 @@ def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
 def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_stuck():
     env, known = js.envs.ladder(), {"known_rewards": True}
     classes = js.equivalence.of(env).classes
+    # The means are a prototype's, over 20 seeds, so each error is the spread over √20. The spreads
+    # and the worst seeds are ours, on seeds 1000 to 1199.
     expected = {
-        "tight": (agents.tight_ucrl(**known), 1909),
-        "tight by class": (agents.tight_ucrl(classes, **known), 646),
-        "learned": (agents.c_ucrl2(**known), 2522),
-        "by class": (agents.c_ucrl2(classes, **known), 1613),
+        "tight": (agents.tight_ucrl(**known), Figure(1909, 30, 136, 2324)),
+        "tight by class": (agents.tight_ucrl(classes, **known), Figure(646, 13, 60, 859)),
+        "learned": (agents.c_ucrl2(**known), Figure(2522, 54, 240, 3174)),
+        "by class": (agents.c_ucrl2(classes, **known), Figure(1613, 47, 209, 2406)),
     }
     learners = {label: agent for label, (agent, _) in expected.items()}
     learners["printed"] = agents.c_ucrl2(as_published=True, **known)
     results = sweep(env, learners, 10**6, 20, coverage=True)
-    for label, (_, mean) in expected.items():
-        values = results.gap_regret[label][:, -1]
-        assert_agrees(values, mean, values.std() / 20**0.5)
+    for label, (_, figure) in expected.items():
+        assert_agrees(results.gap_regret[label][:, -1], figure)
     losing = {label: row.still_losing for label, row in results.summary().items()}
     assert losing.pop("printed") > 10
     assert not any(losing.values())

@@ -4,8 +4,8 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.confidence import laplace
 from jaxrl_sel.equivalence import known_pooling
-from tests import reference
-from tests.support import assert_agrees, needs_shared, only, shared_world, sweep
+from tests import reference, reference_worlds
+from tests.support import Figure, assert_agrees, needs_shared, only, shared_world, sweep
 
 HORIZON = 3000
 WORLDS = {
@@ -41,21 +41,48 @@ def test_c_ucrl2_as_published_follows_the_numpy_reference():
         reference.assert_same_path(env, run, steps, "episodes")
 
 
-@needs_shared
-@pytest.mark.parametrize(
-    ("world", "laplace", "jaksch"),
-    [
-        ("srl-river-swim-6", (2048, 40), (36017, 807)),
-        ("srl-grid-4-room", (4310, 12), (7085, 11)),
-        ("srl-grid-2-room", (4302, 2), (4586, 3)),
-    ],
-)
+def assert_regrets_agree(env, figures):
+    agents = {radii: js.agents.ucrl2(radii=radii) for radii in figures}
+    regret = sweep(env, agents, 10**5, 100).regret
+    for radii, figure in figures.items():
+        assert_agrees(regret[radii][:, -1], figure)
+
+
+# The means and errors are those of experiments/native.py for Laplace radii, and of statisticalRL
+# for Jaksch's. The spreads and the worst seeds are ours, on seeds 1000 to 1399.
+IN_STATISTICALRL_WORLDS = {
+    "srl-river-swim-6": {
+        "laplace": Figure(2048, 40, 359, 3088),
+        "jaksch": Figure(36_017, 807, 4322, 50_436),
+    },
+    "srl-grid-4-room": {
+        "laplace": Figure(4310, 12, 110, 4566),
+        "jaksch": Figure(7085, 11, 35, 7191),
+    },
+    "srl-grid-2-room": {
+        "laplace": Figure(4302, 2, 22, 4360),
+        "jaksch": Figure(4586, 3, 12, 4627),
+    },
+}
+IN_OUR_WORLDS = {
+    # The same river, with its two actions in our order.
+    "slow-river-6": IN_STATISTICALRL_WORLDS["srl-river-swim-6"],
+    # All four numbers are from 400 seeds of experiments/native.py.
+    "four-rooms-7-teleport": {"laplace": Figure(4969, 4, 71, 5130)},
+}
+
+
 @pytest.mark.slow
-def test_regret_agrees_with_other_implementations(world, laplace, jaksch):
-    agents = {radii: js.agents.ucrl2(radii=radii) for radii in ("laplace", "jaksch")}
-    regret = sweep(shared_world(world)[0], agents, 10**5, 100).regret
-    assert_agrees(regret["laplace"][:, -1], *laplace)
-    assert_agrees(regret["jaksch"][:, -1], *jaksch)
+@pytest.mark.parametrize("world", IN_OUR_WORLDS)
+def test_regret_agrees_with_other_implementations_in_our_worlds(world):
+    assert_regrets_agree(js.envs.tabular(*reference_worlds.WORLDS[world]), IN_OUR_WORLDS[world])
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.parametrize("world", IN_STATISTICALRL_WORLDS)
+def test_regret_agrees_with_other_implementations(world):
+    assert_regrets_agree(shared_world(world)[0], IN_STATISTICALRL_WORLDS[world])
 
 
 @pytest.mark.slow
@@ -71,9 +98,16 @@ def test_known_structure_and_rewards_give_the_reference_regret():
         "tight": js.agents.tight_ucrl(truth.classes, truth.profiles, known_rewards=True),
     }
     regret = sweep(env, agents, 10**5, 100).regret
-    for label, mean in (("plain", 4065), ("pooled", 465), ("tight", 34)):
-        values = regret[label][:, -1]
-        assert_agrees(values, mean, values.std() / 20**0.5)  # that mean is over 20 seeds
+    # The means are a prototype's, over 20 seeds, so each error is the spread over √20. The spreads,
+    # the worst seeds and all of "default" are ours, on seeds 1000 to 1399.
+    figures = {
+        "plain": Figure(4065, 19, 85, 4313),
+        "pooled": Figure(465, 11, 49, 611),
+        "default": Figure(262, 1, 19, 317),
+        "tight": Figure(34, 2.9, 13, 67),
+    }
+    for label, figure in figures.items():
+        assert_agrees(regret[label][:, -1], figure)
     assert regret["default"][:, -1].mean() < 465
 
 
