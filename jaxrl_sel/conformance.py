@@ -11,13 +11,18 @@ from jax import lax
 from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import gist, kind_of
 from jaxrl_sel.core.counts import Counts
+from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
-from jaxrl_sel.engine.state import transitions
+from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.engine.faults import refuse_bad_input
+from jaxrl_sel.engine.state import start_world, transitions
+from jaxrl_sel.engine.streams import as_key, key_of_seed
 from jaxrl_sel.envs.rivers import river_swim
 from jaxrl_sel.sweeping.fingerprints import of_program
 
 _STEPS = 2000
+_WORDS = np.zeros(2, np.uint32)
 _SURPRISE = 6  # standard errors
 
 
@@ -29,7 +34,8 @@ def check_agent(agent: Any, env: Any = None) -> None:
     env = river_swim(5, noise="bernoulli") if env is None else env
     per_step = hasattr(agent, "act") or hasattr(agent, "update")
     _check_parts(agent, ("init", "plan", *("act", "update") * per_step))
-    key, zero = jax.random.key(0), np.zeros((), np.int32)
+    # The engine falls back on this kind of key. The run at the end has the kind that it chooses.
+    key, zero = key_of_seed(0), np.zeros((), np.int32)
     if not per_step and not hasattr(agent, "view"):
         _check_planner(agent, env.spec)
     fitted = as_agent(agent, env)
@@ -50,6 +56,7 @@ def check_agent(agent: Any, env: Any = None) -> None:
 
     last, steps = jax.device_get(transitions(env, fitted, key, _STEPS))
     _check_range("act gave the action", steps.action, 0, env.spec.n_actions - 1)
+    refuse_bad_input(agent, last.strays)
     own = last.agent if per_step else getattr(last.agent, "planner", None)
     for path, leaf in jax.tree.leaves_with_path(None if hasattr(agent, "view") else own):
         if jnp.issubdtype(leaf.dtype, np.floating) and np.isnan(leaf).any():
@@ -61,7 +68,7 @@ def check_agent(agent: Any, env: Any = None) -> None:
 def _check_planner(planner: Any, spec: Spec) -> None:
     state = _traced("init", planner.init, spec)
     counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
-    planned = _traced("plan", planner.plan, state, counts, jax.random.key(0), np.int32(0))
+    planned = _traced("plan", planner.plan, state, counts, key_of_seed(0), np.int32(0))
     following, plan = _pair("a planner's plan must give (state, Plan)", planned)
     _check_same("plan", state, following)
     if not isinstance(plan, Plan) or np.shape(plan.policy) != (spec.capacity,):
@@ -80,7 +87,7 @@ def check_env(env: Any) -> None:
         raise ValueError(f"spec is a {type(spec).__name__}; it must be a js.core.Spec")
     if np.frexp(env.gap_scale)[0] != 0.5:
         raise ValueError(f"gap_scale is {env.gap_scale}; it must be a power of two")
-    key = jax.random.key(0)
+    key = key_of_seed(0)
     state, seen = _pair("init must give (state, observation)", _traced("init", env.init, key))
     stepped = _traced("step", env.step, state, np.int32(0), key)
     following, outcome = _pair("step must give (state, Outcome)", stepped)
@@ -97,26 +104,45 @@ def check_env(env: Any) -> None:
 
 
 @jax.jit
-def _wander(env: Any, actions: jax.Array) -> tuple[jax.Array, Outcome]:
-    keys = jax.random.split(jax.random.key(0), len(actions) + 1)
-    state, first = env.init(keys[0])
-    return first, lax.scan(lambda s, given: env.step(s, *given), state, (actions, keys[1:]))[1]
+def _wander(env: Any, actions: jax.Array) -> tuple[jax.Array, Outcome, Entries]:
+    """The first observation, and what each of `actions` [T] gives, with the engine's keys."""
+    (state, first), true_threefry = start_world(env, _WORDS)
+
+    def step(state: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Any]:
+        action, x, y = given
+        state, *gave = step_with_entries(env, state, action, as_key(x, y, true_threefry))
+        return state, gave
+
+    words = threefry(_WORDS, jnp.arange(len(actions), dtype=np.int32))
+    return first, *lax.scan(step, state, (actions, *words))[1]
 
 
-def _check_outcomes(env: Any, actions: np.ndarray, first: np.ndarray, outcomes: Any) -> None:
+def _check_outcomes(
+    env: Any, actions: np.ndarray, first: np.ndarray, outcomes: Any, entries: Any
+) -> None:
     spec, (seen, rewards, means, gaps) = env.spec, outcomes
-    _check_range("step gave the reward", rewards, 0, 1)
+    if spec.capacity:
+        _check_range("init gave the observation", np.ravel(first), 0, spec.capacity - 1)
+        _check_range("step gave the observation", seen, 0, spec.capacity - 1)
+    accounts, units = accounts_of(env), traits_of(env).units
+    own = accounts.units is None and not accounts.digits  # its entries are the user's own rewards
+    paid = entries["reward"] if own else units.restored(rewards)
+    for reward in paid[~((rewards >= 0) & (rewards <= 1))]:
+        low, high = units.ends
+        raise ValueError(
+            f"step gave the reward {reward!s}; it must be from {low:.15g} to {high:.15g}"
+        )
     _check_range("step gave the mean_reward", means, 0, 1)
     _check_range("step gave the gap", gaps, -env.gap_scale, env.gap_scale)
     if abs((noise := rewards - means).sum()) > _SURPRISE * (1 + np.linalg.norm(noise)):
         raise ValueError(
             f"rewards average {rewards.mean():.3f}, but mean_reward {means.mean():.3f}"
         )
-    if getattr(env, "binary_rewards", False) and not np.isin(rewards, (0, 1)).all():
+    binary = traits_of(env).binary_rewards or getattr(env, "binary_rewards", False) is True
+    if binary and not np.isin(rewards, (0, 1)).all():
         raise ValueError("binary_rewards is true, but some rewards are neither 0 nor 1")
     if spec.capacity:
         states = np.append(first, seen)
-        _check_range("it gave the observation", states, 0, spec.capacity - 1)
         moves = np.unique([states[:-1], actions, states[1:]], axis=1)
         if (widest := np.unique(moves[:2], axis=1, return_counts=True)[1].max()) > spec.branching:
             raise ValueError(

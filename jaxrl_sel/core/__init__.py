@@ -17,12 +17,14 @@ from jaxrl_sel.core.rules import (
     Tally,
 )
 from jaxrl_sel.core.sums import Sum
+from jaxrl_sel.core.traits import Declared, WorldTraits
 from jaxrl_sel.core.trees import pytree, static
 
 __all__ = [
     "Agent",
     "ClassDoubling",
     "Counts",
+    "Declared",
     "Description",
     "Outcome",
     "PairDoubling",
@@ -38,6 +40,7 @@ __all__ = [
     "Tally",
     "Transition",
     "World",
+    "WorldTraits",
     "pytree",
     "static",
 ]

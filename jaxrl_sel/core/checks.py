@@ -16,7 +16,7 @@ from jaxrl_sel.core.trees import Number, is_concrete
 def _number(value: Any) -> Number:
     """`value` as a Python number, or NaN if it is none."""
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
-        value = value.item()
+        value = math.nan if np.ma.is_masked(value) else value.item()
     return value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
 
 
@@ -85,6 +85,7 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
 
 def numbers(name: str, value: Any, dtype: type = float, copy: bool | None = True) -> np.ndarray:
     """`value` as an array of floats, or of ints, which by default is a copy."""
+    refuse_masked(name, value)
     try:
         table = np.array(value, float, copy=copy)
     except (TypeError, ValueError) as error:
@@ -92,6 +93,21 @@ def numbers(name: str, value: Any, dtype: type = float, copy: bool | None = True
     if dtype is int:
         check_entries(name, table, (table == np.rint(table)) & (abs(table) < 2**53), "whole")
     return table.astype(dtype, copy=False)
+
+
+def refuse_masked(name: str, value: Any) -> None:
+    """Refuse masked entries in an array or in nested lists, since NumPy would drop the mask."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has masked entries, and a mask has no meaning here; "
+            "give each of them a value, as .filled(value) does"
+        )
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    nested = list | tuple | np.ndarray
+    if isinstance(value, list | tuple) and any(issubclass(x, nested) for x in {*map(type, value)}):
+        for row in value:
+            refuse_masked(name, row)
 
 
 def check_entries(name: str, table: np.ndarray, valid: np.ndarray, rule: str) -> None:

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.descriptions import Described
+from jaxrl_sel.core.traits import own_world as own_world
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 
 
@@ -63,11 +65,10 @@ class Spec:
 class World(Protocol):
     """An endless stream of observations and rewards.
 
-    Planners count faster in a world that also has one of two attributes: `binary_rewards`, true if
-    every reward is 0 or 1, or `fixed_rewards` [S, A], if the observation and action fix the reward.
-    Its rewards are checked as they come, unless it has a true `bounded_rewards`. One whose states
-    are the numbers below `n_states`, and which has `observe(state)`, is stepped faster. One with
-    `units` and a `unit_gain` has its results given in other units.
+    Its rewards and observations are checked as they come. A world that subclasses `Declared` can
+    make promises in its `WorldTraits`, such as binary rewards, with which it runs faster. One whose
+    `units` are a `Units` has its `gain` and its results in those. Only the methods `describe`
+    and `is_markov` are looked for besides.
     """
 
     @property
@@ -151,7 +152,7 @@ class Blockwise(Agent, Protocol):
 
 
 def is_blockwise(agent: Any) -> bool:
-    return getattr(agent, "blockwise", False)
+    return getattr(agent, "blockwise", False) is True and hasattr(agent, "update_block")
 
 
 def check_world(env: Any) -> None:
@@ -171,20 +172,9 @@ def check_states(spec: Spec) -> Spec:
     return spec
 
 
-def own_world(env: Any) -> Any:
-    """The world of a problem, or `env` if it is a world already."""
-    return getattr(env, "unjudged", env)
-
-
 def numbered_states(env: Any) -> int:
     """How many states the world has, if they are the numbers from 0, and otherwise 0."""
-    world = own_world(env)
-    return world.n_states if hasattr(world, "observe") else 0
-
-
-def is_noiseless(env: Any) -> bool:
-    """Whether each reward is its mean."""
-    return getattr(env, "fixed_rewards", None) is not None
+    return traits_of(env).n_states
 
 
 def diagnostics_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
@@ -199,7 +189,7 @@ def findings_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
 
 def guesses_sizes(agent: Any) -> bool:
     """Whether the sizes of the agent's tables are a guess, which a run may outgrow."""
-    return getattr(agent, "guesses_sizes", False)
+    return getattr(agent, "guesses_sizes", False) is True
 
 
 def knows_rewards(agent: Any) -> bool:
@@ -209,7 +199,7 @@ def knows_rewards(agent: Any) -> bool:
 
 def spec_for(agent: Any, world: World) -> Spec:
     """What `agent` is told of `world`."""
-    spec, crowding = world.spec, getattr(own_world(world), "crowding", None)
+    spec, crowding = world.spec, traits_of(world).crowding
     if crowding is not None and getattr(agent, "keeps_crowded_apart", False):
         spec = replace(spec, branching=crowding.others, crowded=crowding.states)
     return spec if knows_rewards(agent) else replace(spec, mean_rewards=None)

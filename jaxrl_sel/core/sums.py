@@ -11,7 +11,8 @@ from jax import lax
 from jaxrl_sel.core.tables import add, at
 from jaxrl_sel.core.trees import Array, Number, pytree
 
-UNIT = 2.0**-30
+BITS = 30
+UNIT = 2.0**-BITS
 _WORD = 2.0**32 * UNIT
 _ONE_BITS = np.float32(1).view(np.uint32)
 
@@ -37,7 +38,12 @@ class Sum:
     @classmethod
     def over(cls, terms: Array) -> "Sum":
         """The sums along the last axis of up to 2**15 terms in [-1, 1]."""
-        return _in_halves(lambda half: half.sum(-1, dtype=np.int32), _units(terms))
+        return cls.over_units(_units(terms))
+
+    @classmethod
+    def over_units(cls, units: Array) -> "Sum":
+        """`over`, for terms that are int32 counts of `UNIT`."""
+        return _in_halves(lambda half: half.sum(-1, dtype=np.int32), units)
 
     @classmethod
     def through(cls, add_up: Callable[[Array], Array], terms: Array) -> "Sum":
@@ -53,7 +59,11 @@ class Sum:
     @classmethod
     def repeated(cls, value: Number, times: Array) -> "Sum":
         """The sum of `times` terms that all equal `value`, which is in [-1, 1]."""
-        units = _units(value)
+        return cls.repeated_units(_units(value), times)
+
+    @classmethod
+    def repeated_units(cls, units: Array, times: Array) -> "Sum":
+        """`repeated`, for a term that is an int32 count of `UNIT`."""
         a, b = units.astype(np.uint32), times.astype(np.uint32)
         a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
         high = (a1 * b1 - jnp.where(units < 0, b, 0)).astype(np.int32)  # `a` is then 2**32 too much
@@ -82,6 +92,20 @@ class Sum:
     def total(self) -> "Sum":
         """All the sums of the table, added up."""
         return lax.reduce(self, Sum.zeros(), Sum.__add__, range(self.low.ndim))
+
+    def carried(self) -> "Sum":
+        """The same number [D], whose sums are its digits in base 2**30, from the highest.
+
+        All but the first are left at most 1/2 in size, so adding them up in floats cancels nothing.
+        """
+        if len(self.low) == 1:
+            return self
+        digits, half = [self.at(i) for i in range(len(self.low))], Sum.of(0.5)
+        for i in range(len(digits) - 1, 0, -1):
+            high, low = (raised := digits[i] + half).high, raised.low
+            digits[i] = Sum(jnp.zeros_like(high), low & (2**BITS - 1)) - half
+            digits[i - 1] += Sum(high >> BITS, high.astype(np.uint32) << (32 - BITS) | low >> BITS)
+        return jax.tree.map(lambda *words: jnp.stack(words), *digits)
 
     def value(self) -> jax.Array:
         """The sums in float32."""

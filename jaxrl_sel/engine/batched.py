@@ -14,11 +14,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.protocols import Agent, Outcome, World, is_blockwise
+from jaxrl_sel.core.protocols import Agent, World, is_blockwise
 from jaxrl_sel.core.tables import at, put
 from jaxrl_sel.core.trees import Array, Number, choose, take
 from jaxrl_sel.engine.packing import packing
-from jaxrl_sel.engine.state import Record, State, Words, plan, record, step, summed, words_for
+from jaxrl_sel.engine.state import (
+    Logged,
+    Record,
+    State,
+    Words,
+    plan,
+    record,
+    step,
+    summed,
+    words_for,
+)
 from jaxrl_sel.engine.together import SEEDS, count
 from jaxrl_sel.engine.walks import walk
 
@@ -105,28 +115,28 @@ def _run_block(block: _Block, length: int, until: Array, going: _Going) -> _Goin
 
 def _at_once(world: World, agent: Any, state: State, words: Words, most: Array) -> State:
     """Walks the whole block under the present plan, then keeps its steps up to the first stop."""
-    trail, steps, outcomes = walk(world, agent, state, words)
+    trail, steps, logged = walk(world, agent, state, words)
     learner, kept, over = agent.update_block(state.agent, trail.moving, steps, most)
     hidden, observation = take(trail[:2], kept)
     state = dataclasses.replace(
         state, world=hidden, observation=observation, agent=learner, over=state.over | over
     )
-    return _with_outcomes(world, state, outcomes, kept)
+    return _with_logged(world, state, logged, kept)
 
 
 def _in_lockstep(world: World, agent: Agent, state: State, words: Words, most: Array) -> State:
     """For an agent that learns at every step. A seed that must stop stands still."""
 
-    def one(carry: tuple[State, Array], words: Words) -> tuple[tuple[State, Array], Outcome]:
+    def one(carry: tuple[State, Array], words: Words) -> tuple[tuple[State, Array], Logged]:
         state, kept = carry
         moves = ~state.over & (kept < most)
-        following, outcome, _ = step(world, agent, state, words)
-        return (choose(moves, following, state), kept + moves), outcome
+        following, logged, _ = step(world, agent, state, words)
+        return (choose(moves, following, state), kept + moves), logged
 
-    (state, kept), outcomes = lax.scan(one, (state, jnp.int32(0)), words)
-    return _with_outcomes(world, state, outcomes, kept)
+    (state, kept), logged = lax.scan(one, (state, jnp.int32(0)), words)
+    return _with_logged(world, state, logged, kept)
 
 
-def _with_outcomes(world: World, state: State, outcomes: Outcome, kept: Array) -> State:
-    taken = jnp.arange(len(outcomes.reward), dtype=np.int32) < kept
-    return summed(world, state, kept, *(jnp.where(taken, row, 0) for row in outcomes[1:]))
+def _with_logged(world: World, state: State, logged: Logged, kept: Array) -> State:
+    length = len(logged.entries["reward"])
+    return summed(world, state, logged, jnp.arange(length, dtype=np.int32) < kept)

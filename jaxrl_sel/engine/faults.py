@@ -9,9 +9,11 @@ import numpy as np
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Agent, guesses_sizes, own_world
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, is_concrete
+from jaxrl_sel.engine.strays import MESSAGES
 
-FATAL = ("misread", "stray_rewards")
+FATAL = ("misread", *MESSAGES)
 _GROWTH = 2
 
 
@@ -23,7 +25,9 @@ class Status(NamedTuple):
       overflowed: steps whose next state did not fit in the table of counts.
       unnumbered: states of a representation for which that table had no row left.
       misread: steps at which a representation gave a state outside its size.
-      stray_rewards: rewards outside [0, 1].
+      stray_rewards: rewards outside the world's range.
+      stray_observations: observations outside its states, the first included.
+      stray_actions: actions that it does not have.
     """
 
     unconverged: Array
@@ -31,6 +35,8 @@ class Status(NamedTuple):
     unnumbered: Array
     misread: Array
     stray_rewards: Array
+    stray_observations: Array
+    stray_actions: Array
 
     @property
     def ok(self) -> Array:
@@ -38,12 +44,10 @@ class Status(NamedTuple):
 
 
 def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
-    """Raise if a run's `diagnostics` show that its world or a model broke its promise."""
-    if np.any(diagnostics.get("stray_rewards", 0)):
-        raise ValueError(
-            "the world paid a reward outside its reward_range, by default [0, 1], or gave an "
-            "observation outside its n_states; widen that"
-        )
+    """Raise if a run's `diagnostics` show that its world, agent or a model broke its promise."""
+    for name, message in MESSAGES.items():
+        if np.any(diagnostics.get(name, 0)):
+            raise ValueError(message)
     if np.any(misread := diagnostics.get("misread", 0)):
         name = describe(learner).settings["models"][np.nonzero(np.asarray(misread))[-1][0]]
         raise ValueError(
@@ -54,7 +58,7 @@ def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
 def warn_of_trap(env: Any, stacklevel: int) -> None:
     """Name the world's trap, if it has one, before it is run."""
     world = own_world(env)
-    if is_concrete(trap := getattr(world, "trap", -1)) and trap >= 0:
+    if is_concrete(trap := traits_of(world).trap) and trap >= 0:
         warnings.warn(
             f"{world.name} has a trap: from state {int(trap)}, its better rewards are out of reach "
             "for ever. Regret is then linear for any learner; give that state a way back",

@@ -9,11 +9,13 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.kernel import in_sequence, one_kernel
-from jaxrl_sel.core.protocols import Agent, World, is_noiseless
+from jaxrl_sel.core.protocols import Agent, World
 from jaxrl_sel.core.tables import add, at, once, put
+from jaxrl_sel.core.traits import accounts_of
 from jaxrl_sel.core.trees import Array, Number, store
 from jaxrl_sel.engine.by_pair import by_pair_of
 from jaxrl_sel.engine.state import (
+    Logged,
     Record,
     State,
     blank_records,
@@ -65,7 +67,7 @@ def _advance(
 
         def episode(going: _Going) -> _Going:
             going = going._replace(state=plan_if_due(agent, going.state))
-            block = partial(_block, world, agent, until)
+            block = partial(_block, world, agent, by_pair.names if by_pair else (), until)
             return one_kernel(
                 lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, going
             )
@@ -79,29 +81,32 @@ def _advance(
     return lax.while_loop(lambda carry: carry[0].t < last, stretch, first)[:2]
 
 
-def _block(world: World, agent: Agent, until: Array, going: _Going) -> _Going:
-    """Up to `BLOCK` steps, whose keys are hashed at once, and whose outcomes are summed at once."""
-    length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
-    logged = ["gap", "mean_reward"] if going.visits is None else []
-    logged += [] if is_noiseless(world) else ["reward"]
+def _block(
+    world: World, agent: Agent, by_pair: tuple[str, ...], until: Array, going: _Going
+) -> _Going:
+    """Up to `BLOCK` steps, whose keys are hashed at once, and whose entries are summed at once.
 
-    def one(carry: tuple[_Going, Array, Array]) -> tuple[_Going, Array, Array]:
+    The totals named in `by_pair` are left to the visits.
+    """
+    length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
+
+    def one(carry: tuple[_Going, Logged, Array]) -> tuple[_Going, Logged, Array]:
         (before, visits), log, i = carry
-        state, outcome, taken = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
-        if visits is not None:
-            visits = add(visits, 1, once(before.world * world.spec.n_actions + taken.action))
-        for row, name in enumerate(logged):
-            log = put(log, getattr(outcome, name), row, i)
+        state, logged, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
+        if by_pair:
+            visits = add(visits, 1, once(logged.entries[by_pair[0]]))
+        logged = logged._replace(entries={name: logged.entries[name] for name in log.entries})
+        log = jax.tree.map(lambda row, value: put(row, value, i), log, logged)
         return _Going(state, visits), log, i + 1
 
-    blank: Array = jnp.zeros((len(logged), BLOCK), np.float32)
+    dtype = np.uint32 if accounts_of(world).digits else np.float32
+    blank = Logged(
+        {name: jnp.zeros(BLOCK, dtype) for name in going.state.totals if name not in by_pair},
+        {name: jnp.zeros(BLOCK, bool) for name in going.state.strays},
+    )
     (state, visits), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
         in_sequence(one, (world, agent, going)),
         (going, blank, jnp.int32(0)),
     )
-    rows = dict(zip(logged, log, strict=True))
-    means = rows.get("mean_reward")
-    return _Going(
-        summed(world, state, steps, rows.get("reward", means), means, rows.get("gap")), visits
-    )
+    return _Going(summed(world, state, log, jnp.arange(BLOCK, dtype=np.int32) < steps), visits)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.kernel import inside_kernel
 from jaxrl_sel.core.protocols import (
     Agent,
-    Outcome,
     Transition,
     World,
     diagnostics_of,
@@ -23,10 +22,11 @@ from jaxrl_sel.core.protocols import (
 )
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import once
-from jaxrl_sel.core.trees import Array, Number, pytree, zeros_like_shapes
-from jaxrl_sel.core.units import unit_gain, units_of
+from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.trees import Array, Number, pytree, static, zeros_like_shapes
 from jaxrl_sel.core.wide import wide
-from jaxrl_sel.engine.streams import Streams, as_key, key_of_seed, streams_of
+from jaxrl_sel.engine.strays import first_strays, is_users_agent, is_users_world, strays_of
+from jaxrl_sel.engine.streams import Streams, as_key, key_of_seed, streams_of, with_fitting_key
 
 Words = tuple[tuple[Array, Array], ...]
 """The two hashed words of the world's key, and then of the agent's, for one step or several."""
@@ -44,8 +44,9 @@ class State:
       agent: the agent's state.
       over: whether the agent plans before its next step.
       episodes: plans made.
-      totals: of the rewards paid, their means, and the Bellman gaps over the world's `gap_scale`.
-      stray_rewards: how many were not in [0, 1], or None in a world whose rewards all are.
+      totals: [D] by name, as in the world's `Accounts`.
+      strays: by name, how often a user's code gave something out of range.
+      true_threefry: whether the world, and whether the agent, needs keys of that slower kind.
     """
 
     t: Array
@@ -55,13 +56,26 @@ class State:
     agent: Any
     over: Array
     episodes: Array
-    totals: tuple[Sum, ...]
-    stray_rewards: Array | None
+    totals: dict[str, Sum]
+    strays: dict[str, Array]
+    true_threefry: tuple[bool, bool] = static()
+
+    def keys(self, words: Words) -> tuple[jax.Array, ...]:
+        """The world's key and the agent's, for one step."""
+        pairs = zip(words, self.true_threefry, strict=True)
+        return tuple(as_key(first, second, kind) for (first, second), kind in pairs)
+
+
+class Logged(NamedTuple):
+    """What `summed` needs of a step, or of each [N] in a block: by name, its entries and strays."""
+
+    entries: Entries
+    strays: dict[str, Array]
 
 
 @pytree
 class Record:
-    """What a checkpoint keeps: the exact `sums` and the agent's `diagnostics`, both by name."""
+    """What a checkpoint keeps: the exact `sums` [D] and the agent's `diagnostics`, both by name."""
 
     sums: dict[str, Sum]
     diagnostics: dict[str, Array]
@@ -70,11 +84,43 @@ class Record:
 def start(world: World, agent: Agent, key: Array) -> State:
     """A run before its first step."""
     streams = streams_of(key)
-    hidden, observation = world.init(as_key(*streams.world_start))
-    learner = agent.init(spec_for(agent, world), observation, as_key(*streams.agent_start))
-    zero, totals = jnp.int32(0), (Sum.zeros(),) * 3
-    stray = None if getattr(world, "bounded_rewards", False) else zero
-    return State(zero, streams, hidden, observation, learner, jnp.bool(True), zero, totals, stray)
+    (hidden, observation), for_world = start_world(world, streams.world_start)
+    learner, for_agent = start_agent(world, agent, observation, streams.agent_start)
+    return State(
+        t=jnp.int32(0),
+        streams=streams,
+        world=hidden,
+        observation=observation,
+        agent=learner,
+        over=jnp.bool(True),
+        episodes=jnp.int32(0),
+        totals=accounts_of(world).zeros(),
+        strays=first_strays(world, agent, observation),
+        true_threefry=(for_world, for_agent),
+    )
+
+
+def start_world(world: World, words: Array) -> tuple[tuple[Any, Array], bool]:
+    """Its first state and observation, and whether it needs true Threefry keys."""
+
+    def go_on(last: tuple[Any, Array], key: jax.Array) -> tuple[Any, Array]:
+        return world.step(last[0], jnp.int32(0), key)[0], last[1]
+
+    tried = is_users_world(world) and not traits_of(world).outside
+    return with_fitting_key(world.init, go_on if tried else None, words)
+
+
+def start_agent(world: World, agent: Agent, observation: Array, words: Array) -> tuple[Any, bool]:
+    """Its first state, and whether it needs true Threefry keys."""
+
+    def go_on(state: Any, key: jax.Array) -> Any:
+        state = agent.plan(state, key, jnp.int32(0))
+        action = jnp.int32(agent.act(state, observation, key))
+        return agent.update(state, Transition(observation, action, jnp.float32(0), observation))[0]
+
+    # A planner's `init` traces its plan, so that tries any function of a user's that it holds.
+    begin = partial(agent.init, spec_for(agent, world), observation)
+    return with_fitting_key(begin, go_on if is_users_agent(agent) else None, words)
 
 
 def words_for(state: State, length: int) -> Words:
@@ -83,38 +129,59 @@ def words_for(state: State, length: int) -> Words:
     return tuple(threefry(stream, clock) for stream in (state.streams.world, state.streams.acting))
 
 
+def world_step(
+    world: World, state: State, hidden: Any, observation: Array, chosen: Array, key: jax.Array
+) -> tuple[Any, Transition, Logged]:
+    """The world's next state, the step as the agent sees it, and what to log of it.
+
+    Args:
+      world: the world.
+      state: any state of the run, which says what it keeps count of.
+      hidden: the world's state.
+      observation: what the agent saw of that.
+      chosen: its action, as it gave it.
+      key: the world's.
+    """
+    action = once(jnp.int32(chosen))
+    hidden, outcome, entries = step_with_entries(world, hidden, action, key)
+    strays = strays_of(world, state.strays, chosen, outcome)
+    logged = Logged({name: entries[name] for name in state.totals}, strays)
+    return hidden, Transition(observation, action, outcome.reward, outcome.observation), logged
+
+
 def step(
     world: World, agent: Agent, state: State, words: Words
-) -> tuple[State, Outcome, Transition]:
+) -> tuple[State, Logged, Transition]:
     """One step. The clock and the totals are left to `summed`."""
-    world_key, agent_key = (as_key(*pair) for pair in words)
-    action = once(jnp.int32(agent.act(state.agent, state.observation, agent_key)))
-    hidden, outcome = world.step(state.world, action, world_key)
-    taken = Transition(state.observation, action, outcome.reward, outcome.observation)
+    world_key, agent_key = state.keys(words)
+    chosen = agent.act(state.agent, state.observation, agent_key)
+    hidden, taken, logged = world_step(
+        world, state, state.world, state.observation, chosen, world_key
+    )
     learner, over = agent.update(state.agent, taken)
     state = dataclasses.replace(
-        state, world=hidden, observation=outcome.observation, agent=learner, over=jnp.bool(over)
+        state, world=hidden, observation=taken.next_observation, agent=learner, over=jnp.bool(over)
     )
-    return state, outcome, taken
+    return state, logged, taken
 
 
-def summed(world: World, state: State, steps: Array, rewards: Any, means: Any, gaps: Any) -> State:
-    """`state` with a block of `steps` on its clock. Past them, the block's figures [N] are 0.
+def summed(world: World, state: State, logged: Logged, kept: Array) -> State:
+    """`state` with the `kept` [N] steps of a block on its clock and in its totals.
 
-    Those that are None are left out of the totals.
+    A total whose entries [N] are not in `logged` stays as it is.
     """
-    terms = (rewards, means, None if gaps is None else gaps / world.gap_scale)
-    pairs = zip(state.totals, terms, strict=True)
-    totals = tuple(total if row is None else total + Sum.over(row) for total, row in pairs)
-    stray = state.stray_rewards
-    if stray is not None:
-        stray += (~((rewards >= 0) & (rewards <= 1))).sum(dtype=np.int32)
-    return dataclasses.replace(state, t=state.t + steps, totals=totals, stray_rewards=stray)
+    accounts, totals, strays = accounts_of(world), dict(state.totals), dict(state.strays)
+    for name, entries in logged.entries.items():
+        totals[name] += accounts.sum_of(name, entries, kept)
+    for name, flags in logged.strays.items():
+        strays[name] += (flags & kept).sum(dtype=np.int32)
+    t = state.t + kept.sum(dtype=np.int32)
+    return dataclasses.replace(state, t=t, totals=totals, strays=strays)
 
 
 def plan(agent: Agent, state: State) -> State:
     """`state` at the start of a new episode."""
-    key = as_key(*threefry(state.streams.planning, state.t))
+    key = as_key(*threefry(state.streams.planning, state.t), state.true_threefry[1])
     learner = agent.plan(state.agent, key, state.t)
     return dataclasses.replace(
         state, agent=learner, over=jnp.bool(False), episodes=state.episodes + 1
@@ -128,22 +195,20 @@ def plan_if_due(agent: Agent, state: State) -> State:
 
 def record(world: World, agent: Agent, state: State) -> Record:
     """What a checkpoint here would keep."""
-    reward, mean_reward, gaps = state.totals
-    sums = {"reward": reward}
-    if (gain := unit_gain(world)) is not None:
-        best = Sum.repeated(gain, state.t)
-        sums |= {"regret": best - mean_reward, "realised_regret": best - reward, "gap_regret": gaps}
+    sums = accounts_of(world).curves(state.totals, state.t, regrets=world.gain is not None)
     own = diagnostics_of(agent, state.agent, state.t)
-    stray = {} if state.stray_rewards is None else {"stray_rewards": state.stray_rewards}
-    return Record(sums, {"episodes": state.episodes, **stray, **own})
+    return Record(sums, {"episodes": state.episodes, **state.strays, **own})
 
 
 def in_units(
-    world: World, name: str, total: Number, t: Number, cast: Callable[[Any], Any]
+    world: World, name: str, digits: Number, t: Number, cast: Callable[[Any], Any]
 ) -> Number:
-    """The value of one of a record's `sums` after `t` steps, in the user's units."""
-    low, width, gap_scale = map(cast, (*units_of(world), world.gap_scale))
-    return total * width * (gap_scale if name == "gap_regret" else 1) + low * t * (name == "reward")
+    """[...] one of a record's `sums` after `t` steps in the user's units, from its values [..., D]."""
+    accounts = accounts_of(world)
+    total = sum(digits[..., i] * cast(scale) for i, scale in enumerate(accounts.scales_of(name)))
+    if (units := accounts.units) is None:
+        return total
+    return total * cast(units.width) + cast(units.low) * t * (name == "reward")
 
 
 def findings(agent: Agent, state: State) -> dict[str, Array]:
@@ -170,8 +235,9 @@ def _first(world: World, agent: Agent) -> tuple[State, Record]:
 
 def whole_step(world: World, agent: Agent, state: State, words: Words) -> tuple[State, Transition]:
     """Any plan that is due, and one step. It keeps no totals, and is not made fast."""
-    state, _, taken = step(world, agent, plan_if_due(agent, state), words)
-    return dataclasses.replace(state, t=state.t + 1), taken
+    state, logged, taken = step(world, agent, plan_if_due(agent, state), words)
+    strays = {name: n + jnp.int32(logged.strays[name]) for name, n in state.strays.items()}
+    return dataclasses.replace(state, t=state.t + 1, strays=strays), taken
 
 
 @partial(jax.jit, static_argnames="horizon")

@@ -9,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.core.checks import fraction, whole
+from jaxrl_sel.core.checks import fraction, refuse_masked, whole
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, diagnostics_of, knows_rewards
+from jaxrl_sel.core.traits import Declared, WorldTraits
 from jaxrl_sel.core.trees import Array, narrow, pytree, take
 from jaxrl_sel.engine import state as runs
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
+from jaxrl_sel.engine.faults import refuse_bad_input
 from jaxrl_sel.engine.run import check_key, fitted_for
 from jaxrl_sel.engine.state import State
-from jaxrl_sel.engine.streams import as_key
 
 _MAX_SIZE = 10**6
 
@@ -45,6 +46,7 @@ def replay(env: World, agent: Any, key: Array, horizon: int) -> Iterator[Moment]
     def moments(state: State) -> Iterator[Moment]:
         for t in range(horizon):
             planned, (state, step) = bool(state.over), _next_step(*setting, state)
+            refuse_bad_input(agent, state.strays)
             yield Moment(t, jax.device_get(step), planned, state.agent)
 
     return moments(_start(*setting, key))
@@ -59,12 +61,12 @@ def _next_step(world: World, agent: Agent, state: State) -> tuple[State, Transit
 
 
 @pytree
-class _Outside:
+class _Outside(Declared):
     """Stands in for a simulator that JAX cannot call."""
 
     spec: Spec
     observation: Array
-    gain, gap_scale, bounded_rewards, outside = None, 1.0, True, True
+    gain, gap_scale, traits = None, 1.0, WorldTraits(outside=True)
 
     def init(self, key: jax.Array) -> tuple[None, Array]:
         return None, self.observation
@@ -91,7 +93,8 @@ class ByHand:
         """The action to play after the latest observation."""
         if state.over:
             raise ValueError("the episode is over; call plan first")
-        return int(_act(self.agent, state))
+        action = np.asarray(_act(self.agent, state)).item() + 0  # a bool counts as a number
+        return whole("the agent's action", action, 0, self.world.spec.n_actions - 1)
 
     def update(self, state: State, action: int, reward: float, observation: Any) -> State:
         """The state after `action` paid `reward`, in [0, 1], and led to `observation`."""
@@ -109,13 +112,14 @@ class ByHand:
         if size := self.world.spec.capacity:
             return np.asarray(whole("observation", observation, 0, size - 1), np.int32)
         like = self.world.observation
+        refuse_masked("observation", observation)
         return np.asarray(observation, like.dtype).reshape(like.shape)
 
 
 @jax.jit
 def _act(agent: Agent, state: State) -> Array:
-    _, words = take(runs.words_for(state, 1), 0)
-    return agent.act(state.agent, state.observation, as_key(*words))
+    _, key = state.keys(take(runs.words_for(state, 1), 0))
+    return agent.act(state.agent, state.observation, key)
 
 
 @jax.jit

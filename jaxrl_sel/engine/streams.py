@@ -1,17 +1,19 @@
 """Random draws as a function of (seed, stream, t), at one Threefry hash a step."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import random
+from jax import lax, random
 from jax.extend.random import define_prng_impl
 
 from jaxrl_sel.core.draws import threefry
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.core.trees import Array, Number, T
 
 _threefry_key = partial(random.wrap_key_data, impl="threefry2x32")
 
@@ -58,6 +60,28 @@ _HASHED = define_prng_impl(
 )
 
 
-def as_key(first: Array, second: Array) -> jax.Array:
-    """A key that works with all of `jax.random`, from two hashed words."""
-    return random.wrap_key_data(jnp.stack([first, second]), impl=_HASHED)
+def as_key(first: Array, second: Array, true_threefry: bool = False) -> jax.Array:
+    """A key from two hashed words. A `true_threefry` one hashes them again at each draw."""
+    impl: Any = "threefry2x32" if true_threefry else _HASHED
+    return random.wrap_key_data(jnp.stack([first, second]), impl=impl)
+
+
+def with_fitting_key(
+    begin: Callable[[jax.Array], T], go_on: Callable[[T, jax.Array], T] | None, words: Array
+) -> tuple[T, bool]:
+    """`begin` of the fastest kind of key that some code takes, and whether it is true Threefry.
+
+    `jax.random.poisson` takes no other kind, and nor does code that mixes ours with its own keys.
+
+    Args:
+      begin: maps a key to a first state.
+      go_on: maps a state and a key to the next state. It is only traced. None if it takes any key.
+      words: uint32 [2], those of the key.
+    """
+    # A fault that is not the key's is raised again, by the second call or by the run.
+    with suppress(NotImplementedError, TypeError, ValueError):
+        first = begin(key := as_key(*words))
+        if go_on is not None:
+            jax.eval_shape(lambda: lax.fori_loop(0, 1, lambda _, state: go_on(state, key), first))
+        return first, False
+    return begin(as_key(words[0], words[1], True)), True

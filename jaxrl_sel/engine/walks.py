@@ -11,7 +11,6 @@ from jax import lax
 
 from jaxrl_sel.core.protocols import (
     Blockwise,
-    Outcome,
     Transition,
     World,
     numbered_states,
@@ -20,8 +19,7 @@ from jaxrl_sel.core.protocols import (
 from jaxrl_sel.core.tables import gather
 from jaxrl_sel.core.trees import Array, Number, T, take
 from jaxrl_sel.engine.packing import packing
-from jaxrl_sel.engine.state import State, Words
-from jaxrl_sel.engine.streams import as_key
+from jaxrl_sel.engine.state import Logged, State, Words, world_step
 from jaxrl_sel.engine.together import SEEDS
 
 _FEW_STATES = 64  # up to here, following every state at once always pays
@@ -48,16 +46,15 @@ class _Midway(NamedTuple):
 
 def walk(
     world: World, agent: Blockwise, state: State, words: Words
-) -> tuple[Position, Transition, Outcome]:
-    """The positions [N + 1] around the steps of `words` [N], with the steps and outcomes [N]."""
+) -> tuple[Position, Transition, Logged]:
+    """The positions [N + 1] around the steps of `words` [N], with the steps and their logs [N]."""
 
-    def play(position: Position, words: Words) -> tuple[_Midway, Outcome]:
+    def play(position: Position, words: Words) -> tuple[_Midway, Logged]:
         hidden, observation, moving = position
-        world_key, agent_key = (as_key(*pair) for pair in words)
-        action = jnp.int32(agent.act_from(state.agent, moving, observation, agent_key))
-        hidden, outcome = world.step(hidden, action, world_key)
-        step = Transition(observation, action, outcome.reward, outcome.observation)
-        return _Midway(hidden, step, moving), outcome
+        world_key, agent_key = state.keys(words)
+        chosen = agent.act_from(state.agent, moving, observation, agent_key)
+        hidden, step, logged = world_step(world, state, hidden, observation, chosen, world_key)
+        return _Midway(hidden, step, moving), logged
 
     def arrive(midway: _Midway) -> Position:
         hidden, step, moving = midway
@@ -75,8 +72,8 @@ def walk(
             return jax.vmap(lambda hidden: play(seen(hidden), words)[0].hidden)(everywhere)
 
         before = jax.vmap(seen)(_by_composing(jax.vmap(as_map)(words), first.hidden))
-        path, outcomes = jax.vmap(play)(before, words)
-        return _joined(first, jax.vmap(arrive)(path)), path.step, outcomes
+        path, logged = jax.vmap(play)(before, words)
+        return _joined(first, jax.vmap(arrive)(path)), path.step, logged
     # From midway to midway, the models read a step that is already there: one launch, not two.
     later = jax.tree.map(lambda x: jnp.roll(x, -1), words)
     path = _one_by_one(

@@ -37,6 +37,11 @@ def alias_table(outcomes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.stack([np.minimum(mass, full - 1) * width, outcomes, aliases], -1).astype(np.uint32)
 
 
+def tiled(slots: np.ndarray, width: int) -> np.ndarray:
+    """[N, width, ...] from `slots` [N, W, ...], with the same draws."""
+    return np.concatenate([slots] * (width // slots.shape[1]), 1)
+
+
 def draw(slot: Array, word: Array) -> jax.Array:
     """The outcome that a random uint32 `word` picks from its `slot` [3], number `word` mod W."""
     below = word < slot[0]

@@ -15,7 +15,7 @@ from jaxrl_sel.core.files import ARCHIVE_FAULTS, read_text
 from jaxrl_sel.envs.cassandra import Parser
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
 from jaxrl_sel.envs.grids import grid_world
-from jaxrl_sel.envs.inputs import MAX_DENSE, normalised, rows_of, units_for
+from jaxrl_sel.envs.inputs import MAX_DENSE, normalised, rows_of
 from jaxrl_sel.envs.processes import Process, restarting
 from jaxrl_sel.envs.tables import pomdp, tabular
 
@@ -27,7 +27,7 @@ def read(path: str | PathLike[str], **options: Any) -> FiniteWorld:
 
     | Suffix | Content | Options |
     |---|---|---|
-    | .pomdp, .mdp | Cassandra's format | `restart`, `reward_range`, `noise` |
+    | .pomdp, .mdp | Cassandra's | `restart`, `reward_range`, `noise`, `show_unreachable` |
     | .npz | The arguments of `tabular`, or of `pomdp`, as arrays | The same, which override them |
     | .txt, .map | A map | Those of `grid_world` |
 
@@ -74,7 +74,11 @@ def _arrays(path: Path) -> dict[str, Any]:
 
 
 def _from_cassandra(
-    text: str, restart: bool = True, reward_range: Any = None, noise: str = "none"
+    text: str,
+    restart: bool = True,
+    reward_range: Any = None,
+    noise: str = "none",
+    show_unreachable: bool = False,
 ) -> FiniteWorld:
     file = Parser(text)
     n_states, n_actions = file.sets["states"].size, file.sets["actions"].size
@@ -101,16 +105,17 @@ def _from_cassandra(
     rewards, times = _rewards(file, process, states, seen, stuck)
     if stuck.any() and seen is not None:
         rewards = _as_if_stuck(file, process, rewards, states, stuck, chances)
-    units = units_for(rewards, reward_range, lambda i: f"line {file.line(times[i])}: the reward")
-    shown = None if seen is None else seen.astype(np.int32)
-    world = process._replace(rewards=rewards).world(
-        "", units, noise, shown, {"restarts": stuck.sum()}
+    process = process._replace(rewards=rewards)
+    world = process.world(
+        "",
+        process.units(reward_range, lambda i: f"line {file.line(times[i])}: the reward"),
+        noise,
+        None if seen is None else seen.astype(np.int32),
+        {"restarts": stuck.sum()},
+        n_observations=None if seen is None else file.sets["observations"].size,
+        show_unreachable=show_unreachable,
     )
-    if seen is None:
-        return world
-    return replace(
-        world, origins=states.astype(np.int32), n_observations=file.sets["observations"].size
-    )
+    return world if seen is None else replace(world, origins=states.astype(np.int32))
 
 
 def _distributions(file: Parser, name: str) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """The finite world: a solved table that can be stepped inside `jit`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,46 +9,62 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.checks import check_size, one_of
+from jaxrl_sel.core.accounts import (
+    Accounts,
+    digits_needed,
+    digits_of,
+    finest_difference,
+    scales_for,
+)
+from jaxrl_sel.core.checks import check_size, flag, one_of
 from jaxrl_sel.core.crowded import Crowding, crowding_of
 from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.tables import at
+from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import InUnits, Units
-from jaxrl_sel.envs.alias import alias_table, draw
+from jaxrl_sel.core.units import Units
+from jaxrl_sel.envs.alias import alias_table, draw, tiled
+from jaxrl_sel.envs.reachability import restricted
 from jaxrl_sel.exact.gain import find_trap, solve_table
-from jaxrl_sel.exact.table import Table
+from jaxrl_sel.exact.table import Table, reachable
 
 MAX_STATES = 10**6
 MAX_ENTRIES = 2**26
 _MAX_SHOWN = 2500  # cells
-_PLAIN = Units(np.float64(0), np.float64(1))
+_USUAL_GAPS = 2**7  # gaps up to so many times the largest reward take no further digit
 
 
 @pytree
-class FiniteWorld(InUnits):
+class FiniteWorld(Declared):
     """A finite MDP, seen whole or through an observation of its state.
 
-    Its `rewards`, `gain`, `span` and `gaps` are in the user's units. What it pays is in [0, 1].
+    Its `rewards`, `payouts`, `gain`, `span` and `gaps` are float64 in the user's units. Agents are
+    paid in [0, 1]. Only the states that can be reached from the start are solved for.
 
     Attributes:
       successors: [S, A, K] next states, likeliest first, and -1 in unused slots.
       probabilities: [S, A, K] float64.
-      unit_rewards: [S, A] float64 means, in [0, 1].
+      rewards: [S, A] means.
       payouts: [S, A, K] the same for each next state, or None if they do not depend on it.
+      unit_rewards: [S, A] `rewards` in [0, 1].
+      unit_payouts: [S, A, K] `payouts` in [0, 1], or None.
       units: what those stand for.
+      accounts: how a run's totals are kept.
       start: [S] float64, the distribution of the first state.
       observations: [S] or [S, D] what the agent sees of each state, or None if it sees the state.
-      unit_gain: g* on their scale, or None if the state is hidden and g* is unknown.
+      reachable: as in `Spec`, for each observation.
+      state_gain: g* for an agent that sees the state.
       span: of the optimal bias, for an agent that sees the state.
-      gaps: [S, A] Bellman gaps, for an agent that sees the state.
-      gap_scale: a power of two that no gap on that scale exceeds in size.
+      gaps: [S, A] Bellman gaps, for an agent that sees the state. 0 where it cannot be reached.
+      gap_scale: a power of two that no gap exceeds in size, with rewards in [0, 1].
       trap: a state that can be reached, and from which less can be earned for ever; or -1.
       moves: [S·A·W, 5] uint32, all that a step reads: a slot of the pair's alias table, then the
         float32 bits of its mean reward and its gap. Any `payouts` of its two outcomes follow.
       start_edges: [S] uint32: a random word above the first s of them starts in state s.
       parameters: the numbers that its factory was given.
       n_observations: how many there are, if they are numbers from 0, and otherwise 0.
+      branching: the most next states of a pair that agents are told of.
+      knows_gain: whether `state_gain` is its g*, which it need not be if the state is hidden.
       noise: "none" pays the mean reward, and "bernoulli" pays 1 with that probability.
       name: for titles and tables.
       cells: [H, W] the state of each cell of a grid, and -1 in walls. None if it is no grid.
@@ -57,12 +74,16 @@ class FiniteWorld(InUnits):
 
     successors: Array
     probabilities: Array
-    unit_rewards: Array
+    rewards: Array
     payouts: Array | None
+    unit_rewards: Array
+    unit_payouts: Array | None
     units: Units
+    accounts: Accounts
     start: Array
     observations: Array | None
-    unit_gain: Number | None
+    reachable: Array | None
+    state_gain: Number
     span: Number
     gaps: Array
     gap_scale: Number
@@ -71,17 +92,18 @@ class FiniteWorld(InUnits):
     start_edges: Array
     parameters: Mapping[str, Number]
     n_observations: int = static()
+    branching: int = static()
+    knows_gain: bool = static()
     noise: str = static()
     name: str = static()
     cells: Array | None = None
     crowding: Crowding | None = None
     origins: Array | None = None
-    bounded_rewards = True
 
     @property
-    def rewards(self) -> Array:
-        """[S, A] the mean rewards."""
-        return self.units.restored(self.unit_rewards)
+    def gain(self) -> Number | None:
+        """g*, or None if the state is hidden and g* is unknown."""
+        return self.state_gain if self.knows_gain else None
 
     @property
     def n_states(self) -> int:
@@ -95,30 +117,32 @@ class FiniteWorld(InUnits):
     def spec(self) -> Spec:
         size = self.n_observations
         if self.observations is not None:
-            return Spec(size, self.n_actions, size)
-        return Spec(size, self.n_actions, self.successors.shape[-1], self.unit_rewards)
-
-    @property
-    def binary_rewards(self) -> bool:
-        return self.noise == "bernoulli"
-
-    @property
-    def fixed_rewards(self) -> Array | None:
-        fixed = self.noise == "none" and self.observations is None and self.payouts is None
-        return self.unit_rewards if fixed else None
-
-    @property
-    def definition(self) -> Any:
-        """What makes it this world, apart from all that is worked out from that."""
-        rewards = self.unit_rewards if self.payouts is None else self.payouts
-        return (
-            self.successors,
-            self.probabilities,
-            rewards,
-            self.units,
-            self.start,
-            self.observations,
+            return Spec(size, self.n_actions, size, reachable=self.reachable)
+        return Spec(
+            size, self.n_actions, self.branching, self.unit_rewards, reachable=self.reachable
         )
+
+    @property
+    def traits(self) -> WorldTraits:
+        fixed = self.noise == "none" and self.observations is None and self.payouts is None
+        return WorldTraits(
+            binary_rewards=self.noise == "bernoulli",
+            fixed_rewards=self.unit_rewards if fixed else None,
+            n_states=self.n_states,
+            units=self.units,
+            accounts=self.accounts,
+            step=self.step_with_entries,
+            crowding=self.crowding,
+            trap=self.trap,
+            definition=self._definition,
+        )
+
+    def _definition(self) -> Any:
+        rewards = np.asarray(self.rewards if self.payouts is None else self.payouts, float)
+        # Floats are hashed in float32, which far from [0, 1] may round all the rewards together.
+        bits = None if self.units.ends == [0, 1] else rewards.view(np.int64)
+        moves, units = (self.successors, self.probabilities), (self.units.low, self.units.width)
+        return moves, rewards, units, self.start, self.observations, self.reachable, bits
 
     def init(self, key: jax.Array) -> tuple[Array, Array]:
         word = jnp.maximum(jax.random.bits(key, (), np.uint32), 1)
@@ -126,20 +150,28 @@ class FiniteWorld(InUnits):
         return state, self.observe(state)
 
     def step(self, state: Array, action: Array, key: jax.Array) -> tuple[Array, Outcome]:
+        return self.step_with_entries(state, action, key)[:2]
+
+    def step_with_entries(
+        self, state: Array, action: Array, key: jax.Array
+    ) -> tuple[Array, Outcome, Entries]:
+        """`step`, and the rows of its `accounts` that the step adds."""
         move, pay = jax.random.bits(key, (2,), np.uint32)
         width = len(self.moves) // self.unit_rewards.size
         pair = (state * self.n_actions + action).astype(np.uint32)
-        row = at(self.moves, pair * width + move % width)
+        row = at(self.moves, slot := pair * width + move % width)
         mean, gap = (jax.lax.bitcast_convert_type(row[i], np.float32) for i in (3, 4))
-        reward = mean
+        reward, entry = mean, pair
         if self.payouts is not None:
-            reward = jax.lax.bitcast_convert_type(
-                jnp.where(move < row[0], row[5], row[6]), np.float32
-            )
+            first = move < row[0]
+            reward = jax.lax.bitcast_convert_type(jnp.where(first, row[5], row[6]), np.float32)
+            entry = 2 * slot + (~first).astype(np.uint32)
         if self.noise == "bernoulli":
-            reward = ((pay >> 8).astype(np.float32) * 2.0**-24 < reward).astype(np.float32)
+            won = (pay >> 8).astype(np.float32) * 2.0**-24 < reward
+            reward, entry = won.astype(np.float32), won.astype(np.uint32)
         following = draw(row[:3], move)
-        return following, Outcome(self.observe(following), reward, mean, gap)
+        outcome = Outcome(self.observe(following), reward, mean, gap)
+        return following, outcome, {"reward": entry, "mean": pair, "gap": pair}
 
     def observe(self, state: Array) -> Array:
         return state if self.observations is None else at(self.observations, state)
@@ -170,7 +202,7 @@ class FiniteWorld(InUnits):
     @property
     def marks(self) -> np.ndarray:
         """[S] each state's letter on a map."""
-        paid, start = np.asarray(self.unit_rewards)[:, 0], np.asarray(self.start)
+        paid, start = np.asarray(self.rewards)[:, 0], np.asarray(self.start)
         return np.select([paid == 1, start > 0, paid > 0], ["G", "S", "g"], ".")
 
     def table(self) -> Table:
@@ -198,17 +230,30 @@ def finite_world(
     parameters: Mapping[str, float] | None = None,
     observations: np.ndarray | None = None,
     payouts: np.ndarray | None = None,
-    units: Units = _PLAIN,
+    units: Units | None = None,
+    *,
+    n_observations: int | None = None,
+    show_unreachable: bool = False,
 ) -> FiniteWorld:
-    """Solve a valid table with rewards in [0, 1], and lay it out for stepping.
+    """Solve a valid table, and lay it out for stepping.
 
     Stored zeros keep their slots, so that a factory's shapes do not depend on its probabilities.
-    Any `payouts` are those of its stored entries.
+
+    Args:
+      table: the MDP, in the user's units.
+      name: for titles and tables.
+      noise: "none" or "bernoulli".
+      parameters: the numbers that its factory was given.
+      observations: [S] or [S, D] what the agent sees in place of each state.
+      payouts: what each stored entry of the table pays, if that depends on the next state.
+      units: by default, `Units.default` of the rewards that can be paid.
+      n_observations: how many there are, if some of the last never occur.
+      show_unreachable: whether agents plan for the states that cannot be reached, too.
     """
-    one_of("noise", noise, ("none", "bernoulli"))
-    matrix, (n_states, n_actions) = table.transitions, table.rewards.shape
+    bernoulli = one_of("noise", noise, ("none", "bernoulli")) == "bernoulli"
+    matrix, pairs = table.transitions, table.rewards.shape
     widths = np.diff(matrix.indptr)
-    check_world_size(n_states, n_actions, widths.max())
+    check_world_size(*pairs, widths.max())
     used = np.arange(widths.max()) < widths[:, None]
 
     def in_slots(entries: np.ndarray, order: Any = None) -> np.ndarray:
@@ -219,40 +264,114 @@ def finite_world(
     order = np.argsort(-in_slots(matrix.data), axis=1, kind="stable")
     successors = in_slots(matrix.indices.astype(np.int32), order)
     probabilities = in_slots(matrix.data, order)
+    payouts = None if payouts is None else in_slots(payouts, order)
 
-    matrix = matrix.copy()
-    matrix.eliminate_zeros()
-    optimum = solve_table(table._replace(transitions=matrix))
-    edges = np.cumsum(table.start)
-    slots = alias_table(np.broadcast_to(np.arange(used.shape[1]), used.shape), probabilities)
-    rows, outcomes = np.arange(len(used))[:, None, None], slots[..., 1:].copy()
-    slots[..., 1:] = successors[rows, outcomes]
-    bits = np.dstack([table.rewards, optimum.gaps]).astype(np.float32).view(np.uint32)
+    reached = reachable(matrix, table.start)
+    told = reached | flag("show_unreachable", show_unreachable)
+    gain, span, gaps, trap = _solved(table, reached)
+    possible = (probabilities > 0) & reached.repeat(pairs[1])[:, None]
+    payable = table.rewards[reached].ravel() if payouts is None else payouts[possible]
+    units = units or Units.default(payable, bernoulli=bernoulli)
+    unit_rewards, unit_payouts = (
+        x if x is None else np.clip(units.scaled(x), 0, 1) for x in (table.rewards, payouts)
+    )
+
+    widths = widths.reshape(pairs) * told[:, None]
+    slots = _alias_slots(probabilities, told.repeat(pairs[1]), widths.max())
+    outcomes = np.arange(len(used))[:, None, None], slots[..., 1:].copy()
+    slots[..., 1:] = successors[outcomes]
+    bits = np.dstack([unit_rewards, gaps / units.width]).astype(np.float32).view(np.uint32)
     words = [slots, bits.reshape(-1, 1, 2).repeat(slots.shape[1], 1)]
-    if payouts is not None:
-        payouts = in_slots(payouts, order)
-        words.append(payouts.astype(np.float32).view(np.uint32)[rows, outcomes])
-    moves = np.concatenate(words, -1)
+    paid = None
+    if unit_payouts is not None:
+        words.append(unit_payouts.astype(np.float32).view(np.uint32)[outcomes])
+        paid = np.where(possible, payouts, 0)[outcomes].ravel()
+    if bernoulli:
+        paid = np.array([units.low, units.top])
+        payable = np.append(payable, paid)
+    moves, edges = np.concatenate(words, -1), np.cumsum(table.start)
+
+    if n_observations is None:
+        n_observations = pairs[0] if observations is None else _count(observations)
+    if observations is not None:
+        told = np.isin(np.arange(n_observations), observations[told]) | show_unreachable
     return FiniteWorld(
-        successors=np.where(probabilities > 0, successors, -1).reshape(n_states, n_actions, -1),
-        probabilities=probabilities.reshape(n_states, n_actions, -1),
-        unit_rewards=table.rewards,
-        payouts=None if payouts is None else payouts.reshape(n_states, n_actions, -1),
+        successors=np.where(probabilities > 0, successors, -1).reshape(*pairs, -1),
+        probabilities=probabilities.reshape(*pairs, -1),
+        rewards=table.rewards,
+        payouts=None if payouts is None else payouts.reshape(*pairs, -1),
+        unit_rewards=unit_rewards,
+        unit_payouts=None if unit_payouts is None else unit_payouts.reshape(*pairs, -1),
         units=units,
+        accounts=_accounts(payable, paid, table.rewards * reached[:, None], gaps, gain),
         start=table.start,
         observations=observations,
-        unit_gain=np.float64(optimum.gain),
-        span=units.width * np.ptp(optimum.bias),
-        gaps=(units.width * optimum.gaps).astype(np.float32),
-        gap_scale=np.float32(2 ** np.ceil(np.log2(max(1, np.abs(optimum.gaps).max())))),
-        trap=np.int32(find_trap(table._replace(transitions=matrix), optimum)),
+        reachable=None if told.all() else told,
+        state_gain=np.float64(gain),
+        span=np.float64(span),
+        gaps=gaps,
+        gap_scale=np.float32(2 ** np.ceil(np.log2(max(1, abs(gaps).max() / units.width)))),
+        trap=np.int32(trap),
         moves=moves.reshape(-1, moves.shape[-1]),
         start_edges=np.rint(edges / edges[-1] * (2**32 - 1)).astype(np.uint32),
         parameters={key: np.float64(value) for key, value in (parameters or {}).items()},
-        n_observations=n_states if observations is None else _count(observations),
+        n_observations=n_observations,
+        branching=int(widths.max()),
+        knows_gain=True,
         noise=noise,
         name=name,
-        crowding=crowding_of(widths.reshape(n_states, -1)) if observations is None else None,
+        crowding=_crowding(widths, told) if observations is None else None,
+    )
+
+
+def _solved(table: Table, reached: np.ndarray) -> tuple[float, float, np.ndarray, int]:
+    """The gain, the span, the gaps [S, A] and the trap, from the states `reached` [S] alone."""
+    part, gaps = restricted(table, reached), np.zeros(table.rewards.shape)
+    optimum = solve_table(part)
+    gaps[reached], trap = optimum.gaps, find_trap(part, optimum)
+    trap = -1 if trap < 0 else np.flatnonzero(reached)[trap]
+    return optimum.gain, np.ptp(optimum.bias), gaps, trap
+
+
+def _alias_slots(probabilities: np.ndarray, told: np.ndarray, branching: int) -> np.ndarray:
+    """`alias_table` over the places in each row [P, K]. No other row changes the `told` [P] ones."""
+    places = np.broadcast_to(np.arange(probabilities.shape[1]), probabilities.shape)
+    slots = alias_table(places, probabilities)
+    if branching < probabilities.shape[1]:
+        narrow = alias_table(places[told, :branching], probabilities[told, :branching])
+        slots[told] = tiled(narrow, slots.shape[1])
+    return slots
+
+
+def _crowding(widths: np.ndarray, told: np.ndarray) -> Crowding | None:
+    """From the number of next states [S, A] of each pair, among the states that are `told` [S]."""
+    if (crowding := crowding_of(widths[told])) is None:
+        return None
+    return replace(crowding, states=np.flatnonzero(told).astype(np.int32)[crowding.states])
+
+
+def _accounts(
+    payable: np.ndarray, paid: np.ndarray | None, means: np.ndarray, gaps: np.ndarray, gain: float
+) -> Accounts:
+    """The accounts of a table.
+
+    Args:
+      payable: the rewards that can be paid, which decide the digits.
+      paid: [E] the reward of each entry of `step_with_entries`, or None if that is the pair.
+      means: [S, A] mean rewards.
+      gaps: [S, A] Bellman gaps.
+      gain: g*.
+    """
+    largest, widest = abs(payable).max(), abs(gaps).max()
+    n_digits = digits_needed(max(largest, widest / _USUAL_GAPS), finest_difference(payable))
+    terms = {"reward": means} if paid is None else {"reward": paid, "mean": means}
+    scales = dict.fromkeys(terms, scales_for(largest, n_digits))
+    terms["gap"], scales["gap"] = gaps, scales_for(widest, n_digits)
+    return Accounts(
+        scales,
+        {name: digits_of(own.ravel(), scales[name]) for name, own in terms.items()},
+        digits_of(gain, scales["reward"]),
+        by_pair=("reward" if paid is None else "mean", "gap"),
     )
 
 

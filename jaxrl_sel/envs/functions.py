@@ -7,41 +7,54 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.accounts import Accounts, digits_needed, digits_of, scales_for
 from jaxrl_sel.core.checks import gist, kind_of, whole
 from jaxrl_sel.core.protocols import Outcome, Spec
+from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
-from jaxrl_sel.core.units import InUnits, Units
+from jaxrl_sel.core.units import Units
 from jaxrl_sel.envs.finite import MAX_STATES
 
-_ROUNDING = 1e-6
+_FINE = 2.0**-12  # the rewards are unknown, so they may be this much smaller than 1 and either end
+_FINEST = 2.0**-60  # below which the last digit's worth is too small for float32
 
 
 @pytree
-class FunctionWorld(InUnits):
+class FunctionWorld(Declared):
     """Made by `from_function`."""
 
     units: Units
-    unit_gain: Number | None
+    gain: Number | None
+    accounts: Accounts
     spec: Spec
     begin: Callable[..., Any] = static()
     advance: Callable[..., Any] = static()
     name: str = static()
     gap_scale = 1.0
 
+    @property
+    def traits(self) -> WorldTraits:
+        return WorldTraits(units=self.units, accounts=self.accounts, step=self.step_with_entries)
+
     def init(self, key: jax.Array) -> tuple[Any, Array]:
         state, observation = self.begin(key)
         return narrow((state, jnp.asarray(observation)))
 
     def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
+        return self.step_with_entries(state, action, key)[:2]
+
+    def step_with_entries(
+        self, state: Any, action: Array, key: jax.Array
+    ) -> tuple[Any, Outcome, Entries]:
+        """`step`, and the reward in the user's units."""
         state, observation, reward = self.advance(state, action, key)
         state, observation = narrow((state, jnp.asarray(observation)))
-        paid = jnp.float32(self.units.scaled(jnp.asarray(reward, np.float32).reshape(())))
-        sound = abs(paid - 0.5) <= 0.5 + _ROUNDING
-        if self.spec.capacity:
-            sound &= (observation >= 0) & (observation < self.spec.capacity)
-        paid = jnp.where(sound, jnp.clip(paid, 0, 1), np.nan)  # which the engine refuses
-        gap = jnp.float32(0 if self.unit_gain is None else self.unit_gain - paid)
-        return state, Outcome(observation, paid, paid, gap)
+        reward = jnp.asarray(reward, np.float32).reshape(())
+        units, gain = jax.tree.map(jnp.float32, (self.units, self.gain))
+        paid = units.scaled(reward)
+        paid = jnp.where(units.holds(reward), jnp.clip(paid, 0, 1), paid)  # the rest is refused
+        gap = jnp.float32(0) if gain is None else units.scaled(gain) - paid
+        return state, Outcome(observation, paid, paid, gap), {"reward": reward}
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.spec.n_actions} actions>"
@@ -65,7 +78,8 @@ def from_function(
 
     Args:
       init: maps a key to the first state, any pytree of arrays, and the first observation.
-      step: maps the state, an action and a key to the next state, its observation, and a reward.
+      step: maps the state, an action and a key to the next state, its observation, and a reward,
+        which is read as a float32.
       n_actions: A.
       name: for titles and tables.
       n_states: S, if the observations are whole numbers below it. Otherwise agents see the world
@@ -78,7 +92,8 @@ def from_function(
     units = Units.of(reward_range)
     branching = size if branching is None else whole("branching", branching, 1, MAX_STATES)
     spec = Spec(size, whole("n_actions", n_actions, 1, MAX_STATES), branching)
-    world = FunctionWorld(units, units.checked("gain", gain), spec, init, step, str(name))
+    best = units.checked("gain", gain)
+    world = FunctionWorld(units, best, _accounts(units, best), spec, init, step, str(name))
     key = jax.eval_shape(jax.random.key, 0)
     try:
         first = jax.eval_shape(world.init, key)
@@ -96,3 +111,10 @@ def from_function(
     if size and before[1] != "int32[]":
         raise ValueError(f"with n_states, an observation must be one integer, not {before[1]}")
     return world
+
+
+def _accounts(units: Units, gain: float | None) -> Accounts:
+    ends = [abs(end) for end in (units.low, units.top) if end]
+    finest = max(_FINE * min(1, units.width, *ends), _FINEST)
+    scales = scales_for(max(ends), digits_needed(max(ends), finest))
+    return Accounts({"reward": scales}, {}, None if gain is None else digits_of(gain, scales))

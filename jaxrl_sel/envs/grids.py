@@ -152,8 +152,7 @@ def _grid(
     table = Table(matrix[kept.repeat(4)][:, kept], pay[:, None].repeat(4, 1), start)
     name += " {}×{}".format(*cells.shape) + ", teleporting goal" * teleport
     parameters = {"success": success, "slip": slip, "wall_states": wall_states}
-    world = finite_world(
-        table, name, noise, parameters | ({"decoy": decoy} if "g" in marks else {})
-    )
+    parameters |= {"decoy": decoy} if "g" in marks else {}
+    world = finite_world(table, name, noise, parameters, show_unreachable=wall_states)
     renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)  # walls, -1, read the last
     return dataclasses.replace(world, cells=renumbered[numbering].astype(np.int32))

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.checks import check_entries, check_size, numbers, one_of, whole
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.core.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
+from jaxrl_sel.core.units import LARGEST_REWARD
 from jaxrl_sel.envs.finite import check_world_size
 
 MAX_DENSE = 2**28
-_PER_ENTRY, _MOST_MISSED = 5.01e-4, 5.01e-3  # a row may be rounded to three decimals
+_PER_ENTRY, _MOST_MISSED = 5.01e-4, 5.01e-3  # by which any row may miss a sum of 1
+_DECIMALS = (3, 4, 5)  # a row that is rounded to so many may miss by all its entries' rounding
 
 Namer = Callable[[Any], str]
-"""What the user calls a row."""
+"""What the user calls a row, or an entry."""
 
 
 class Layout:
@@ -59,8 +60,8 @@ class Layout:
         hint = ". Its columns do, so the next state may be on the wrong axis" * np.allclose(into, 1)
         return normalised(matrix, lambda row: f"P[{self._index(row)}]", hint)
 
-    def rewards(self, R: Any, reward_range: Any) -> tuple[np.ndarray, Units]:
-        """The reward of each stored entry of `transitions`, and their units."""
+    def rewards(self, R: Any) -> tuple[np.ndarray, Namer]:
+        """The reward of each stored entry of `transitions`, and what the user calls it."""
         (rows, shape), pairs = _as_rows("R", R), (self.n_states, self.n_actions)
         moves, own = (*self._order(*pairs), self.n_states), rows_of(self.transitions)
         if shape == moves or (sparse.issparse(R) and shape == self.transitions.shape != pairs):
@@ -75,14 +76,9 @@ class Layout:
             raise ValueError(
                 f"R has shape {shape}; for this P it must be {pairs[:1]}, {pairs} or {moves}{hint}"
             )
-        check_sparse(rows, np.isfinite(rows.data), lambda *i: f"R[{index(*i)}]", "finite")
-        paid = rows[places]
-        units = units_for(
-            np.append(paid, rows.data) if reward_range is None else paid,
-            reward_range,
-            lambda i: f"R[{index(places[0][i], places[1][i])}]",
-        )
-        return paid, units
+        rule = f"finite, and at most {LARGEST_REWARD:g} in size"
+        check_sparse(rows, abs(rows.data) <= LARGEST_REWARD, lambda *i: f"R[{index(*i)}]", rule)
+        return rows[places], lambda i: f"R[{index(places[0][i], places[1][i])}]"
 
 
 def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
@@ -124,9 +120,19 @@ def normalised(matrix: sparse.csr_array, name: Namer, hint: str = "") -> sparse.
     """`matrix`, if its rows sum to 1 but for rounding, without that rounding."""
     sums, widths = matrix.sum(1), np.diff(matrix.indptr)
     for row in np.flatnonzero(~(abs(sums - 1) <= np.minimum(_PER_ENTRY * widths, _MOST_MISSED))):
-        raise ValueError(f"{name(row)} sums to {sums[row]:g}; it must sum to 1{hint}")
+        if not _is_rounded(matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]):
+            raise ValueError(f"{name(row)} sums to {sums[row]:g}; it must sum to 1{hint}")
     entries = matrix.data / sums.repeat(widths), matrix.indices, matrix.indptr
     return sparse.csr_array(entries, matrix.shape)
+
+
+def _is_rounded(row: np.ndarray) -> bool:
+    """Whether rounding a distribution to some of `_DECIMALS` can give the entries of `row`."""
+    return any(
+        (abs(row - row.round(decimals)) <= 1e-7 * row).all()  # float32 holds them no better
+        and abs(row.sum() - 1) <= 0.501 * 10.0**-decimals * len(row)
+        for decimals in _DECIMALS
+    )
 
 
 def distributions(name: str, table: np.ndarray) -> sparse.csr_array:
@@ -142,20 +148,9 @@ def distributions(name: str, table: np.ndarray) -> sparse.csr_array:
 
 def start_of(start: Any, n_states: int) -> np.ndarray:
     """[S] from a state or a distribution."""
+    refuse_masked("start", start)
     if np.ndim(start) == 0:
         return (np.arange(n_states) == whole("start", start, 0, n_states - 1)).astype(float)
     if np.shape(start) != (n_states,):
         raise ValueError(f"start must be a state, or a distribution over all {n_states} of them")
     return distributions("start", numbers("start", start)).toarray()[0]
-
-
-def units_for(rewards: np.ndarray, reward_range: Any, name: Namer) -> Units:
-    """Those of `reward_range` if it holds all `rewards`, or by default of them, 0 and 1."""
-    if reward_range is None:
-        return Units.of([min(0, rewards.min()), max(1, rewards.max())])
-    units = Units.of(reward_range)
-    for i in np.flatnonzero(abs(units.scaled(rewards) - 0.5) > 0.5 + 1e-6):  # float32 may overshoot
-        raise ValueError(
-            f"{name(i)} is {rewards[i]:g}, outside reward_range, {units.ends}; widen that"
-        )
-    return units

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from jaxrl_sel.core.units import Units
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
-from jaxrl_sel.envs.inputs import rows_of
-from jaxrl_sel.exact.table import Table
+from jaxrl_sel.envs.inputs import Namer, rows_of
+from jaxrl_sel.exact.table import Table, reachable
 
 
 class Process(NamedTuple):
@@ -25,25 +25,38 @@ class Process(NamedTuple):
     rewards: np.ndarray
     start: np.ndarray
 
+    def units(self, reward_range: Any, name: Namer) -> Units | None:
+        """Those of a user's `reward_range`, or None, if it holds every reward that can be paid."""
+        if reward_range is None:
+            return None
+        units, matrix = Units.of(reward_range), self.transitions
+        states = rows_of(matrix) // (matrix.shape[0] // len(self.start))
+        for i in np.flatnonzero(reachable(matrix, self.start)[states] & ~units.holds(self.rewards)):
+            raise ValueError(
+                f"{name(i)} is {self.rewards[i]:g}, outside reward_range, {units.ends}; widen that"
+            )
+        return units
+
     def world(
         self,
         name: str,
-        units: Units,
+        units: Units | None,
         noise: str = "none",
         observations: np.ndarray | None = None,
         parameters: Any = None,
+        **options: Any,
     ) -> FiniteWorld:
-        """Its world. One that shows only `observations` does not know its g*."""
-        matrix, rows = self.transitions, rows_of(self.transitions)
-        paid = np.clip(units.scaled(self.rewards), 0, 1)
-        means, fixed = paid[matrix.indptr[:-1]], np.array_equal(paid, paid[matrix.indptr[rows]])
-        if not fixed:
-            means = np.clip(np.bincount(rows, matrix.data * paid), 0, 1)
+        """Its `finite_world`. One that shows only `observations` does not know its g*."""
+        matrix, rows, paid = self.transitions, rows_of(self.transitions), self.rewards
+        firsts = matrix.indptr[:-1]
+        lows, highs = np.minimum.reduceat(paid, firsts), np.maximum.reduceat(paid, firsts)
+        means = np.clip(np.bincount(rows, matrix.data * paid), lows, highs)
         table = Table(matrix, means.reshape(len(self.start), -1), self.start)
+        payouts = None if np.array_equal(lows, highs) else paid
         world = finite_world(
-            table, name, noise, parameters, observations, None if fixed else paid, units
+            table, name, noise, parameters, observations, payouts, units, **options
         )
-        return world if observations is None else dataclasses.replace(world, unit_gain=None)
+        return dataclasses.replace(world, knows_gain=observations is None)
 
     def observed(self, chances: sparse.csr_array) -> tuple["Process", np.ndarray, np.ndarray]:
         """The MDP on the possible pairs of a state and its observation, with those two [S'].

@@ -2,40 +2,82 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
+from jaxrl_sel.envs.alias import tiled
 from jaxrl_sel.envs.finite import FiniteWorld
 
 
 def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
-    """Join worlds with the same states, actions and noise along a first axis, for `jax.vmap`."""
-    kinds = {
-        (w.n_states, w.n_actions, w.n_observations, w.noise, w.payouts is not None) for w in worlds
-    }
-    if len(kinds) != 1:
-        raise ValueError(
-            "stack needs worlds that share (states, actions, observations, noise, payouts), "
-            f"but got {sorted(kinds)}"
-        )
-    branching = max(w.successors.shape[2] for w in worlds)
-    slots = max(len(w.moves) for w in worlds)
+    """Join worlds of one kind along a first axis, for `jax.vmap`. Each runs as it does alone.
+
+    They must share their states, actions, observations and noise. Agents keep the counts of crowded
+    states apart, which changes how they pool them, so the worlds must be crowded alike too.
+    """
+    if not len(worlds) or not all(isinstance(world, FiniteWorld) for world in worlds):
+        raise TypeError("stack takes a list of finite worlds, such as those of js.envs.tabular")
+    kinds = [_kind(world) for world in worlds]
+    for i, kind in enumerate(kinds):
+        for what in (what for what, own in kind.items() if own != kinds[0][what]):
+            raise ValueError(
+                f"stack needs worlds that share their {what}, but world 0 has {kinds[0][what]} and "
+                f"world {i} has {kind[what]}; stack each kind apart"
+            )
+    n_next = max(w.successors.shape[2] for w in worlds)
+    n_digits = max(len(w.accounts.scales["reward"]) for w in worlds)
+    n_pairs, branching = worlds[0].rewards.size, max(w.branching for w in worlds)
+    n_slots = max(len(w.moves) for w in worlds) // n_pairs
+    hides = any(w.reachable is not None for w in worlds)
+
+    def padded(table: Any, value: int = 0) -> Any:
+        if table is None:
+            return None
+        return np.pad(table, ((0, 0), (0, 0), (0, n_next - table.shape[2])), constant_values=value)
+
+    def by_slot(table: Any, each: int) -> np.ndarray:
+        """A `table` with `each` row for every slot of the alias tables, with all the slots."""
+        rows = np.reshape(table, (n_pairs, -1, each, table.shape[1]))
+        return tiled(rows, n_slots).reshape(-1, table.shape[1])
 
     def widen(world: FiniteWorld) -> FiniteWorld:
-        padding = ((0, 0), (0, 0), (0, branching - world.successors.shape[2]))
-        moves = world.moves.reshape(world.rewards.size, -1)
+        accounts, reachable = world.accounts.padded(n_digits), world.reachable
+        if world.payouts is not None and world.noise == "none":
+            digits = {**accounts.digits, "reward": by_slot(accounts.digits["reward"], 2)}
+            accounts = dataclasses.replace(accounts, digits=digits)
+        if hides and reachable is None:
+            reachable = np.ones(world.n_observations, bool)
         return dataclasses.replace(
             world,
-            successors=np.pad(world.successors, padding, constant_values=-1),
-            probabilities=np.pad(world.probabilities, padding),
-            moves=np.tile(moves, slots // len(world.moves)).reshape(-1, world.moves.shape[1]),
-            payouts=None if world.payouts is None else np.pad(world.payouts, padding),
+            successors=padded(world.successors, -1),
+            probabilities=padded(world.probabilities),
+            payouts=padded(world.payouts),
+            unit_payouts=padded(world.unit_payouts),
+            moves=by_slot(world.moves, 1),
+            accounts=accounts,
+            reachable=reachable,
+            branching=branching,
             origins=None,
-            crowding=None,
             parameters={},
             name="stack",
             cells=None,
         )
 
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(widen, worlds))
+
+
+def _kind(world: FiniteWorld) -> dict[str, Any]:
+    """What the worlds of a stack must share, by what an error calls it."""
+    seen, crowding = world.observations, world.crowding
+    return {
+        "states and actions": world.rewards.shape,
+        "number of observations": world.n_observations,
+        "kind of observation": "its state" if seen is None else f"{seen.dtype}{list(seen.shape)}",
+        "noise": world.noise,
+        "rewards' dependence on the next state": "none" if world.payouts is None else "some",
+        "crowded states, those few with many next states": "none"
+        if crowding is None
+        else f"{len(crowding.states)} beside states with {crowding.others} next states",
+    }

@@ -22,6 +22,7 @@ def tabular(
     layout: str = "state_first",
     reward_range: Any = None,
     observations: Any = None,
+    show_unreachable: bool = False,
 ) -> FiniteWorld:
     """A finite MDP from its tables, as lists, arrays or sparse matrices. States keep their numbers.
 
@@ -33,13 +34,16 @@ def tabular(
       noise: "none" pays R, and "bernoulli" pays one of the range's two ends, with R as the mean.
       layout: "action_first" for P[a, s, s'] and R[a, s, s'], as in pymdptoolbox. R[s, a] stays.
       reward_range: the lowest and the highest reward that agents should reckon with. They see these
-        as 0 and 1. By default it is [min(0, min R), max(1, max R)].
+        as 0 and 1. By default it is that of the rewards that can be paid; but [0, 1] if they lie in
+        it, and are Bernoulli, constant, or span a quarter of it.
       observations: [S] or [S, D], a number or a vector that the agent sees in place of each state.
         g* is then unknown, until `js.problem` finds a Markov model.
+      show_unreachable: whether agents also plan for the states, or the observations, that cannot be
+        reached from the start. An optimistic agent loses much by aiming at them.
     """
     process, units = _process(P, R, start, layout, reward_range)
     shown = None if observations is None else _shown(observations, len(process.start), "state")
-    return process.world("tabular", units, noise, shown)
+    return process.world("tabular", units, noise, shown, show_unreachable=show_unreachable)
 
 
 def pomdp(
@@ -52,6 +56,7 @@ def pomdp(
     layout: str = "state_first",
     reward_range: Any = None,
     observations: Any = None,
+    show_unreachable: bool = False,
 ) -> FiniteWorld:
     """A finite POMDP. Its g* is unknown, until `js.problem` finds a Markov model.
 
@@ -67,6 +72,7 @@ def pomdp(
       layout: as in `tabular`.
       reward_range: as in `tabular`.
       observations: [O] or [O, D], a number or a vector to show in place of each observation.
+      show_unreachable: as in `tabular`.
     """
     (process, units), chances = _process(P, R, start, layout, reward_range), numbers("Z", Z)
     n_states = len(process.start)
@@ -77,16 +83,18 @@ def pomdp(
     rows = distributions("Z", chances)
     pairs, states, seen = process.observed(rows[np.arange(n_actions * n_states) % rows.shape[0]])
     symbols = np.arange(chances.shape[-1]) if observations is None else observations
-    world = pairs.world(
-        "POMDP", units, noise, _shown(symbols, chances.shape[-1], "observation")[seen]
-    )
+    shown = _shown(symbols, chances.shape[-1], "observation")[seen]
+    world = pairs.world("POMDP", units, noise, shown, show_unreachable=show_unreachable)
     return dataclasses.replace(world, origins=states.astype(np.int32))
 
 
-def _process(P: Any, R: Any, start: Any, layout: str, reward_range: Any) -> tuple[Process, Units]:
+def _process(
+    P: Any, R: Any, start: Any, layout: str, reward_range: Any
+) -> tuple[Process, Units | None]:
     tables = Layout(layout, P)
-    rewards, units = tables.rewards(R, reward_range)
-    return Process(tables.transitions, rewards, start_of(start, tables.n_states)), units
+    rewards, name = tables.rewards(R)
+    process = Process(tables.transitions, rewards, start_of(start, tables.n_states))
+    return process, process.units(reward_range, name)
 
 
 def _shown(observations: Any, length: int, each: str) -> np.ndarray:
@@ -109,6 +117,7 @@ def garnet(
     *,
     communicating: bool = True,
     noise: str = "none",
+    show_unreachable: bool = False,
 ) -> FiniteWorld:
     """A random MDP, in which each pair leads to `branching` random states.
 
@@ -122,6 +131,7 @@ def garnet(
       communicating: whether to thread a random cycle through all states. Without one, some states
         may be unreachable, or traps.
       noise: as in `tabular`.
+      show_unreachable: as in `tabular`.
     """
     n_states = whole("n_states", n_states, 1, MAX_STATES)
     n_actions = whole("n_actions", n_actions, 1, MAX_STATES)
@@ -139,4 +149,4 @@ def garnet(
         successors[cycle, actions, slots] = following
     table = Table(sparse_rows(successors, probabilities), rewards, start_of(0, n_states))
     parameters = {"branching": branching, "seed": seed, "communicating": communicating}
-    return finite_world(table, "Garnet", noise, parameters)
+    return finite_world(table, "Garnet", noise, parameters, show_unreachable=show_unreachable)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import non_negative, numbers, optional
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.envs.inputs import normalised, rows_of, start_of, units_for
+from jaxrl_sel.envs.inputs import normalised, rows_of, start_of
 from jaxrl_sel.envs.processes import Process, restarting
 from jaxrl_sel.exact.table import reachable
 
@@ -51,7 +51,7 @@ def from_gymnasium(
     kept = reachable(matrix, start)
     paid = whole.rewards[kept[rows_of(matrix) // n_actions]]
     process = Process(matrix[kept.repeat(n_actions)][:, kept], paid, start[kept])
-    units = units_for(paid, reward_range, lambda _: f"a reward of {name}")
+    units = process.units(reward_range, lambda _: f"a reward of {name}")
     name += f", goal reward {bonus:g}" * (bonus > 0)
     world = process.world(name, units, parameters={"goal_reward": bonus})
     return dataclasses.replace(world, origins=np.flatnonzero(kept).astype(np.int32))

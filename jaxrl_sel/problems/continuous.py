@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import numbers, whole
 from jaxrl_sel.core.protocols import Outcome
+from jaxrl_sel.core.traits import Entries
 from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.envs.functions import from_function
 from jaxrl_sel.problems.judged import Problem
@@ -35,9 +36,11 @@ class Blurred(Disguised):
     def init(self, key: jax.Array) -> tuple[Array, Array]:
         return self.core.init(key)[0], jnp.float32(0)
 
-    def step(self, state: Array, action: Array, key: jax.Array) -> tuple[Array, Outcome]:
-        cell, outcome = self.core.step(state, action, key)
-        return cell, outcome._replace(observation=self._point(cell, key))
+    def step_with_entries(
+        self, state: Array, action: Array, key: jax.Array
+    ) -> tuple[Array, Outcome, Entries]:
+        cell, outcome, entries = self.core.step_with_entries(state, action, key)
+        return cell, outcome._replace(observation=self._point(cell, key)), entries
 
     def is_markov(self, model: Representation) -> bool | None:
         """A grid is if it has an edge wherever the cells have."""

@@ -1,60 +1,65 @@
 """A problem: a world, some guesses at its state, and the gain to judge agents against."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.accounts import finest_difference
 from jaxrl_sel.core.descriptions import describe_world
 from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
+from jaxrl_sel.core.traits import Declared, WorldTraits, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import InUnits, Units, unit_gain, units_of
+from jaxrl_sel.core.units import Units
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.exact import solve
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.representations.fitting import check_readable
 from jaxrl_sel.representations.markov import induced_mdp
 from jaxrl_sel.representations.model import Representation, check_models
 from jaxrl_sel.representations.reachable import is_searchable
 
-_SAME_GAIN = 1e-8
+_OF_RANGE, _OF_DIFFERENCE = 1e-8, 1e-4  # how close two gains must be, to be the same
 
 
 @pytree
-class Problem(InUnits):
+class Problem(Declared):
     """A world with candidate representations. `sweep` and `simulate` take it in the world's place.
 
     Attributes:
       env: the world.
       models: J candidates.
-      unit_gain: g* for rewards in [0, 1], or None if it is unknown. `gain` is in the user's units.
+      gain: g* in the user's units, or None if it is unknown.
       markov: J verdicts on whether each is Markov, with None where that cannot be tested.
       own_gaps: whether the world's Bellman gaps fit this gain. If not, `gap_regret` is `regret`.
+      gain_digits: [D] the gain in the world's `Accounts`, if they do not.
     """
 
     env: Any
     models: tuple[Representation, ...]
-    unit_gain: Number | None
+    gain: Number | None
     markov: tuple[bool | None, ...] = static()
     own_gaps: bool = static(default=True)
+    gain_digits: Array | None = None
 
     @property
-    def unjudged(self) -> Any:
-        return self.env
+    def traits(self) -> WorldTraits:
+        accounts = accounts_of(self.env)
+        return traits_of(self.env)._replace(
+            accounts=accounts if self.own_gaps else accounts.without_gaps(self.gain_digits),
+            step=partial(step_with_entries, self.env),
+            inner=self.env,
+        )
 
     @property
     def units(self) -> Units:
-        return units_of(self.env)
+        return traits_of(self.env).units
 
     @property
     def spec(self) -> Spec:
         return self.env.spec
-
-    @property
-    def bounded_rewards(self) -> bool:
-        return getattr(self.env, "bounded_rewards", False)
 
     @property
     def gap_scale(self) -> Number:
@@ -65,9 +70,10 @@ class Problem(InUnits):
 
     def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
         state, outcome = self.env.step(state, action, key)
-        if self.own_gaps or self.unit_gain is None:
+        if self.own_gaps or self.gain is None:
             return state, outcome
-        return state, outcome._replace(gap=jnp.float32(self.unit_gain) - outcome.mean_reward)
+        gap = jnp.float32(self.units.scaled(self.gain)) - outcome.mean_reward
+        return state, outcome._replace(gap=gap)
 
     def describe(self) -> dict[str, Any]:
         verdicts = zip(self.models, self.markov, strict=True)
@@ -95,7 +101,7 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
     """
     check_world(env)
     env, models = own_world(env), check_models(models)
-    gain = units_of(env).checked("gain", gain)
+    best: Number = traits_of(env).units.checked("gain", gain)
     check_readable(models, env)
     verdicts: list[bool | None] = []
     tables = []
@@ -104,15 +110,22 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
             tables.append(induced_mdp(env, model))
             verdicts.append(tables[-1] is not None)
         else:
-            verdicts.append(env.is_markov(model) if hasattr(env, "is_markov") else None)
-    if gain is None and (mdps := [table for table in tables if table is not None]):
+            tells = callable(getattr(env, "is_markov", None))
+            verdicts.append(env.is_markov(model) if tells else None)
+    if best is None and (mdps := [table for table in tables if table is not None]):
         # No history tells more than a Markov state, so all such models have one gain.
-        gain = solve_table(min(mdps, key=lambda table: len(table.start))).gain
-    if gain is None and set(verdicts) != {False}:
-        gain = unit_gain(env)
-    seeing = unit_gain(env)
-    if isinstance(env, FiniteWorld) and seeing is None:
-        seeing = env.units.scaled(solve(env).gain)
-    own_gaps = gain is not None and seeing is not None and abs(gain - seeing) < _SAME_GAIN
-    gain = None if gain is None else np.float64(seeing if own_gaps else gain)
-    return Problem(env, models, gain, tuple(verdicts), bool(own_gaps))
+        best = np.float64(solve_table(min(mdps, key=lambda table: len(table.start))).gain)
+    if best is None and set(verdicts) != {False}:
+        best = env.gain
+    seeing = env.state_gain if isinstance(env, FiniteWorld) else env.gain
+    if best is not None and seeing is not None and _is_same_gain(env, best, seeing):
+        return Problem(env, models, np.float64(seeing), tuple(verdicts))
+    digits = None if best is None else accounts_of(env).digits_of_gain(best)
+    return Problem(env, models, best, tuple(verdicts), False, digits)
+
+
+def _is_same_gain(env: Any, first: float, second: float) -> bool:
+    """Whether they differ only by rounding. A penalty widens the range, so that alone cannot say."""
+    rewards = env.rewards if isinstance(env, FiniteWorld) else np.ones(1)
+    slack = min(_OF_RANGE * traits_of(env).units.width, _OF_DIFFERENCE * finest_difference(rewards))
+    return abs(first - second) <= slack + 8 * np.spacing(abs(float(second)))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.trees import Number, pytree
-from jaxrl_sel.core.units import unit_gain
+from jaxrl_sel.core.protocols import Outcome, Spec
+from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.trees import Array, Number, pytree
 from jaxrl_sel.envs.finite import FiniteWorld, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 from jaxrl_sel.problems.judged import Problem
@@ -36,15 +37,32 @@ def hidden_world(
 def known_problem(env: Any, verdicts: Sequence[tuple[Representation, bool | None]]) -> Problem:
     """A problem whose models are known to be Markov or not, which spares the test."""
     models, markov = zip(*verdicts, strict=True)
-    return Problem(env, models, unit_gain(env), markov)
+    return Problem(env, models, env.gain, markov)
 
 
 @pytree
-class Disguised:
+class Disguised(Declared):
     """A world that runs on a finite `core`, but shows more than a table could hold."""
 
     core: FiniteWorld
-    binary_rewards = bounded_rewards = True
+
+    @property
+    def traits(self) -> WorldTraits:
+        return WorldTraits(
+            binary_rewards=True,
+            accounts=self.core.accounts,
+            step=self.step_with_entries,
+            definition=self.core.traits.definition,
+        )
+
+    def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
+        return self.step_with_entries(state, action, key)[:2]
+
+    def step_with_entries(
+        self, state: Any, action: Array, key: jax.Array
+    ) -> tuple[Any, Outcome, Entries]:
+        """`step`, and the core's entries."""
+        raise NotImplementedError
 
     @property
     def spec(self) -> Spec:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import whole
 from jaxrl_sel.core.protocols import Outcome
+from jaxrl_sel.core.traits import Entries
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.problems.making import Disguised, hidden_world, known_problem
@@ -36,13 +37,15 @@ class Distracted(Disguised):
         bits = jnp.zeros(self.extra, np.int32)
         return (state, bits), jnp.concatenate([seen, bits])
 
-    def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:
-        hidden, outcome = self.core.step(state[0], action, key)
+    def step_with_entries(
+        self, state: Any, action: Array, key: jax.Array
+    ) -> tuple[Any, Outcome, Entries]:
+        hidden, outcome, entries = self.core.step_with_entries(state[0], action, key)
         # A draw of three or more words shares none with the core's draw of two.
         words = jax.random.bits(key, (self.extra + 2,), np.uint32)[2:]
         bits = state[1] ^ (words < np.uint32(_FLIP * 2**32))
         seen = jnp.concatenate([outcome.observation, bits])
-        return (hidden, bits), outcome._replace(observation=seen)
+        return (hidden, bits), outcome._replace(observation=seen), entries
 
     def is_markov(self, model: Representation) -> bool | None:
         return _holds_state(model)

@@ -7,9 +7,11 @@ from typing import Any
 from jaxrl_sel.core.descriptions import describe_world
 from jaxrl_sel.core.protocols import own_world
 from jaxrl_sel.core.recent import Recent
-from jaxrl_sel.core.units import units_of
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.envs.reachability import has_transient_states, restricted
 from jaxrl_sel.exact.gain import uniform_gain
+from jaxrl_sel.exact.table import reachable
 from jaxrl_sel.exact.travel import diameter_of_table
 from jaxrl_sel.sweeping.fingerprints import of_arrays
 
@@ -17,12 +19,18 @@ _measured = Recent[dict[str, Any]](1024)
 
 
 def facts_of(env: Any) -> dict[str, Any]:
-    """Its description, gain, range of rewards and fingerprint."""
-    gain, ends = None if env.gain is None else float(env.gain), units_of(env).ends
+    """Its description, gain, range of rewards and fingerprint.
+
+    A finite world also says whether it is "transient": whether a state that can be reached from the
+    start can be left for ever.
+    """
+    gain, ends = None if env.gain is None else float(env.gain), traits_of(env).units.ends
+    finite = isinstance(world := own_world(env), FiniteWorld)
     return {
         **describe_world(env),
         "gain": gain,
         "reward_range": ends,
+        **({"transient": has_transient_states(world.table())} if finite else {}),
         "fingerprint": of_arrays(env),
     }
 
@@ -38,8 +46,10 @@ def measurements(env: Any, facts: dict[str, Any], most_states: float) -> dict[st
 def _measure(world: FiniteWorld) -> dict[str, Any]:
     """Each figure is None if it is infinite, or past float64, which must not end a sweep."""
     table, found = world.table(), dict[str, Any](uniform_gain=None, diameter=None)
+    part = restricted(table, reachable(table.transitions, table.start))
+    told = table if world.reachable is None else part
     with suppress(RuntimeError, ValueError):
-        found["uniform_gain"] = uniform_gain(table)
-        if world.observations is None and math.isfinite(diameter := diameter_of_table(table)):
+        found["uniform_gain"] = uniform_gain(part)
+        if world.observations is None and math.isfinite(diameter := diameter_of_table(told)):
             found["diameter"] = diameter
     return found
