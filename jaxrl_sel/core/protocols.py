@@ -67,8 +67,8 @@ class World(Protocol):
 
     Its rewards and observations are checked as they come. A world that subclasses `Declared` can
     make promises in its `WorldTraits`, such as binary rewards, with which it runs faster. One whose
-    `units` are a `Units` has its `gain` and its results in those. Only the methods `describe`
-    and `is_markov` are looked for besides.
+    `units` are a `Units` has its `gain` and its results in those, and may give g* in [0, 1] as
+    `unit_gain`. Only the methods `describe` and `is_markov` are looked for besides.
     """
 
     @property

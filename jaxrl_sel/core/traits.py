@@ -70,6 +70,8 @@ def accounts_of(world: Any) -> Accounts:
     if traits.accounts is not None:
         return traits.accounts
     one, gain = np.ones(1), traits.units.scaled(world.gain)
+    if isinstance(getattr(world, "units", None), Units):  # scaling in float32 would lose digits
+        gain = getattr(world, "unit_gain", gain)
     if gain is not None:  # in float32, as its rewards are
         gain = digits_of(numpy_for(gain).float32(gain), one)
     gap_scale = numpy_for(world.gap_scale).reshape(world.gap_scale, 1)

@@ -79,3 +79,11 @@ class Units(NamedTuple):
         spread = (..., *[None] * (np.ndim(rewards) - 1))
         low, width = (x[spread] if np.ndim(x) else x for x in (self.low, self.width))
         return low + width * rewards
+
+
+class InUnits:
+    """For a world that has `units` and a `gain` in them, its `unit_gain` for rewards in [0, 1]."""
+
+    @property
+    def unit_gain(self: Any) -> Number | None:
+        return self.units.scaled(self.gain)

@@ -28,6 +28,7 @@ class Status(NamedTuple):
       stray_rewards: rewards outside the world's range.
       stray_observations: observations outside its states, the first included.
       stray_actions: actions that it does not have.
+      stray_gaps: gaps or mean rewards too large to add up.
     """
 
     unconverged: Array
@@ -37,6 +38,7 @@ class Status(NamedTuple):
     stray_rewards: Array
     stray_observations: Array
     stray_actions: Array
+    stray_gaps: Array
 
     @property
     def ok(self) -> Array:

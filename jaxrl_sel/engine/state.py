@@ -203,7 +203,7 @@ def record(world: World, agent: Agent, state: State) -> Record:
 def in_units(
     world: World, name: str, digits: Number, t: Number, cast: Callable[[Any], Any]
 ) -> Number:
-    """[...] one of a record's `sums` after `t` steps in the user's units, from its values [..., D]."""
+    """One of a record's `sums` after `t` steps in the user's units, from `digits` [..., D]."""
     accounts = accounts_of(world)
     total = sum(digits[..., i] * cast(scale) for i, scale in enumerate(accounts.scales_of(name)))
     if (units := accounts.units) is None:

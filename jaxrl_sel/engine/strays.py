@@ -1,5 +1,6 @@
 """Rewards, observations and actions from a user's code that are out of range."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -17,8 +18,10 @@ MESSAGES = {
     "or after a step; raise n_states. js.check_env(env) can name it",
     "stray_rewards": "the world paid a reward outside its reward_range, by default [0, 1], or NaN; "
     "widen that. js.check_env(env) can name it",
+    "stray_gaps": "the world gave a gap larger than its gap_scale, or a mean_reward outside [0, 1]; "
+    "js.check_env(env) can name it",
 }
-"""By the name of each count, causes first: a stray action may lead to the other two."""
+"""By the name of each count, causes first: a stray action may lead to the others."""
 
 
 def is_users_world(world: World) -> bool:
@@ -42,17 +45,25 @@ def first_strays(world: World, agent: Agent, observation: Array) -> dict[str, Ar
         counts["stray_actions"] = jnp.int32(0)
     if is_users_world(world):
         counts["stray_rewards"] = jnp.int32(0)
+        if "mean" in accounts_of(world).scales and world.gain is not None:
+            counts["stray_gaps"] = jnp.int32(0)
         if size := world.spec.capacity:
             counts["stray_observations"] = jnp.int32(_is_outside(observation, size))
     return counts
 
 
-def strays_of(world: World, names: Any, action: Array, outcome: Outcome) -> dict[str, Array]:
+def strays_of(
+    world: World, names: Iterable[str], action: Array, outcome: Outcome
+) -> dict[str, Array]:
     """For each of `names`, whether a step adds to that count. `action` is as the agent gave it."""
     tests = {
         "stray_actions": lambda: _is_outside(action, world.spec.n_actions),
         "stray_observations": lambda: _is_outside(outcome.observation, world.spec.capacity),
         "stray_rewards": lambda: ~jnp.bool((outcome.reward >= 0) & (outcome.reward <= 1)),
+        # Up to twice their range, they are still added up rightly.
+        "stray_gaps": lambda: (
+            ~jnp.bool((abs(outcome.gap) < 2 * world.gap_scale) & (abs(outcome.mean_reward) < 2))
+        ),
     }
     return {name: tests[name]() for name in names}
 

@@ -22,9 +22,8 @@ from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.core.units import InUnits, Units
 from jaxrl_sel.envs.alias import alias_table, draw, tiled
-from jaxrl_sel.envs.reachability import restricted
 from jaxrl_sel.exact.gain import find_trap, solve_table
 from jaxrl_sel.exact.table import Table, reachable
 
@@ -35,7 +34,7 @@ _USUAL_GAPS = 2**7  # gaps up to so many times the largest reward take no furthe
 
 
 @pytree
-class FiniteWorld(Declared):
+class FiniteWorld(Declared, InUnits):
     """A finite MDP, seen whole or through an observation of its state.
 
     Its `rewards`, `payouts`, `gain`, `span` and `gaps` are float64 in the user's units. Agents are
@@ -326,7 +325,7 @@ def finite_world(
 
 def _solved(table: Table, reached: np.ndarray) -> tuple[float, float, np.ndarray, int]:
     """The gain, the span, the gaps [S, A] and the trap, from the states `reached` [S] alone."""
-    part, gaps = restricted(table, reached), np.zeros(table.rewards.shape)
+    part, gaps = table.within(reached), np.zeros(table.rewards.shape)
     optimum = solve_table(part)
     gaps[reached], trap = optimum.gaps, find_trap(part, optimum)
     trap = -1 if trap < 0 else np.flatnonzero(reached)[trap]
@@ -334,7 +333,7 @@ def _solved(table: Table, reached: np.ndarray) -> tuple[float, float, np.ndarray
 
 
 def _alias_slots(probabilities: np.ndarray, told: np.ndarray, branching: int) -> np.ndarray:
-    """`alias_table` over the places in each row [P, K]. No other row changes the `told` [P] ones."""
+    """`alias_table` of the places in each row [P, K]. No other row changes the `told` [P] ones."""
     places = np.broadcast_to(np.arange(probabilities.shape[1]), probabilities.shape)
     slots = alias_table(places, probabilities)
     if branching < probabilities.shape[1]:

@@ -12,7 +12,7 @@ from jaxrl_sel.core.checks import gist, kind_of, whole
 from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.core.units import InUnits, Units
 from jaxrl_sel.envs.finite import MAX_STATES
 
 _FINE = 2.0**-12  # the rewards are unknown, so they may be this much smaller than 1 and either end
@@ -20,7 +20,7 @@ _FINEST = 2.0**-60  # below which the last digit's worth is too small for float3
 
 
 @pytree
-class FunctionWorld(Declared):
+class FunctionWorld(Declared, InUnits):
     """Made by `from_function`."""
 
     units: Units

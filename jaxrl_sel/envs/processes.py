@@ -9,7 +9,7 @@ from scipy import sparse
 from jaxrl_sel.core.units import Units
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
 from jaxrl_sel.envs.inputs import Namer, rows_of
-from jaxrl_sel.exact.table import Table, reachable
+from jaxrl_sel.exact.table import Table
 
 
 class Process(NamedTuple):
@@ -26,12 +26,11 @@ class Process(NamedTuple):
     start: np.ndarray
 
     def units(self, reward_range: Any, name: Namer) -> Units | None:
-        """Those of a user's `reward_range`, or None, if it holds every reward that can be paid."""
+        """Those of a user's `reward_range`, or None, if it holds every reward."""
         if reward_range is None:
             return None
-        units, matrix = Units.of(reward_range), self.transitions
-        states = rows_of(matrix) // (matrix.shape[0] // len(self.start))
-        for i in np.flatnonzero(reachable(matrix, self.start)[states] & ~units.holds(self.rewards)):
+        units = Units.of(reward_range)
+        for i in np.flatnonzero(~units.holds(self.rewards)):
             raise ValueError(
                 f"{name(i)} is {self.rewards[i]:g}, outside reward_range, {units.ends}; widen that"
             )

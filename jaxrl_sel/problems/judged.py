@@ -13,7 +13,7 @@ from jaxrl_sel.core.descriptions import describe_world
 from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
 from jaxrl_sel.core.traits import Declared, WorldTraits, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.core.units import InUnits, Units
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.representations.fitting import check_readable
@@ -25,7 +25,7 @@ _OF_RANGE, _OF_DIFFERENCE = 1e-8, 1e-4  # how close two gains must be, to be the
 
 
 @pytree
-class Problem(Declared):
+class Problem(Declared, InUnits):
     """A world with candidate representations. `sweep` and `simulate` take it in the world's place.
 
     Attributes:
@@ -72,7 +72,7 @@ class Problem(Declared):
         state, outcome = self.env.step(state, action, key)
         if self.own_gaps or self.gain is None:
             return state, outcome
-        gap = jnp.float32(self.units.scaled(self.gain)) - outcome.mean_reward
+        gap = jnp.float32(self.unit_gain) - outcome.mean_reward
         return state, outcome._replace(gap=gap)
 
     def describe(self) -> dict[str, Any]:
@@ -125,7 +125,7 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
 
 
 def _is_same_gain(env: Any, first: float, second: float) -> bool:
-    """Whether they differ only by rounding. A penalty widens the range, so that alone cannot say."""
+    """Whether they differ only by rounding. The range alone cannot say, as penalties widen it."""
     rewards = env.rewards if isinstance(env, FiniteWorld) else np.ones(1)
     slack = min(_OF_RANGE * traits_of(env).units.width, _OF_DIFFERENCE * finest_difference(rewards))
     return abs(first - second) <= slack + 8 * np.spacing(abs(float(second)))

@@ -4,14 +4,17 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
 from jaxrl_sel.core.descriptions import describe_world
 from jaxrl_sel.core.protocols import own_world
 from jaxrl_sel.core.recent import Recent
 from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.envs.reachability import has_transient_states, restricted
 from jaxrl_sel.exact.gain import uniform_gain
-from jaxrl_sel.exact.table import reachable
+from jaxrl_sel.exact.table import Table, reachable
 from jaxrl_sel.exact.travel import diameter_of_table
 from jaxrl_sel.sweeping.fingerprints import of_arrays
 
@@ -30,7 +33,7 @@ def facts_of(env: Any) -> dict[str, Any]:
         **describe_world(env),
         "gain": gain,
         "reward_range": ends,
-        **({"transient": has_transient_states(world.table())} if finite else {}),
+        **({"transient": _is_transient(world.table())} if finite else {}),
         "fingerprint": of_arrays(env),
     }
 
@@ -46,10 +49,21 @@ def measurements(env: Any, facts: dict[str, Any], most_states: float) -> dict[st
 def _measure(world: FiniteWorld) -> dict[str, Any]:
     """Each figure is None if it is infinite, or past float64, which must not end a sweep."""
     table, found = world.table(), dict[str, Any](uniform_gain=None, diameter=None)
-    part = restricted(table, reachable(table.transitions, table.start))
+    part = _reachable_part(table)
     told = table if world.reachable is None else part
     with suppress(RuntimeError, ValueError):
         found["uniform_gain"] = uniform_gain(part)
         if world.observations is None and math.isfinite(diameter := diameter_of_table(told)):
             found["diameter"] = diameter
     return found
+
+
+def _reachable_part(table: Table) -> Table:
+    return table.within(reachable(table.transitions, table.start))
+
+
+def _is_transient(table: Table) -> bool:
+    part = _reachable_part(table)
+    (pairs, targets), (n_states, n_actions) = part.transitions.nonzero(), part.rewards.shape
+    moves = sparse.csr_array((np.ones(len(pairs)), (pairs // n_actions, targets)), (n_states,) * 2)
+    return bool(csgraph.connected_components(moves, connection="strong")[0] > 1)

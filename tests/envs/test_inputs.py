@@ -29,7 +29,7 @@ def test_every_form_gives_the_same_world(tables, layout):
     env = js.envs.tabular(*tables, layout=layout)
     np.testing.assert_allclose(dense(env), P, atol=1e-7)
     np.testing.assert_allclose(env.rewards, (P * R).sum(2), atol=1e-6)
-    assert env.units.ends == pytest.approx([R.min(), R.max()])
+    assert env.units.ends == pytest.approx([R[P > 0].min(), R[P > 0].max()])
 
 
 def test_rewards_by_state_and_rounded_rows():
@@ -101,11 +101,11 @@ def test_a_function_with_numbered_states_needs_no_representation():
     np.testing.assert_allclose(
         only(results.regret), 7 / 3 * results.times - only(results.reward), atol=0.01
     )
-    for options in (
-        {"n_states": 2, "reward_range": (-1, 9)},
-        {"n_states": 3, "reward_range": (0, 9)},
+    for options, message in (
+        ({"n_states": 2, "reward_range": (-1, 9)}, "an observation outside 0 to n_states - 1"),
+        ({"n_states": 3, "reward_range": (0, 9)}, "outside its reward_range"),
     ):
-        with pytest.raises(ValueError, match="outside its reward_range"):
+        with pytest.raises(ValueError, match=message):
             js.simulate(world(**options), js.agents.uniform(), js.key(0), 100)
 
 
