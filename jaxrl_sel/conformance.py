@@ -104,7 +104,7 @@ def check_env(env: Any) -> None:
 
 
 @jax.jit
-def _wander(env: Any, actions: jax.Array) -> tuple[jax.Array, Outcome, Entries]:
+def _wander(env: Any, actions: jax.Array) -> tuple[Any, Outcome, Entries]:
     """The first observation, and what each of `actions` [T] gives, with the engine's keys."""
     (state, first), true_threefry = start_world(env, _WORDS)
 
@@ -114,7 +114,8 @@ def _wander(env: Any, actions: jax.Array) -> tuple[jax.Array, Outcome, Entries]:
         return state, gave
 
     words = threefry(_WORDS, jnp.arange(len(actions), dtype=np.int32))
-    return first, *lax.scan(step, state, (actions, *words))[1]
+    _, (outcomes, entries) = lax.scan(step, state, (actions, *words))
+    return first, outcomes, entries
 
 
 def _check_outcomes(

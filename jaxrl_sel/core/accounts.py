@@ -50,7 +50,7 @@ class Accounts:
     def sum_of(self, name: str, entries: Array, kept: Array) -> Sum:
         """[D] the total of those `entries` [N] of a block of steps that are `kept` [N]."""
         if name in self.digits:
-            digits = gather(self.digits[name], entries)
+            digits: Array = gather(self.digits[name], entries)
         else:
             digits = digits_of(entries, jnp.asarray(self.scales[name], np.float32))
         return Sum.over_units(jnp.where(kept[:, None], digits, 0).T)
@@ -93,7 +93,7 @@ class Accounts:
         )
 
 
-def finest_difference(rewards: np.ndarray) -> float:
+def finest_difference(rewards: Array) -> float:
     """The least difference, beyond rounding, between any two of `rewards` and 0; or else 1."""
     values = np.union1d(rewards, [0])
     steps = np.diff(values)
@@ -109,7 +109,7 @@ def digits_needed(largest: float, finest: float) -> int:
     return min(math.ceil(bits / BITS), _MOST_DIGITS)
 
 
-def scales_for(largest: float, n_digits: int) -> np.ndarray:
+def scales_for(largest: Number, n_digits: int) -> np.ndarray:
     """[D] the scales for terms up to `largest` in size."""
     return 2.0 ** (math.ceil(math.log2(largest or 1)) - BITS * np.arange(n_digits))
 

@@ -152,7 +152,7 @@ class Blockwise(Agent, Protocol):
 
 
 def is_blockwise(agent: Any) -> bool:
-    return getattr(agent, "blockwise", False) is True and hasattr(agent, "update_block")
+    return getattr(agent, "blockwise", False)
 
 
 def check_world(env: Any) -> None:
@@ -189,7 +189,7 @@ def findings_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
 
 def guesses_sizes(agent: Any) -> bool:
     """Whether the sizes of the agent's tables are a guess, which a run may outgrow."""
-    return getattr(agent, "guesses_sizes", False) is True
+    return getattr(agent, "guesses_sizes", False)
 
 
 def knows_rewards(agent: Any) -> bool:

@@ -30,7 +30,6 @@ class WorldTraits(NamedTuple):
       step: `World.step`, which also gives the `Entries` for its `accounts`.
       crowding: its few states with many next states, if it has such.
       trap: a state that can be reached, and from which less can be earned for ever; or -1.
-      definition: gives the arrays that make it this world, without those that were solved for.
       inner: the world itself, if this is a problem.
       outside: whether it stands in for a simulator that JAX cannot call.
     """
@@ -43,7 +42,6 @@ class WorldTraits(NamedTuple):
     step: Callable[..., tuple[Any, Any, Entries]] | None = None
     crowding: Crowding | None = None
     trap: Number = -1
-    definition: Callable[[], Any] | None = None
     inner: Any = None
     outside: bool = False
 
@@ -85,12 +83,6 @@ def step_with_entries(world: Any, state: Any, action: Array, key: jax.Array) -> 
     state, outcome = world.step(state, action, key)
     terms = zip(("reward", "mean", "gap"), outcome[1:], strict=True)
     return state, outcome, {name: jax.numpy.float32(term) for name, term in terms}
-
-
-def definition_of(tree: Any) -> Any:
-    """The arrays that make a world, or any other pytree, what it is."""
-    definition = traits_of(tree := own_world(tree)).definition
-    return tree if definition is None else definition()
 
 
 def own_world(env: Any) -> Any:

@@ -181,7 +181,8 @@ def summed(world: World, state: State, logged: Logged, kept: Array) -> State:
 
 def plan(agent: Agent, state: State) -> State:
     """`state` at the start of a new episode."""
-    key = as_key(*threefry(state.streams.planning, state.t), state.true_threefry[1])
+    first, second = threefry(state.streams.planning, state.t)
+    key = as_key(first, second, state.true_threefry[1])
     learner = agent.plan(state.agent, key, state.t)
     return dataclasses.replace(
         state, agent=learner, over=jnp.bool(False), episodes=state.episodes + 1

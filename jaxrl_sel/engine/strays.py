@@ -18,8 +18,8 @@ MESSAGES = {
     "or after a step; raise n_states. js.check_env(env) can name it",
     "stray_rewards": "the world paid a reward outside its reward_range, by default [0, 1], or NaN; "
     "widen that. js.check_env(env) can name it",
-    "stray_gaps": "the world gave a gap larger than its gap_scale, or a mean_reward outside [0, 1]; "
-    "js.check_env(env) can name it",
+    "stray_gaps": "the world gave a gap larger than its gap_scale, or a mean_reward outside "
+    "[0, 1]; js.check_env(env) can name it",
 }
 """By the name of each count, causes first: a stray action may lead to the others."""
 
@@ -62,7 +62,9 @@ def strays_of(
         "stray_rewards": lambda: ~jnp.bool((outcome.reward >= 0) & (outcome.reward <= 1)),
         # Up to twice their range, they are still added up rightly.
         "stray_gaps": lambda: (
-            ~jnp.bool((abs(outcome.gap) < 2 * world.gap_scale) & (abs(outcome.mean_reward) < 2))
+            ~jnp.bool(
+                (jnp.abs(outcome.gap) < 2 * world.gap_scale) & (jnp.abs(outcome.mean_reward) < 2)
+            )
         ),
     }
     return {name: tests[name]() for name in names}

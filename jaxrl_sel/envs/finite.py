@@ -69,6 +69,7 @@ class FiniteWorld(Declared, InUnits):
       cells: [H, W] the state of each cell of a grid, and -1 in walls. None if it is no grid.
       crowding: its few states with many next states, if it has such.
       origins: [S] each state's number in the file or the environment that it came from, or None.
+      widened: whether it is a stack in which agents give some world more slots a pair than alone.
     """
 
     successors: Array
@@ -98,6 +99,7 @@ class FiniteWorld(Declared, InUnits):
     cells: Array | None = None
     crowding: Crowding | None = None
     origins: Array | None = None
+    widened: bool = static(default=False)
 
     @property
     def gain(self) -> Number | None:
@@ -133,15 +135,7 @@ class FiniteWorld(Declared, InUnits):
             step=self.step_with_entries,
             crowding=self.crowding,
             trap=self.trap,
-            definition=self._definition,
         )
-
-    def _definition(self) -> Any:
-        rewards = np.asarray(self.rewards if self.payouts is None else self.payouts, float)
-        # Floats are hashed in float32, which far from [0, 1] may round all the rewards together.
-        bits = None if self.units.ends == [0, 1] else rewards.view(np.int64)
-        moves, units = (self.successors, self.probabilities), (self.units.low, self.units.width)
-        return moves, rewards, units, self.start, self.observations, self.reachable, bits
 
     def init(self, key: jax.Array) -> tuple[Array, Array]:
         word = jnp.maximum(jax.random.bits(key, (), np.uint32), 1)
@@ -252,7 +246,7 @@ def finite_world(
     bernoulli = one_of("noise", noise, ("none", "bernoulli")) == "bernoulli"
     matrix, pairs = table.transitions, table.rewards.shape
     widths = np.diff(matrix.indptr)
-    check_world_size(*pairs, widths.max())
+    check_world_size(pairs[0], pairs[1], widths.max())
     used = np.arange(widths.max()) < widths[:, None]
 
     def in_slots(entries: np.ndarray, order: Any = None) -> np.ndarray:
@@ -267,13 +261,11 @@ def finite_world(
 
     reached = reachable(matrix, table.start)
     told = reached | flag("show_unreachable", show_unreachable)
-    gain, span, gaps, trap = _solved(table, reached)
     possible = (probabilities > 0) & reached.repeat(pairs[1])[:, None]
     payable = table.rewards[reached].ravel() if payouts is None else payouts[possible]
     units = units or Units.default(payable, bernoulli=bernoulli)
-    unit_rewards, unit_payouts = (
-        x if x is None else np.clip(units.scaled(x), 0, 1) for x in (table.rewards, payouts)
-    )
+    unit_rewards = np.clip(units.scaled(table.rewards), 0, 1)
+    gain, span, gaps, trap = _solved(table, reached)
 
     widths = widths.reshape(pairs) * told[:, None]
     slots = _alias_slots(probabilities, told.repeat(pairs[1]), widths.max())
@@ -281,8 +273,9 @@ def finite_world(
     slots[..., 1:] = successors[outcomes]
     bits = np.dstack([unit_rewards, gaps / units.width]).astype(np.float32).view(np.uint32)
     words = [slots, bits.reshape(-1, 1, 2).repeat(slots.shape[1], 1)]
-    paid = None
-    if unit_payouts is not None:
+    paid = unit_payouts = None
+    if payouts is not None:
+        unit_payouts = np.clip(units.scaled(payouts), 0, 1)
         words.append(unit_payouts.astype(np.float32).view(np.uint32)[outcomes])
         paid = np.where(possible, payouts, 0)[outcomes].ravel()
     if bernoulli:

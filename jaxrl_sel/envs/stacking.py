@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_sel.core.counts import row_width
 from jaxrl_sel.envs.alias import tiled
 from jaxrl_sel.envs.finite import FiniteWorld
 
@@ -15,7 +16,8 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
     """Join worlds of one kind along a first axis, for `jax.vmap`. Each runs as it does alone.
 
     They must share their states, actions, observations and noise. Agents keep the counts of crowded
-    states apart, which changes how they pool them, so the worlds must be crowded alike too.
+    states apart, which changes how they pool them, so the worlds must be crowded alike too. If they
+    differ in their branching, an agent that pools by estimated profiles refuses the stack.
     """
     if not len(worlds) or not all(isinstance(world, FiniteWorld) for world in worlds):
         raise TypeError("stack takes a list of finite worlds, such as those of js.envs.tabular")
@@ -30,6 +32,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
     n_digits = max(len(w.accounts.scales["reward"]) for w in worlds)
     n_pairs, branching = worlds[0].rewards.size, max(w.branching for w in worlds)
     n_slots = max(len(w.moves) for w in worlds) // n_pairs
+    widened = len({row_width(w.n_states, w.branching) for w in worlds}) > 1
     hides = any(w.reachable is not None for w in worlds)
 
     def padded(table: Any, value: int = 0) -> Any:
@@ -59,6 +62,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
             accounts=accounts,
             reachable=reachable,
             branching=branching,
+            widened=widened,
             origins=None,
             parameters={},
             name="stack",

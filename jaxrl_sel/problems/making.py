@@ -49,10 +49,7 @@ class Disguised(Declared):
     @property
     def traits(self) -> WorldTraits:
         return WorldTraits(
-            binary_rewards=True,
-            accounts=self.core.accounts,
-            step=self.step_with_entries,
-            definition=self.core.traits.definition,
+            binary_rewards=True, accounts=self.core.accounts, step=self.step_with_entries
         )
 
     def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Outcome]:

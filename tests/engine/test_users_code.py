@@ -8,12 +8,11 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.core import Outcome, PerStep, Spec, pytree
 from jaxrl_sel.core.units import Units
-from jaxrl_sel.sweeping.facts import facts_of
 from tests.support import only, small_programs, sweep, unoptimised
 
 KEY, UNIFORM = js.key(0), js.agents.uniform()
-NAMES = """units unit_gain trap definition observe n_states crowding unjudged outside traits accounts
-    fixed_rewards binary_rewards bounded_rewards describe is_markov step_with_entries""".split()  # noqa: SIM905
+NAMES = """units unit_gain trap definition observe n_states crowding unjudged outside traits
+    accounts fixed_rewards binary_rewards bounded_rewards describe is_markov""".split()  # noqa: SIM905
 
 
 @pytree
@@ -56,7 +55,6 @@ def test_a_worlds_fields_may_have_any_names():
     named = pytree(type("Coin", (Coin,), fields))
     ours, plain = (js.simulate(kind(), js.agents.ucrl2(), KEY, 300) for kind in (named, Coin))
     np.testing.assert_equal(*jax.device_get([(x.reward, x.regret) for x in (ours, plain)]))
-    assert facts_of(named(0.1))["fingerprint"] != facts_of(named(0.9))["fingerprint"]
     assert js.problem(named(), [js.representations.constant()]).gain == 0.5
 
 

@@ -157,3 +157,9 @@ def test_a_stack_keeps_its_crowded_states_or_is_refused():
     assert (crowding.states.tolist(), crowding.others) == ([[3], [7]], 3)
     with pytest.raises(ValueError, match=r"share their crowded states.*world 1 has none"):
         js.envs.stack([restarting(3), river])
+
+
+def test_an_agent_whose_run_depends_on_the_branching_refuses_a_stack_that_widens_it():
+    stacked = js.envs.stack([js.envs.river_swim(16), js.envs.garnet(16, 2, 5)])
+    with pytest.raises(ValueError, match=r"share their spec\.branching"):
+        jax.vmap(lambda env: js.simulate(env, js.agents.c_ucrl2(), js.key(0), 10))(stacked)
