@@ -216,6 +216,12 @@ class Optimistic(Described):
     def graded(self, world: World, coverage: bool) -> Self:
         """The same planner, with notes that compare its clusters and its set with the truth."""
         if isinstance(world, FiniteWorld) and world.observations is None:
+            told = isinstance(self.pooling, KnownPooling) and self.pooling.profiles is not None
+            if world.widened and self.pooling is not None and not told:
+                raise ValueError(
+                    "this agent estimates profiles, whose random ties depend on the most next "
+                    "states of a pair; stack only worlds that share their spec.branching"
+                )
             referee = referee_of(world, clusters=self._learns_classes, coverage=coverage)
             return dataclasses.replace(self, referee=referee)
         if coverage:

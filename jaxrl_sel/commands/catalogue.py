@@ -11,7 +11,6 @@ from typing import Any
 from jaxrl_sel import agents, envs, equivalence, problems, representations
 from jaxrl_sel.core.checks import one_of, whole
 from jaxrl_sel.core.protocols import check_world
-from jaxrl_sel.core.units import unit_gain
 from jaxrl_sel.problems import Problem, judged
 from jaxrl_sel.sweeping.varying import combinations
 
@@ -64,7 +63,7 @@ class Catalogue:
         if "path" in options:
             options["path"] = self.folder / str(options["path"])
         check_world(made := _call(factory, options, {}))
-        own = made if isinstance(made, Problem) else Problem(made, (), unit_gain(made), ())
+        own = made if isinstance(made, Problem) else Problem(made, (), made.gain, ())
         if models is None and gain is None:
             return own
         return judged.problem(

@@ -23,6 +23,7 @@ from jaxrl_sel.core.protocols import (
 )
 from jaxrl_sel.core.rules import Tally, apply_rule, apply_to_block
 from jaxrl_sel.core.tables import add, at, first_true, put
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, take, zeros_like_shapes
 
 _INT32_MAX = np.iinfo(np.int32).max
@@ -264,6 +265,6 @@ def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | No
     view = selector.view(world, room or Room())
     if (spec := spec_for(learner, world)).crowded is not None:
         view = Observed(spec)
-    fixed = getattr(world, "fixed_rewards", None) if isinstance(view, Observed) else None
-    binary = getattr(world, "binary_rewards", False)
+    fixed = traits_of(world).fixed_rewards if isinstance(view, Observed) else None
+    binary = traits_of(world).binary_rewards
     return PlannerAgent(selector, view, fixed, binary, knows_rewards(learner))

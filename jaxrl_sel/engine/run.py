@@ -113,7 +113,10 @@ def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
     It holds every step, so `horizon` is at most 1e7.
     """
     horizon = whole("horizon", horizon, 1, _MAX_LOGGED)
-    return transitions(env, fitted_for(env, agent, key, horizon), key, horizon)[1]
+    last, steps = transitions(env, fitted_for(env, agent, key, horizon), key, horizon)
+    if is_concrete(last.strays):
+        refuse_bad_input(agent, last.strays)
+    return steps
 
 
 def fitted_for(env: World, agent: Any, key: Array, horizon: int) -> Agent:
@@ -143,7 +146,7 @@ def _with_room(
         fitted = recording(as_agent(agent, env, coverage, room), record)
         _, diagnostics, *_, state = outputs = run(env, fitted, key, times)
         # Only an agent that guesses, or a world that is not checked, makes the call wait.
-        checked = guesses_sizes(fitted) or state.stray_rewards is not None
+        checked = guesses_sizes(fitted) or bool(state.strays)
         if not (checked and is_concrete(diagnostics)):
             return fitted, outputs
         refuse_bad_input(agent, diagnostics)

@@ -10,6 +10,7 @@ from jaxrl_sel.core.joint import buckets_for
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Spec, Transition, World
 from jaxrl_sel.core.recent import Recent
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.representations.bank import Bank, Machines, by_kind
 from jaxrl_sel.representations.model import Representation, out_of_range
@@ -83,7 +84,7 @@ def _guess(models: Models, machines: Machines, world: World) -> tuple[np.ndarray
     sizes = np.array([model.size for model in models])
     if sizes.max() <= _SMALL:
         return sizes, _SMALL
-    if getattr(world, "outside", False):  # its run cannot begin again, so it gets all the room
+    if traits_of(world).outside:  # its run cannot begin again, so it gets all the room
         return sizes, int(sizes.max())
     states, slots = _pilot(models, machines, world) if is_concrete((models, world)) else _BLIND
     return np.minimum(sizes, states), slots
@@ -112,7 +113,7 @@ def _search(models: Models, world: Any, capacity: int | None = None) -> tuple[Nu
 
 def _most_moves(world: Any) -> int:
     """A bound on the next states of a pair, for a model whose memory is its state."""
-    return (world.n_observations or world.n_states) * (1 + world.binary_rewards)
+    return (world.n_observations or world.n_states) * (1 + traits_of(world).binary_rewards)
 
 
 def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:

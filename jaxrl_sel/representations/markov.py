@@ -22,7 +22,8 @@ def induced_mdp(world: FiniteWorld, model: Representation) -> Table | None:
     """The MDP on the reachable states of `model`, in increasing order, or None if it is none."""
     graph = explore(world, model)
     _, firsts, states = np.unique(graph.indices, return_index=True, return_inverse=True)
-    rewards = _labels(graph.rewards.astype(np.float32))  # as an agent sees them
+    # In float32, as an agent sees them. Those that a large penalty squeezes together stay apart.
+    rewards = _labels(*np.array([graph.rewards, graph.means * (world.noise == "none")], np.float32))
     outcomes = _labels(graph.actions, rewards, states[graph.targets])
     laws = sparse.csr_array((graph.chances, (graph.sources, outcomes)))
 
@@ -104,5 +105,5 @@ def _table(graph: Graph, states: np.ndarray, beliefs: sparse.csr_array, n_action
         (weights, (pairs, states[graph.targets])), (size * n_actions, size)
     )
     transitions.eliminate_zeros()
-    rewards = np.bincount(pairs, weights * graph.rewards).reshape(size, n_actions)
+    rewards = np.bincount(pairs, weights * graph.means).reshape(size, n_actions)
     return Table(transitions, rewards, np.bincount(states, graph.start))

@@ -21,7 +21,8 @@ class Graph(NamedTuple):
       start: [N] the chance to begin there.
       sources: [E] where each step is from, in increasing order.
       actions: [E].
-      rewards: [E] what it pays.
+      rewards: [E] what it pays, in [0, 1].
+      means: [E] the mean of that in the user's units, given the next state too.
       chances: [E] its probability, given the node and the action.
       targets: [E] where it leads.
     """
@@ -32,6 +33,7 @@ class Graph(NamedTuple):
     sources: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
+    means: np.ndarray
     chances: np.ndarray
     targets: np.ndarray
 
@@ -79,8 +81,8 @@ def explore(world: FiniteWorld, model: Representation) -> Graph:
         ):
             raise out_of_range(model, indices[wrong], shown[states[wrong]])
         nodes.append((states, indices.astype(np.int64)))
-        node, action, reward, chance, following = _steps_from(world, states)
-        steps.append((first + node, action, reward, chance))
+        node, action, reward, mean, chance, following = _steps_from(world, states)
+        steps.append((first + node, action, reward, mean, chance))
         step = Transition(shown[states[node]], action, reward.astype(np.float32), shown[following])
         states = following
         memory = machine.update(jax.tree.map(lambda x, node=node: x[node], memory), step)
@@ -108,8 +110,8 @@ def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.nda
 
 
 def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Every possible step: its place in `states`, its action, reward, chance and next state."""
-    payouts = world.unit_rewards[..., None] if world.payouts is None else world.payouts
+    """Each step: its place in `states`, its action, reward, mean, chance and next state."""
+    payouts = world.unit_rewards[..., None] if world.unit_payouts is None else world.unit_payouts
     means = np.broadcast_to(payouts, world.probabilities.shape)[states][:, :, None]
     rewards, odds = means, np.ones_like(means)
     if world.noise == "bernoulli":
@@ -118,4 +120,6 @@ def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...
     chances = odds * np.asarray(world.probabilities)[states][:, :, None]
     node, action, _, slot = found = chances.nonzero()
     following = np.asarray(world.successors)[states[node], action, slot]
-    return node, action.astype(np.int32), rewards[found], chances[found], following
+    pair = states[node], action
+    mean: Any = world.rewards[pair] if world.payouts is None else world.payouts[(*pair, slot)]
+    return node, action.astype(np.int32), rewards[found], mean, chances[found], following
