@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.core.reachable import if_reachable
 from jaxrl_sel.core.tables import largest
 from jaxrl_sel.core.trees import Array, choose
 from jaxrl_sel.planning.value_iteration import Backup, Solution
@@ -40,7 +41,8 @@ def audited(
     first = solve(safe.backup, last.safe_bias)
     second = solve(safe.tightened(pooled).backup, last.pooled_bias)
     t = jnp.float32(own.t)
-    slack = SLACK * jax.lax.rsqrt(t) * jnp.minimum(largest(safe.rewards.ravel()), 1)
+    rewards = if_reachable(own.reachable, safe.rewards, 0)
+    slack = SLACK * jax.lax.rsqrt(t) * jnp.minimum(largest(rewards.ravel()), 1)
     passed = (
         second.converged
         & (second.gain >= first.gain - slack)

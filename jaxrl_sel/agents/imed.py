@@ -16,6 +16,7 @@ from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
+from jaxrl_sel.core.reachable import if_reachable, n_reachable
 from jaxrl_sel.core.tables import largest, repeat, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static, take
 from jaxrl_sel.core.wide import is_wide, unrolling
@@ -72,7 +73,9 @@ class Imed(PerStep):
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
         shape = (1, check_states(spec).capacity, spec.n_actions)
-        ledger = empty_ledger(shape, spec.branching, binary=False, crowded=spec.crowded)
+        ledger = empty_ledger(
+            shape, spec.branching, binary=False, crowded=spec.crowded, reachable=spec.reachable
+        )
         return ImedState(ledger, jnp.zeros(spec.capacity, np.float32), jnp.int32(self.plan_every))
 
     def act(self, state: ImedState, observation: Array, key: jax.Array) -> Array:
@@ -142,7 +145,8 @@ def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> 
     n, ahead = estimate.visits.T, Rows(estimate.transitions, estimate.successors).dot(bias)
     if crowded is not None:
         ahead = crowded.over(ahead, Rows(crowded.transitions, None).dot(bias))
-    return ((n * estimate.rewards.T + ahead.T + 0.5 + total(bias) / len(bias)) / (n + 1)).T
+    n_states = n_reachable(estimate.reachable, len(bias))
+    return ((n * estimate.rewards.T + ahead.T + 0.5 + total(bias) / n_states) / (n + 1)).T
 
 
 def _solve(counts: Counts, bias: Array) -> Array:
@@ -153,13 +157,14 @@ def _solve(counts: Counts, bias: Array) -> Array:
     def backup(bias: jax.Array) -> jax.Array:
         return jnp.where(skeleton, _values(estimate, bias, counts.crowded), -np.inf)
 
-    return evi(backup, bias, _TOLERANCE, max_sweeps=_MAX_SWEEPS).bias
+    return evi(backup, bias, _TOLERANCE, reachable=counts.reachable, max_sweeps=_MAX_SWEEPS).bias
 
 
 def _atoms(row: Estimate, bias: Array) -> tuple[Array, Array]:
     """[4S, A] the chances and the values of r + bias(next state), for the actions of one state."""
     n, mean, variance = row.visits[0], row.rewards[0], row.variances[0]
-    moves = (_dense(row, len(bias)).T + 1 / len(bias)) / (n + 1)
+    moves = (_dense(row, len(bias)).T + 1 / n_reachable(row.reachable, len(bias))) / (n + 1)
+    moves = if_reachable(row.reachable, moves, 0)
     # A mixture of the mean itself and a coin with that mean has the rewards' own variance.
     coin = jnp.minimum(variance / (mean * (1 - mean) + 1e-12), 1)
     shares = jnp.stack([n * coin * (1 - mean), n * coin * mean, n * (1 - coin), 0 * mean + 1])

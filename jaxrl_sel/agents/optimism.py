@@ -144,7 +144,7 @@ class Optimistic(Described):
             notes["covered"] &= state.covered
             state = state._replace(covered=notes["covered"])
         plan = Plan(
-            policy=greedy(solution.values, key if at_random else None),
+            policy=greedy(solution.values, key if at_random else None, own.reachable),
             rules=tuple(rule(outlook) for rule in self.stopping),
             sweeps=solution.sweeps,
             converged=solution.converged,
@@ -156,7 +156,13 @@ class Optimistic(Described):
 
     def _solver(self, own: Estimate) -> Callable[..., Solution]:
         tolerance = jax.lax.rsqrt(jnp.float32(own.t))
-        return partial(evi, tolerance=tolerance, n_states=own.n_states, max_sweeps=self.max_sweeps)
+        return partial(
+            evi,
+            tolerance=tolerance,
+            n_states=own.n_states,
+            reachable=own.reachable,
+            max_sweeps=self.max_sweeps,
+        )
 
     def _search(
         self,
@@ -171,7 +177,7 @@ class Optimistic(Described):
         if self.unpooled is not None and not self.audit:
             share = delta = delta / 2  # optimism then rests on both sets
         if self.apart is not None and crowded is not None:
-            share = delta * (1 - len(crowded.states) / len(own.visits))  # `apart` spends the rest
+            share = delta * (1 - crowded.share(own.reachable))  # `apart` spends the rest
         bounds, memory = bounds_of(self.confidence, pooled, share, last.confidence)
         safe, memories = bounds, last._replace(confidence=memory)
         if self.unpooled is not None:

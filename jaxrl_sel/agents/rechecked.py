@@ -35,6 +35,7 @@ class RecheckedState(NamedTuple):
 def printed_test_fails(test: ReplanTest, own: Estimate, pair: Array) -> Array:
     """|Σ_g p̂(y) - Σ_g p⁺(y)| > (1 + ε) |g| bH(Σ_g n, δ/S²), for the group g of `pair`, s·A + a."""
     real = jnp.arange(len(own.visits), dtype=np.int32)[:, None] < own.n_states
+    real = real if own.reachable is None else own.reachable[:, None]
     group = (test.targets == at(test.targets.ravel(), pair)) & real
     seen = Rows(own.probabilities, own.successors).at(test.targets[..., None])[..., 0]
     surprise = total(jnp.where(group, seen - test.chances, 0).ravel()) / group.sum(dtype=np.int32)

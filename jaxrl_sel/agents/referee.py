@@ -8,6 +8,7 @@ from jax import lax
 from jaxrl_sel.agents.stopping import Outlook
 from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
 from jaxrl_sel.core.counts import is_dense
+from jaxrl_sel.core.reachable import if_reachable
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree
 from jaxrl_sel.envs.finite import FiniteWorld
@@ -35,21 +36,24 @@ class Referee:
     def grades(self, outlook: Outlook) -> dict[str, Array]:
         """By name: the share of pairs "misassigned", and whether the set "covered" the MDP."""
         grades: dict[str, Array] = {}
+        reachable = outlook.own.reachable
         if self.classes is not None and outlook.pooled.classes is not None:
             grades["misassigned"] = misassigned(outlook.pooled.classes, self.classes, self.by_class)
+            if reachable is not None:  # the other pairs have no samples, so each is a cluster
+                grades["misassigned"] *= jnp.float32(self.classes.size) / outlook.own.n_pairs
         if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
-                held = transitions.contains(self.rows).all()
+                held = _in_every_pair(reachable, transitions.contains(self.rows))
             else:
                 held = _passes_probes(transitions, self.rows, outlook)
-            grades["covered"] = held & (self.rewards <= rewards + ROUNDING).all()
+            grades["covered"] = held & _in_every_pair(reachable, self.rewards <= rewards + ROUNDING)
         return grades
 
 
 def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee:
     """The referee that grades learned `clusters`, or `coverage`, or both."""
-    classes = partition(world.probabilities, world.unit_rewards) if clusters else None
+    classes = partition(world.probabilities, world.rewards) if clusters else None
     by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
     if not coverage:
         return Referee(classes, by_class)
@@ -61,19 +65,25 @@ def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee
     return Referee(classes, by_class, jnp.float32(world.unit_rewards), rows)
 
 
+def _in_every_pair(reachable: Array | None, holds: Array) -> Array:
+    """Whether `holds` [S, A] is true throughout the `reachable` states."""
+    return if_reachable(reachable, holds, True).all()
+
+
 def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:
     """Whether max p·u is at least the true p·u, for a set that gives nothing but its maximum.
 
     It tries the plan's bias, each state alone and left out, and for each pair the states that its
     estimate understates, and those that it has not seen. That decides it for L1 balls and boxes.
     """
-    n_states, n_actions = outlook.own.visits.shape
+    (n_states, n_actions), reachable = outlook.own.visits.shape, outlook.own.reachable
     states = jnp.arange(n_states, dtype=np.int32)
     estimate = Rows(outlook.pooled.probabilities, outlook.pooled.successors)
 
-    def holds(u: Array) -> jax.Array:
-        u = jnp.float32(u)
-        return (truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())).all()
+    def holds(direction: Array) -> Array:
+        u = jnp.float32(if_reachable(reachable, direction, 0))
+        below = truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())
+        return _in_every_pair(reachable, below)
 
     def probe(i: Array, held: Array) -> Array:
         state, action = i // n_actions, i % n_actions

@@ -16,6 +16,7 @@ from jaxrl_sel.core.descriptions import Described, Description
 from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Spec, told_rewards
+from jaxrl_sel.core.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.core.rules import PairDoubling, StepBudget
 from jaxrl_sel.core.tables import gather, largest, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, pytree, static
@@ -76,11 +77,18 @@ class Sampling(Described):
         ration = (_FIRST_WORK + _WORK_PER_STEP * jnp.float32(t) - state.work) / size
         cap = jnp.clip(ration, _FEWEST_SWEEPS, MAX_SWEEPS).astype(np.int32)
         tolerance = jax.lax.rsqrt(jnp.float32(t + 1))
-        solution = evi(backup, state.bias, tolerance, n_states=counts.n_states, max_sweeps=cap)
+        solution = evi(
+            backup,
+            state.bias,
+            tolerance,
+            n_states=counts.n_states,
+            reachable=counts.reachable,
+            max_sweeps=cap,
+        )
         unsettled = ~solution.converged & (solution.sweeps == cap)
         lasting = np.iinfo(np.int32).max if self.plain else jnp.maximum(32, t // 20)
         plan = Plan(
-            policy=greedy(solution.values, key),
+            policy=greedy(solution.values, key, counts.reachable),
             rules=(
                 PairDoubling(counts.visits),
                 StepBudget(jnp.where(unsettled, jnp.maximum(32, t // 200), lasting)),
@@ -99,21 +107,22 @@ class Sampling(Described):
 
         Betas and Dirichlets are ratios of gamma draws.
         """
-        visits, n_states = counts.visits, counts.real_states
+        visits, n_states, reachable = counts.visits, counts.real_states, counts.reachable
         keys = jax.random.bits(key, (3, 2), np.uint32)
         sums, n_moves = _drawn_moves(counts, keys[0])
 
         paid, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
         shapes = jnp.stack([1 + paid, 1 + visits - paid, jnp.full_like(paid, prior)], -1).ravel()
         places = jnp.arange(len(shapes), dtype=np.int32)
-        drawn = gamma(keys[1], shapes, (places, 0 * places), 3 * n_states * visits.shape[1])
+        places = rank_of_entry(reachable, places, 3 * visits.shape[1])
+        drawn = gamma(keys[1], shapes, (places, 0 * places), 3 * counts.real_rows * visits.shape[1])
         wins, losses, unseen = (
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
         rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
         scale = 1 / (sums(None) + unseen)
         spread = _flat if self.prior is None else self._spread
-        elsewhere = spread(keys[2], visits.shape, n_states) if self.plain else largest
+        elsewhere = spread(keys[2], visits.shape, n_states, reachable) if self.plain else largest
         reads = n_states if self.prior is None else self.sticks
 
         def backup(bias: jax.Array) -> jax.Array:
@@ -122,9 +131,12 @@ class Sampling(Described):
         n_pairs = n_states * visits.shape[1]
         return backup, jnp.float32(n_moves) + jnp.float32(1 + reads) * n_pairs
 
-    def _spread(self, key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:
+    def _spread(
+        self, key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None
+    ) -> Backup:
         """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
         pairs = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        pairs = rank_of_entry(reachable, pairs, shape[1])
 
         def break_off(left: Any, stick: Any) -> tuple[Any, Any]:
             where, size = threefry(key, pairs, stick)
@@ -133,7 +145,8 @@ class Sampling(Described):
 
         sticks = jnp.arange(self.sticks, dtype=np.int32)
         whole = jnp.ones(shape, np.float32)
-        left, (states, shares) = jax.lax.scan(break_off, whole, sticks, unroll=unrolling())
+        left, (ranks, shares) = jax.lax.scan(break_off, whole, sticks, unroll=unrolling())
+        states = state_of(reachable, ranks)
 
         def expect(bias: jax.Array) -> jax.Array:
             broken = sum_slots(lambda state, share: share * gather(bias, state), states, shares)
@@ -153,7 +166,11 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
 
     def drawn(moves: Moves, pairs: Array) -> Moves:
-        weights = gamma(key, moves.weights, (pairs, moves.states), moves.length)
+        names = (
+            rank_of_entry(counts.reachable, pairs, n_actions),
+            rank_of(counts.reachable, moves.states),
+        )
+        weights = gamma(key, moves.weights, names, moves.length)
         return moves._replace(weights=weights)
 
     most = moves_in(counts)
@@ -165,11 +182,13 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     return lambda u: crowded.over(of_most(u), of_crowded(u)), most.length + apart.length
 
 
-def _flat(key: Array, shape: tuple[int, ...], n_states: Number) -> Backup:
+def _flat(key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None) -> Backup:
     """p·u [S, A], for a uniform draw p from the simplex, which is a ratio of exponential draws."""
-    pairs = jnp.arange(math.prod(shape), dtype=np.int32)
+    pairs = rank_of_entry(reachable, jnp.arange(math.prod(shape), dtype=np.int32), shape[1])
     states = jnp.arange(shape[0], dtype=np.int32)[:, None]
-    weights = jnp.where(states < n_states, -jnp.log(uniform(threefry(key, pairs, states)[0])), 0)
+    real = states < n_states if reachable is None else reachable[:, None]
+    words, _ = threefry(key, pairs, rank_of(reachable, states))
+    weights = jnp.where(real, -jnp.log(uniform(words)), 0)
     scale = 1 / sum_slots(jnp.positive, weights)
     return lambda bias: (scale * sum_slots(jnp.multiply, weights, bias)).reshape(shape)
 

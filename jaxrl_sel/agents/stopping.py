@@ -10,6 +10,7 @@ from jaxrl_sel.confidence.bounds import Bounds, favourite
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.radii import hoeffding_radius
 from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.reachable import if_reachable
 from jaxrl_sel.core.rules import ClassDoubling, PairDoubling, StopRule, Tally, of_pair
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.tables import sum_by_group
@@ -94,6 +95,7 @@ class ReplanTest:
 
 def replan_test(outlook: Outlook, epsilon: Number = 1.0) -> ReplanTest:
     """The repaired test of Asadi and Maillard (2018, section 6). Use it beside doubling."""
-    targets, chances = favourite(outlook.bounds.transitions, outlook.bias)
+    bias = if_reachable(outlook.own.reachable, outlook.bias, -1)  # so that they lose every tie
+    targets, chances = favourite(outlook.bounds.transitions, bias)
     share = outlook.delta / jnp.float32(outlook.own.n_states) ** 2
     return ReplanTest(targets, jnp.clip(chances, 0, 1), 1 + jnp.float32(epsilon), share)

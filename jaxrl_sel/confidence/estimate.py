@@ -27,13 +27,14 @@ class Estimate:
       squares: [S, A] mean squared rewards.
       transitions: [S, A, K] how often each next state followed; 0 in unused slots.
       successors: [S, A, K] those states, with -1 in unused slots. None if slot y is state y.
-      n_states: the number of real states, padding left out.
+      n_states: S, less any padding and any states that cannot be reached.
       n_groups: the number of distinct estimates, for a union bound: SA, or C after pooling.
       t: the time, from 1.
       n_actions: A.
       classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
       known_rewards: whether the learner was told the mean rewards.
       cut: whether some rows list only their K likeliest next states, and so sum to less than 1.
+      reachable: [S] as in `Spec`, or None. What a set says of the other states is not used.
     """
 
     visits: Array
@@ -48,6 +49,7 @@ class Estimate:
     classes: Array | None = None
     known_rewards: bool = static(default=False)
     cut: bool = static(default=False)
+    reachable: Array | None = None
 
     @classmethod
     def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
@@ -66,6 +68,7 @@ class Estimate:
             t=t,
             n_actions=visits.shape[1],
             known_rewards=known,
+            reachable=counts.reachable,
         )
 
     def part(self, pairs: Array) -> Self:
@@ -86,5 +89,5 @@ class Estimate:
 
     @property
     def n_pairs(self) -> Number:
-        """SA, padding left out."""
+        """SA, for the `n_states`."""
         return self.n_states * self.n_actions

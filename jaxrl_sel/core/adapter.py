@@ -131,6 +131,7 @@ class PlannerAgent:
             joint=joint if getattr(self.selector, "joint", False) else None,
             smallest=self.view.smallest,
             crowded=spec.crowded,
+            reachable=spec.reachable,
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)

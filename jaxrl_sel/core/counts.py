@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl_sel.core.checks import check_size
 from jaxrl_sel.core.crowded import Crowded
+from jaxrl_sel.core.reachable import n_reachable
 from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.trees import Array, Number, pytree
 
@@ -54,6 +55,7 @@ class Counts:
       crowded: None, unless the planner `keeps_crowded_apart`. Then it has the dense rows of a few
         states, whose own rows in `transitions` hold only their totals.
       totals: [S, A] the `visits`, where they are kept and need not be added up.
+      reachable: [S] as in `Spec`, or None. A planner hands it to `evi` and to `greedy`.
     """
 
     transitions: Array
@@ -63,6 +65,7 @@ class Counts:
     n_states: Number | None = None
     crowded: Crowded | None = None
     totals: Array | None = None
+    reachable: Array | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
@@ -90,7 +93,12 @@ class Counts:
 
     @property
     def real_states(self) -> Number:
-        """S, padding left out."""
+        """S, less any padding and any states that cannot be reached."""
+        return n_reachable(self.reachable, self.real_rows)
+
+    @property
+    def real_rows(self) -> Number:
+        """How many rows come before the padding."""
         return len(self.transitions) if self.n_states is None else self.n_states
 
     @property
@@ -106,4 +114,5 @@ class Counts:
             self.rewards - earlier.rewards,
             self.squares - earlier.squares,
             self.n_states,
+            reachable=self.reachable,
         )

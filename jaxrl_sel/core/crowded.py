@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, gather
-from jaxrl_sel.core.trees import Array, T, pytree, static
+from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, gather, total
+from jaxrl_sel.core.trees import Array, Number, T, pytree, static
 
 _MOST = 8  # at most one state in so many is crowded
 
@@ -78,6 +78,12 @@ class Crowded:
         """[A, S] the counts of `state` if it is crowded, and else `otherwise`."""
         rows = at(self.rows.reshape(-1, len(otherwise)), state)
         return jnp.where(rows[:, None] < len(self.table) - 1, gather(self.table, rows), otherwise)
+
+    def share(self, reachable: Array | None) -> Number:
+        """The share of the `reachable` [S] states, by default of all, that are crowded."""
+        if reachable is None:
+            return len(self.states) / self.table.shape[1]
+        return total(jnp.float32(gather(reachable, self.states))) / total(jnp.float32(reachable))
 
     @property
     def pairs(self) -> Array:

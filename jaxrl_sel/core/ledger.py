@@ -38,6 +38,7 @@ class Ledger:
       n_states: [J] each model's real states, as of the last plan.
       joint: the steps by all the models' states at once, for a selector that asks for them.
       crowded: as in `Counts`, if J = 1.
+      reachable: as in `Counts`, if J = 1.
       shape: (J, S, A).
       tiers: the numbers of rows that `on_own_rows` chooses from.
     """
@@ -50,6 +51,7 @@ class Ledger:
     n_states: Array
     joint: Joint | None
     crowded: Crowded | None
+    reachable: Array | None
     shape: tuple[int, int, int] = static()
     tiers: tuple[int, ...] = static()
 
@@ -130,7 +132,12 @@ class Ledger:
         rewards, squares = payments.sums(visits_of(transitions, totals))
         flat = Counts(transitions, successors, rewards, squares, totals=totals)
         counts = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
-        return dataclasses.replace(counts, n_states=at(self.n_states, model), crowded=self.crowded)
+        return dataclasses.replace(
+            counts,
+            n_states=at(self.n_states, model),
+            crowded=self.crowded,
+            reachable=self.reachable,
+        )
 
     def on_own_rows(self, model: Number, work: Callable[[Counts], T]) -> T:
         """`work` on one model's counts less most of their padding, which its result gets back."""
@@ -160,6 +167,7 @@ def empty_ledger(
     joint: JointSize | None = None,
     smallest: int | None = None,
     crowded: Array | None = None,
+    reachable: Array | None = None,
 ) -> Ledger:
     """A ledger of no steps.
 
@@ -171,6 +179,7 @@ def empty_ledger(
       joint: the size of the joint counts, if they are to be kept.
       smallest: the fewest states that a model may have, if that is below S.
       crowded: [W] states to keep apart, whose pairs may have more than `branching` next states.
+      reachable: [S] as in `Spec`.
     """
     transitions, successors = jax.tree.map(
         lambda table: table.reshape(-1, table.shape[-1]), slots_for(shape, branching)
@@ -185,4 +194,4 @@ def empty_ledger(
     apart = None if crowded is None else Crowded.empty(crowded, *shape[1:])
     totals = jnp.zeros(n_pairs, np.int32) if transitions.size >= VAST else None
     tables = transitions, successors, totals, payments, jnp.int32(0), n_states, together, apart
-    return Ledger(*tables, shape, tiers)
+    return Ledger(*tables, reachable, shape, tiers)

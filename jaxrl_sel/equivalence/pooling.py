@@ -11,6 +11,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows, along_rows
 from jaxrl_sel.confidence.sets import support_size
 from jaxrl_sel.core.ranking import in_order, ranks
+from jaxrl_sel.core.reachable import dealt, if_reachable, rank_of, state_of
 from jaxrl_sel.core.tables import at, gather, put, sum_by_group
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.equivalence.clustering import cluster
@@ -51,29 +52,44 @@ def pool(
         squares=means[..., 1],
         transitions=along_rows(transitions, places) if profiles is None else transitions,
         successors=successors,
-        n_groups=(totals[:, 0] > 0).sum(dtype=np.int32) - (len(labels) - own.n_pairs),
+        n_groups=(totals[:, 0] > 0).sum(dtype=np.int32) - (len(labels) - own.n_pairs)
+        if own.reachable is None
+        else _n_reachable_classes(classes, own.reachable),
         classes=classes,
     )
+
+
+def _n_reachable_classes(classes: Array, reachable: Array) -> Array:
+    """How many of `classes` [S, A] have a pair in a `reachable` [S] state."""
+    members = if_reachable(reachable, jnp.ones_like(classes), 0)
+    return (sum_by_group(members.ravel(), classes.ravel(), classes.size) > 0).sum(dtype=np.int32)
 
 
 def _estimated_profiles(own: Estimate, key: jax.Array | None) -> tuple[Array, Array | None]:
     """[S, A, K] the rank of each slot, and its state. Unseen states fill the unused slots."""
     counts, shape = own.transitions, own.transitions.shape
-    states = Rows(counts, own.successors).states
+    states, reachable = Rows(counts, own.successors).states, own.reachable
     ties, picks = -states, jnp.zeros(shape, np.float32)
     if key is not None:
         # With the states first, a pair's draws are the same under any padding.
-        ties, picks = jnp.unstack(jax.random.uniform(key, (*shape, 2), np.float32), axis=-1)
+        draws = dealt(reachable, jax.random.uniform(key, (*shape, 2), np.float32))
+        ties, picks = jnp.unstack(draws, axis=-1)
     if own.successors is not None:
-        states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, own.n_states).T
+        states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, own.n_states, reachable).T
         ties = -states if key is None else ties
-    real = (states >= 0) & (states < own.n_states)
+    real = (states >= 0) & (
+        states < own.n_states if reachable is None else gather(reachable, jnp.maximum(states, 0))
+    )
     places = ranks(jnp.where(real, counts, -1).T, ties.T).T
     return places, None if own.successors is None else states
 
 
-def _fill(states: Array, picks: Array, n_states: Number) -> Array:
+def _fill(states: Array, picks: Array, n_states: Number, reachable: Array | None = None) -> Array:
     """`states` [K, ...] with its -1s replaced by distinct new states, by `picks` in [0, 1)."""
+    if reachable is not None:
+        seen = jnp.where(states < 0, -1, rank_of(reachable, jnp.maximum(states, 0)))
+        filled = _fill(seen, picks, n_states)
+        return jnp.where(filled < 0, -1, state_of(reachable, jnp.maximum(filled, 0)))
 
     def draw(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         states, free_below = carry  # how many unused states lie below each used one
@@ -116,13 +132,19 @@ class KnownPooling:
                 f"classes has shape {self.classes.shape}, but there are {pairs} states and actions"
             )
 
+    def n_groups(self, reachable: Array | None) -> Number:
+        """C, less the classes that have no pair in a `reachable` [S] state."""
+        return (
+            self.n_classes if reachable is None else _n_reachable_classes(self.classes, reachable)
+        )
+
     def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
         self.check(own.visits.shape)
         profiles = self.profiles
         if own.cut and profiles is not None:
             profiles = profiles[..., : own.transitions.shape[-1]]
         pooled = pool(own, self.classes, profiles, key)
-        pooled = dataclasses.replace(pooled, n_groups=self.n_classes)
+        pooled = dataclasses.replace(pooled, n_groups=self.n_groups(own.reachable))
         if own.cut or self.places is None:
             return pooled
         by_state = Rows(pooled.transitions, None).at(self.places)

@@ -10,7 +10,8 @@ from jaxrl_sel.core.tables import at, gather, put
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
 
-_DIGITS = 9  # probabilities and rewards that agree this far are equal
+_DIGITS = 9  # probabilities that agree this far are equal
+_ROUNDING = 1e-12  # and so are rewards that differ by less than this share of their own size
 
 
 class Structure(NamedTuple):
@@ -19,7 +20,7 @@ class Structure(NamedTuple):
     Attributes:
       classes: [S, A] the class of each pair, from 0.
       profiles: [S, A, K] its next states, likeliest first, padded with -1.
-      n_classes: C.
+      n_classes: C, the classes with a pair that agents are told of. Any others have later numbers.
     """
 
     classes: np.ndarray
@@ -31,8 +32,11 @@ def of(env: FiniteWorld) -> Structure:
     """Group the pairs that have the same mean reward and the same sorted transition row."""
     if not isinstance(env, FiniteWorld) or env.rewards.ndim != 2:
         raise TypeError("classes are those of one finite world; make one with js.envs")
-    classes = np.asarray(partition(env.probabilities, env.unit_rewards))
-    return Structure(classes, np.array(env.successors), int(classes.max()) + 1)
+    classes, reachable = np.asarray(partition(env.probabilities, env.rewards)), env.spec.reachable
+    told = classes if reachable is None or env.observations is not None else classes[reachable]
+    hidden = ~np.isin(classes, told)
+    classes = np.unique(classes + hidden * classes.size, return_inverse=True)[1].astype(np.int32)
+    return Structure(classes, np.array(env.successors), len(np.unique(told)))
 
 
 def partition(rows: Array, rewards: Array) -> Array:
@@ -44,10 +48,17 @@ def partition(rows: Array, rewards: Array) -> Array:
         labels = jax.ShapeDtypeStruct(rewards.shape, np.int32)
         return jax.pure_callback(partition, labels, rows, rewards, vmap_method="sequential")
     rows, rewards = np.sort(np.asarray(rows, float))[..., ::-1], np.asarray(rewards, float)
-    signatures = np.concatenate([rewards[..., None], rows], -1).round(_DIGITS)
+    signatures = np.concatenate([_levels(rewards)[..., None], rows.round(_DIGITS)], -1)
     signatures = np.concatenate([signatures, rows > 0], -1).reshape(rewards.size, -1)
     classes = np.unique(signatures, axis=0, return_inverse=True)[1]
     return classes.reshape(rewards.shape).astype(np.int32)
+
+
+def _levels(rewards: np.ndarray) -> np.ndarray:
+    """[S, A] a number for each distinct reward, in increasing order, rounding apart."""
+    values, places = np.unique(rewards, return_inverse=True)
+    distinct = np.diff(values) > _ROUNDING * np.abs(values[1:])
+    return np.cumsum(np.append(False, distinct))[places]
 
 
 def misassigned(clusters: Array, classes: Array, by_class: Array | None = None) -> jax.Array:

@@ -71,7 +71,7 @@ class TightByClass:
         hits, trials, visits = last.hits + hits, last.trials + trials, self._by_class(own.visits)
 
         # Sorting can only overstate the top mass, and ranks fixed in advance only understate it.
-        share = delta / (4 * self.known.n_classes)
+        share = delta / (4 * self.known.n_groups(own.reachable))
         counted = jnp.stack([trials, jnp.broadcast_to(visits, top.shape)])
         means = jnp.stack([hits, top]) / jnp.maximum(counted, 1)
         (least, _), (_, most) = kl_interval(means, counted, share / (2 * own.n_states))

@@ -44,7 +44,7 @@ class Moves(NamedTuple):
 
 def moves_in(counts: Counts) -> Moves:
     """All the moves that were counted. It reads neither padding nor rows known to be empty."""
-    return moves_of(counts.transitions, counts.successors, counts.real_states, counts.totals)
+    return moves_of(counts.transitions, counts.successors, counts.real_rows, counts.totals)
 
 
 def moves_of(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel.core.reachable import dealt
 from jaxrl_sel.core.tables import UNROLLED, largest
 from jaxrl_sel.core.trees import Array, Number, choose
 from jaxrl_sel.core.wide import is_wide, most_of_all
@@ -61,6 +62,7 @@ def evi(
     tolerance: Number,
     *,
     n_states: Number | None = None,
+    reachable: Array | None = None,
     max_sweeps: Number = MAX_SWEEPS,
 ) -> Solution:
     """Iterate u += 0.9 (Lu - u), with Lu = max_a backup(u), until span(Lu - u) < `tolerance`.
@@ -71,10 +73,15 @@ def evi(
       tolerance: the span to stop at. It is raised to the float precision of u if it is below it.
       n_states: how many of the S states are real, if the rest are padding. The bias of padding
         stays at 0, so it is never above that of a real state.
+      reachable: [S] which states are real, wherever they stand. It takes the place of `n_states`.
       max_sweeps: the cap.
     """
     bias = jnp.asarray(bias)
-    real = True if n_states is None else jnp.arange(len(bias), dtype=np.int32) < n_states
+    real: Number = True
+    if reachable is not None:
+        real = reachable
+    elif n_states is not None:
+        real = jnp.arange(len(bias), dtype=np.int32) < n_states
 
     def top(x: jax.Array) -> jax.Array:
         return largest(jnp.where(real, x, -np.inf))
@@ -111,14 +118,19 @@ def are_best(by_action: Array) -> jax.Array:
     return by_action >= best - _precision(best)
 
 
-def greedy(values: Array, key: jax.Array | None = None) -> jax.Array:
+def greedy(
+    values: Array, key: jax.Array | None = None, reachable: Array | None = None
+) -> jax.Array:
     """[S] the best action under `values` [S, A].
 
     Ties, rounding apart, are broken at random with a `key`, and otherwise go to the first action.
+    Given `reachable` [S], the states that are get the draws that they would without the others.
     """
     tied = are_best(jnp.asarray(values).T).astype(np.int32)
     so_far = jnp.cumsum(tied, 0) if len(tied) > UNROLLED else jnp.stack(list(accumulate(tied)))
     # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
     shape = (max(len(values), 3),)
-    draws = 0 if key is None else jax.random.uniform(key, shape, np.float32)[: len(values)]
+    draws: Number = 0
+    if key is not None:
+        draws = dealt(reachable, jax.random.uniform(key, shape, np.float32)[: len(values)])
     return (draws * so_far[-1] >= so_far[:-1]).sum(0, dtype=np.int32)
