@@ -9,7 +9,7 @@ from jaxrl_sel.confidence.bounds import ConfidenceSet
 from jaxrl_sel.confidence.divergence import kl_balls
 from jaxrl_sel.confidence.variance import bernstein, ucrl3_set
 from jaxrl_sel.core.checks import flag
-from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.core.descriptions import Description, labelled
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS
 
 
@@ -75,6 +75,6 @@ def ucrl3(
 def _preset(
     confidence: ConfidenceSet, about: Description, delta: float, known: bool, **options: Any
 ) -> Optimistic:
-    label = about.label + " (known rewards)" * (known is True)
+    label = labelled(about.label, "known rewards" * flag("known_rewards", known))
     about = Description(label, about.settings, about.source, (*PLANNING, *about.departures))
     return optimistic(confidence, delta, rowwise=True, known_rewards=known, about=about, **options)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from jaxrl_sel.agents.optimism import OptimisticState
-from jaxrl_sel.agents.rechecked import RecheckedState
 from jaxrl_sel.core.trees import Array
 
 
@@ -25,7 +24,6 @@ def beliefs(run: Any) -> Beliefs:
     """The last plan of a `run` that `simulate` gave for an optimistic agent."""
     agent = getattr(getattr(run, "final_state", None), "agent", None)
     state = getattr(agent, "planner", None)
-    state = state.inner if isinstance(state, RecheckedState) else state
     if not isinstance(state, OptimisticState):
         raise TypeError("beliefs takes a run from js.simulate of an optimistic agent")
     return Beliefs(run.final_state.agent.plan.policy, state.bias, state.classes)

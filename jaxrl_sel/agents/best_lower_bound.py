@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.agents.optimism import Optimistic
+from jaxrl_sel.agents.parts import as_text
 from jaxrl_sel.agents.represented import OverModels, as_own, check_base, plan_on
 from jaxrl_sel.agents.stages import N_STAGES, Stage, log2_plus_one, stages
 from jaxrl_sel.agents.ucrl import ucrl2
@@ -23,11 +25,10 @@ from jaxrl_sel.core.tables import at, largest, put, repeat
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, store, take
 from jaxrl_sel.representations.model import Representation, check_models
 
-_REPAIRS = (
-    "Every step updates every model's counts, and the base learner never restarts.",
-    "The base learner has Laplace radii, at one δ throughout.",
-    "B is 1/sqrt(n), for n steps of exploration a model.",
-)
+_DELTA = 0.05
+_NO_RESTARTS = "Every step updates every model's counts, and the base learner never restarts."
+_LAPLACE = "The base learner has Laplace radii, at one δ throughout."
+_NARROW = "B is 1/sqrt(n), for n steps of exploration a model."
 
 
 class Trace(NamedTuple):
@@ -88,6 +89,7 @@ class Blb(OverModels):
     stages: Stage
     as_published: bool = static()
     f_name: str = static()
+    default_f: bool = static()
 
     def init(self, spec: Spec) -> BlbState:
         n_models, zero = len(self.models), jnp.int32(0)
@@ -121,8 +123,8 @@ class Blb(OverModels):
         if before is not None:  # as published, each run is a new UCRL2
             before = repeat(steps == 0, lambda *_: ledger.of(state.model).tallies, before)
             state, clock = state._replace(counts_before=before), steps
-            if hasattr(base, "delta"):
-                base = dataclasses.replace(base, delta=jnp.float32(self.delta) * stage.share)
+            if isinstance(base, Optimistic):
+                base = dataclasses.replace(base, delta=jnp.float32(base.delta) * stage.share)
             own = choose(steps == 0, base.init(state.spec), own)
         own, plan = plan_on(base, own, ledger, state.model, key, clock, before)
 
@@ -198,18 +200,26 @@ class Blb(OverModels):
 
     def describe(self) -> Description:
         base = describe(self.base)
-        usual = base.label == ("UCRL2 (Jaksch)" if self.as_published else "UCRL2 (Laplace)")
+        default = describe(_default_base(float(self.delta), self.as_published))
+        usual = base.label == default.label
+        repairs = (_NO_RESTARTS, *[_LAPLACE] * usual, _NARROW)
         label = "BLB (as published)" if self.as_published else "BLB (repaired)"
         settings = {**self.settings(), "as_published": self.as_published}
         if self.as_published:
+            if settings.get("delta", self.delta) != self.delta:
+                settings["base_delta"] = settings["delta"]
             settings |= {"delta": float(self.delta), "f": self.f_name}
         return Description(
             label=label if usual else f"{label} over {base.label}",
             settings=settings,
             source="Maillard, Munos and Ryabko 2011, Figure 1",
-            departures=(*(() if self.as_published else _REPAIRS), *base.departures),
-            proof=self.as_published and usual,
+            departures=(*(() if self.as_published else repairs), *base.departures),
+            proof=self.as_published and self.default_f and base == default,
         )
+
+
+def _default_base(delta: float, as_published: bool) -> Optimistic:
+    return ucrl2(delta, "jaksch" if as_published else "laplace")
 
 
 def _first_time(times: Array, stage: Array, now: Array, t: Array) -> Array:
@@ -220,7 +230,7 @@ def _first_time(times: Array, stage: Array, now: Array, t: Array) -> Array:
 
 def blb(
     models: Sequence[Representation],
-    delta: float = 0.05,
+    delta: float | None = None,
     *,
     base: Planner | None = None,
     as_published: bool = False,
@@ -232,17 +242,22 @@ def blb(
 
     Args:
       models: the candidate representations.
-      delta: δ. By default it goes to UCRL2; a `base` that you pass keeps its own.
-      base: the planner to run on each model, in place of UCRL2.
+      delta: δ, by default 0.05, for UCRL2 and for the printed bound. With a `base` and without
+        `as_published` nothing would use it, so it is refused.
+      base: the planner to run on each model, in place of UCRL2. It keeps its own δ. As published,
+        an optimistic base runs each stage at that stage's share of its δ.
       as_published: run the printed algorithm, whose bounds are so wide that it exploits the model
         with the fewest states at any practical horizon. By default it is repaired: all models count
         every step, nothing restarts, the radii are Laplace's, and B = 1/sqrt(n).
-      f: the printed algorithm's increasing guess at the diameter, as a function of time.
+      f: the printed algorithm's increasing guess at the diameter, as a function of time. Only
+        with the default `f` and base does the description claim the published bound.
     """
-    models, delta = check_models(models), confidence_level(delta)
-    if not flag("as_published", as_published) and f is not log2_plus_one:
+    models, as_published = check_models(models), flag("as_published", as_published)
+    if delta is not None and base is not None and not as_published:
+        raise ValueError("delta would go unused, since a base keeps its own; give it to the base")
+    delta = confidence_level(_DELTA if delta is None else delta)
+    if not as_published and f is not log2_plus_one:
         raise ValueError("f enters only the printed bound; pass as_published=True with it")
-    if base is None:
-        base = ucrl2(delta, "jaksch" if as_published else "laplace")
-    name = getattr(f, "__name__", repr(f))
-    return Blb(models, check_base(base), delta, stages(len(models), f), bool(as_published), name)
+    base = _default_base(delta, as_published) if base is None else check_base(base)
+    constants = stages(len(models), f)
+    return Blb(models, base, delta, constants, as_published, as_text(f), f is log2_plus_one)

@@ -1,20 +1,22 @@
 """Agents that learn nothing, to set a learner's regret between."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxrl_sel.core.checks import whole
+from jaxrl_sel.core.agent_traits import AgentTraits
+from jaxrl_sel.core.checks import check_entries, numbers, whole
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, own_world
 from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.trees import Array, pytree, static
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
-from jaxrl_sel.representations.model import Representation, check_model
+from jaxrl_sel.representations.model import Representation, check_model, symbol
 
 
 class _Unchanging(PerStep):
@@ -37,8 +39,13 @@ class Uniform(_Unchanging):
 @pytree
 class Optimal(_Unchanging):
     policy: Array
+    n_actions: int = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> None:
+        if self.n_actions != spec.n_actions:
+            raise ValueError(
+                f"this policy is for {self.n_actions} actions, but the world has {spec.n_actions}"
+            )
         if len(self.policy) != spec.capacity:
             raise ValueError(
                 f"this policy is for {len(self.policy)} states, but the world has {spec.capacity}"
@@ -51,36 +58,64 @@ class Optimal(_Unchanging):
         return Description("optimal policy")
 
 
+class FollowState(NamedTuple):
+    """The model's memory, and the steps [1] at which it gave a state outside its size."""
+
+    memory: Any
+    misread: Array
+
+
 @pytree
-class Follow(_Unchanging):
+class Follow(PerStep):
     model: Representation
     policy: Array
     highest: int = static()
+    traits = AgentTraits()
 
-    def init(self, spec: Spec, observation: Array, key: jax.Array) -> Any:
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> FollowState:
         if self.highest >= spec.n_actions:
             raise ValueError(f"this policy plays action {self.highest}, which the world lacks")
-        return self.model.init(observation)
+        return self._counted(self.model.init(observation), jnp.zeros(1, np.int32))
 
-    def act(self, state: Any, observation: Array, key: jax.Array) -> Array:
-        return at(self.policy, self.model.index(state))
+    def act(self, state: FollowState, observation: Array, key: jax.Array) -> Array:
+        return at(self.policy, self.model.index(state.memory))
 
-    def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
-        return self.model.update(state, step), jnp.bool(False)
+    def update(self, state: FollowState, step: Transition) -> tuple[FollowState, Array]:
+        return self._counted(self.model.update(state.memory, step), state.misread), jnp.bool(False)
+
+    def _counted(self, memory: Any, misread: Array) -> FollowState:
+        index = jnp.asarray(self.model.index(memory))
+        return FollowState(memory, misread + (symbol(index, self.model.size) < 0))
+
+    def diagnostics(self, state: FollowState, t: Array) -> dict[str, Array]:
+        return {"misread": state.misread}
 
     def describe(self) -> Description:
-        return Description(f"a fixed policy on {self.model.name}")
+        return Description(f"a fixed policy on {self.model.name}", {"models": [self.model.name]})
 
 
-def follow(model: Representation, policy: Mapping[int, int]) -> Follow:
-    """Plays `policy[state]` in each state of `model`, and action 0 in states that it leaves out.
+def follow(model: Representation, policy: Mapping[int, int] | ArrayLike) -> Follow:
+    """Plays `policy[state]` in each state of `model`.
 
-    The policy is typically `results.policy(label).actions`.
+    Args:
+      model: a representation. A run in which it gives a state outside its size is refused.
+      policy: an action for each of its states, such as `js.solve(env).policy`. Or a dict, such as
+        `results.policy(label).actions`; the states that it leaves out get action 0.
     """
-    table = np.zeros(check_model(model).size, np.int32)
-    for state, action in policy.items():
-        table[whole("a state", state, 0, model.size - 1)] = whole("an action", action, 0, 2**31 - 1)
-    return Follow(model, table, int(table.max()))
+    size = check_model(model).size
+    if isinstance(policy, Mapping):
+        table = np.zeros(size, int)
+        for state, action in policy.items():
+            table[whole("a state", state, 0, size - 1)] = whole("an action", action, 0, 2**31 - 1)
+    elif np.shape(policy) != (size,):
+        raise ValueError(
+            f"policy must be a dict, or {size} actions, one for each state of {model.name!r}; "
+            f"this has shape {np.shape(policy)}"
+        )
+    else:
+        table = numbers("policy", policy, int)
+        check_entries("policy", table, (table >= 0) & (table < 2**31), "an action, from 0")
+    return Follow(model, table.astype(np.int32), int(table.max()))
 
 
 def uniform() -> Uniform:
@@ -93,4 +128,4 @@ def optimal(env: FiniteWorld) -> Optimal:
     env = own_world(env)
     if not isinstance(env, FiniteWorld) or env.observations is not None:
         raise ValueError("the optimal policy needs the world's state, which this world hides")
-    return Optimal(solve(env).policy.astype(np.int32))
+    return Optimal(solve(env).policy.astype(np.int32), env.n_actions)

@@ -10,10 +10,11 @@ from jax import lax
 
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.crowded import Crowded
-from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.core.descriptions import Description, labelled
 from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
 from jaxrl_sel.core.reachable import if_reachable, n_reachable
@@ -69,7 +70,7 @@ class Imed(PerStep):
 
     plan_every: Number
     offset: bool = static()
-    keeps_crowded_apart = True
+    traits = AgentTraits(keeps_crowded_apart=True)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
         shape = (1, check_states(spec).capacity, spec.n_actions)
@@ -115,7 +116,7 @@ class Imed(PerStep):
         notes = [f"planning every {every:,} steps"] * (every > 1)
         notes += ["no offset"] * (not self.offset)
         return Description(
-            f"IMED-RL ({', '.join(notes)})" if notes else "IMED-RL",
+            labelled("IMED-RL", *notes),
             {"plan_every": every, "offset": self.offset},
             "Pesquerel and Maillard 2022, as in its authors' statisticalRL 2.2507",
             (

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.agents.audit import AuditState, audited
+from jaxrl_sel.agents.parts import as_pytree, as_text, function_of, name_of
 from jaxrl_sel.agents.referee import Referee, referee_of
-from jaxrl_sel.agents.stopping import Outlook, Stopping, pair_doubling
+from jaxrl_sel.agents.stopping import Outlook, Stopping, pair_doubling, replan_test
 from jaxrl_sel.confidence.bounds import (
     Bounds,
     ConfidenceSet,
@@ -21,10 +22,12 @@ from jaxrl_sel.confidence.bounds import (
 )
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.parted import crowded_memory, with_crowded, with_likeliest
+from jaxrl_sel.core.adapter import Graded
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.checks import confidence_level, flag, one_of, whole
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.crowded import Crowded
-from jaxrl_sel.core.descriptions import Described, Description
+from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Spec, World, told_rewards
 from jaxrl_sel.core.trees import Array, Number, pytree, static
@@ -62,6 +65,7 @@ class OptimisticState(NamedTuple):
       audit: the audit's state, if it has one.
       covered: whether the true MDP was in the set at every plan, if a referee checks that.
       mean_rewards: [S, A], if the planner was told them.
+      standing: the plan that the printed replan test is applied to, if it has that test.
     """
 
     bias: Array
@@ -71,13 +75,15 @@ class OptimisticState(NamedTuple):
     audit: AuditState | None
     covered: Array
     mean_rewards: Array | None
+    standing: Any = None
 
 
 @pytree
-class Optimistic(Described):
+class Optimistic(Graded, Described):
     """Follows the best policy of the best plausible MDP. Made by `optimistic`.
 
-    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile.
+    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile. Without
+    an `about`, it is described by its parts.
 
     A preset that rests on classes may be `rowwise` too. The crowded states then have its `unpooled`
     set, or else the set `apart`.
@@ -95,7 +101,7 @@ class Optimistic(Described):
     rowwise: bool = static()
     known_rewards: bool = static()
     ties: str = static()
-    about: Description = static()
+    about: Description | None = static()
     apart: Any = None
 
     def init(self, spec: Spec) -> OptimisticState:
@@ -130,6 +136,8 @@ class Optimistic(Described):
         else:
             state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)
 
+        if counts.crowded is not None and not self._uses_classes and self._has_users_rules:
+            own = pooled = Estimate.of(counts.in_one_table(), own.t, state.mean_rewards)
         outlook = Outlook(own, pooled, bounds, solution.bias, delta)
         notes = {
             "optimistic_gain": solution.gain,
@@ -204,8 +212,13 @@ class Optimistic(Described):
         return state, lazy.bounds(), lazy.solve(self._solver(own), state.bias, self.max_sweeps)
 
     @property
-    def keeps_crowded_apart(self) -> bool:
-        return self.rowwise
+    def traits(self) -> AgentTraits:
+        return AgentTraits(keeps_crowded_apart=self.rowwise)
+
+    @property
+    def _has_users_rules(self) -> bool:
+        """Whether a stop rule may read the rows of an estimate, as the built-in ones do not."""
+        return any(function_of(rule) not in (pair_doubling, replan_test) for rule in self.stopping)
 
     @property
     def _row_by_row(self) -> ConfidenceSet | RememberingSet:
@@ -229,15 +242,31 @@ class Optimistic(Described):
         return self
 
     def describe(self) -> Description:
+        about = self.about or self._by_parts()
         settings = {
             "delta": float(self.delta),
-            **self.about.settings,
+            **about.settings,
             **self.numbers,
             "known_rewards": self.known_rewards,
             "ties": self.ties,
             "max_sweeps": int(self.max_sweeps),
         }
-        return dataclasses.replace(self.about, settings=settings)
+        return dataclasses.replace(about, settings=settings)
+
+    def _by_parts(self) -> Description:
+        """The name of its set, and each part that is not the default, with its numbers."""
+        name = name_of(self.confidence)
+        parts = {  # each beside what goes without saying
+            "confidence": (as_text(self.confidence), name),
+            "pooling": (as_text(self.pooling), "None"),
+            "unpooled": (as_text(self.unpooled), "None"),
+            "stopping": (" or ".join(map(as_text, self.stopping)), name_of(pair_doubling)),
+            "audit": (self.audit, False),
+            "rowwise": (self.rowwise, False),
+        }
+        settings = {key: value for key, (value, default) in parts.items() if value != default}
+        label = labelled("optimistic", name, "known rewards" * self.known_rewards)
+        return Description(label, settings)
 
 
 def optimistic(
@@ -257,7 +286,7 @@ def optimistic(
     """The planner behind UCRL2 and its relatives.
 
     It runs extended value iteration to a span of 1/sqrt(t), from the last bias. Each part may be a
-    plain function, or a callable pytree whose numbers can be swept.
+    plain function or callable object, or a callable pytree whose numbers can be swept.
 
     Args:
       confidence: maps an `Estimate` and δ to `Bounds`.
@@ -276,7 +305,8 @@ def optimistic(
       ties: "random" or "first", among equal actions and among equal counts in a profile. With
         "first" and wide radii an agent may never find the goal.
       max_sweeps: the cap on one plan. Plans that reach it are counted in the run's status.
-      about: its label and source. By default it is labelled by the name of `confidence`.
+      about: its label and source. By default it is labelled by the name of `confidence`, and its
+        settings name its parts and their numbers.
     """
     if not callable(confidence):
         raise TypeError(f"confidence is {confidence!r}; it must map (estimate, delta) to Bounds")
@@ -284,33 +314,23 @@ def optimistic(
         raise ValueError("audit needs an unpooled set to check the pooled plan against")
     if flag("rowwise", rowwise) and (pooling or unpooled):
         raise ValueError("rowwise is for one set on each pair's own estimate, without pooling")
-    name = getattr(confidence, "__name__", type(confidence).__name__)
+    if not (isinstance(stopping, Sequence) and stopping and all(map(callable, stopping))):
+        raise TypeError(
+            f"stopping is {stopping!r}; it must list at least one maker of a stop rule, "
+            "as in [js.agents.pair_doubling]"
+        )
     return Optimistic(
-        confidence=_as_pytree(confidence),
-        pooling=_as_pytree(pooling),
-        unpooled=_as_pytree(unpooled),
+        confidence=as_pytree(confidence),
+        pooling=as_pytree(pooling),
+        unpooled=as_pytree(unpooled),
         audit=bool(audit),
         rowwise=bool(rowwise),
-        stopping=tuple(map(_as_pytree, stopping)),
+        stopping=tuple(map(as_pytree, stopping)),
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),
         referee=Referee(),
         numbers={},
         known_rewards=flag("known_rewards", known_rewards),
         ties=one_of("tie rule", ties, ("random", "first")),
-        about=about or Description(f"optimistic ({name})"),
+        about=about,
     )
-
-
-@pytree
-class _Function:
-    """A plain function as a pytree without leaves."""
-
-    function: Callable[..., Any] = static()
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
-
-
-def _as_pytree(part: Any) -> Any:
-    return _Function(part) if jax.tree_util.all_leaves([part]) else part

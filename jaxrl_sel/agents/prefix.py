@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_sel.agents.fixed import Uniform
+from jaxrl_sel.core.adapter import Wrapper
+from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits
 from jaxrl_sel.core.checks import whole
 from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.protocols import (
@@ -16,8 +18,6 @@ from jaxrl_sel.core.protocols import (
     Transition,
     diagnostics_of,
     findings_of,
-    guesses_sizes,
-    is_blockwise,
     knows_rewards,
 )
 from jaxrl_sel.core.trees import Array, Number, pytree
@@ -36,7 +36,7 @@ class AfterState(NamedTuple):
 
 
 @pytree
-class After(Described):
+class After(Wrapper, Described):
     """Made by `after`."""
 
     steps: Number
@@ -50,8 +50,9 @@ class After(Described):
         return knows_rewards(self.inner)
 
     @property
-    def guesses_sizes(self) -> bool:
-        return guesses_sizes(self.inner)
+    def traits(self) -> AgentTraits:
+        inner = agent_traits(self.inner)
+        return AgentTraits(blockwise=inner.blockwise, guesses_sizes=inner.guesses_sizes)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> AfterState:
         return AfterState(self.inner.init(spec, observation, key), jnp.int32(self.steps), spec)
@@ -66,10 +67,6 @@ class After(Described):
         inner, over = self.inner.update(state.inner, step)
         over = jnp.where(state.left > 0, state.left == 1, over)
         return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), over
-
-    @property
-    def blockwise(self) -> bool:
-        return is_blockwise(self.inner)
 
     def moving(self, state: AfterState) -> Any:
         return self.inner.moving(state.inner)

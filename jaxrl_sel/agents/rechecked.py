@@ -5,13 +5,13 @@ called at every step instead, and keeps its plan while the test passes.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.agents.optimism import Optimistic
+from jaxrl_sel.agents.optimism import Optimistic, OptimisticState
 from jaxrl_sel.agents.stopping import ReplanTest
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
@@ -24,10 +24,9 @@ from jaxrl_sel.core.tables import at, total
 from jaxrl_sel.core.trees import Array, pytree, zeros_like_shapes
 
 
-class RecheckedState(NamedTuple):
-    """The planner's own state, the plan that stands, and the visits [S, A] a step ago."""
+class StandingPlan(NamedTuple):
+    """The plan that stands, and the visits [S, A] a step ago."""
 
-    inner: Any
     plan: Plan
     visits: Array
 
@@ -46,26 +45,29 @@ def printed_test_fails(test: ReplanTest, own: Estimate, pair: Array) -> Array:
 class Rechecked(Optimistic):
     """An optimistic planner whose one rule, a `ReplanTest`, is applied as printed."""
 
-    def init(self, spec: Spec) -> Any:
+    def init(self, spec: Spec) -> OptimisticState:
         inner = Optimistic.init(self, spec)
         counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
         shapes = jax.eval_shape(
             Optimistic.plan, self, inner, counts, jax.random.key(0), np.int32(0)
         )
-        return RecheckedState(inner, zeros_like_shapes(shapes[1]), counts.visits)
+        return inner._replace(standing=StandingPlan(zeros_like_shapes(shapes[1]), counts.visits))
 
-    def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        own = Estimate.of(counts, t + 1)
-        played = first_largest((own.visits - state.visits).ravel())
-        unplanned = state.plan.sweeps == 0
-        failed = unplanned | printed_test_fails(state.plan.rules[0], own, played)
-        inner, plan = jax.lax.cond(
+    def plan(
+        self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
+    ) -> tuple[OptimisticState, Plan]:
+        own, last = Estimate.of(counts, t + 1), state.standing
+        played = first_largest((own.visits - last.visits).ravel())
+        unplanned = last.plan.sweeps == 0
+        failed = unplanned | printed_test_fails(last.plan.rules[0], own, played)
+        state = state._replace(standing=None)
+        state, plan = jax.lax.cond(
             failed,
-            lambda: Optimistic.plan(self, state.inner, counts, key, t),
-            lambda: (state.inner, state.plan),
+            lambda: Optimistic.plan(self, state, counts, key, t),
+            lambda: (state, last.plan),
         )
         one_step = dataclasses.replace(plan, rules=(StepBudget(jnp.int32(1)),), new=failed)
-        return RecheckedState(inner, plan, own.visits), one_step
+        return state._replace(standing=StandingPlan(plan, own.visits)), one_step
 
 
 def rechecked(planner: Optimistic) -> Rechecked:

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, check_names, has_method
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.ledger import Ledger
-from jaxrl_sel.core.planner import Plan, Planner, Room, View
+from jaxrl_sel.core.planner import Plan, Planner, Room, Selector, View, checked_plan
 from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.rules import StopRule
 from jaxrl_sel.core.tiers import cropped
@@ -19,11 +20,15 @@ from jaxrl_sel.representations.model import Representation, check_models
 
 
 @pytree
-class OverModels(Described):
+class OverModels(Selector, Described):
     """What all selectors share: candidate representations, and a planner to run on them."""
 
     models: tuple[Representation, ...]
     base: Any
+
+    @property
+    def traits(self) -> AgentTraits:
+        return AgentTraits(built_in=agent_traits(self.base).built_in)
 
     def view(self, world: Any, room: Room) -> View:
         return fit(self.models, world, room)
@@ -55,7 +60,7 @@ def plan_on(
         spec = Spec(*counts.transitions.shape)
         if ignored is not None:
             counts = counts.since(cropped(ignored, counts.tallies))
-        return base.plan(cropped(own, jax.eval_shape(base.init, spec)), counts, key, t)
+        return checked_plan(base, cropped(own, jax.eval_shape(base.init, spec)), counts, key, t)
 
     if any(map(jnp.ndim, jax.tree.leaves(base))):  # it holds tables of its own, such as classes
         return work(ledger.of(model))
@@ -64,6 +69,7 @@ def plan_on(
 
 def as_own(plan: Plan, model: Array, rules: tuple[StopRule, ...], notes: dict[str, Array]) -> Plan:
     """A base learner's `plan` on `model`, with a selector's further `rules` and `notes`."""
+    check_names("a Plan's notes", plan.notes or {}, notes)
     notes = {**(plan.notes or {}), **notes}
     return dataclasses.replace(plan, rules=(*plan.rules, *rules), model=model, notes=notes)
 
@@ -104,7 +110,7 @@ def on(model: Representation, base: Planner) -> On:
 
 def check_base(base: Any) -> Planner:
     """`base`, if it is a planner over one set of states."""
-    if not hasattr(base, "plan") or hasattr(base, "act") or hasattr(base, "view"):
+    if not has_method(base, "plan") or has_method(base, "act") or isinstance(base, Selector):
         raise TypeError(
             f"the base learner must be a planner such as ucrl2(), not {describe(base).label}"
         )

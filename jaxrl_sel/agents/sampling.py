@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.checks import flag, non_negative, one_of
 from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.descriptions import Described, Description
+from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Spec, told_rewards
@@ -56,7 +57,7 @@ class Sampling(Described):
     sticks: int = static()
     known_rewards: bool = static()
     about: Description = static()
-    keeps_crowded_apart = True
+    traits = AgentTraits(keeps_crowded_apart=True)
 
     @property
     def plain(self) -> bool:
@@ -156,8 +157,11 @@ class Sampling(Described):
 
     def describe(self) -> Description:
         prior = {"prior": "flat" if self.prior is None else float(self.prior)} if self.plain else {}
+        notes = "flat prior" * (self.prior is None), "known rewards" * self.known_rewards
         return dataclasses.replace(
-            self.about, settings={**prior, "known_rewards": self.known_rewards}
+            self.about,
+            label=labelled(self.about.label, *notes),
+            settings={**prior, "known_rewards": self.known_rewards},
         )
 
 
@@ -221,7 +225,7 @@ def psrl(prior: float | str = 1.0, *, known_rewards: bool = False) -> Sampling:
     known_rewards = flag("known_rewards", known_rewards)
     if isinstance(prior, str):
         one_of("prior", prior, ["flat"])
-        return Sampling(None, 0, known_rewards, Description("PSRL (flat prior)"))
+        return Sampling(None, 0, known_rewards, Description("PSRL"))
     if not 1 <= non_negative("prior", prior) <= _MAX_PRIOR:
         raise ValueError(f"prior is {prior!r}; it must be from 1 to {_MAX_PRIOR:,}")
     sticks = math.ceil(math.log(_UNBROKEN) / math.log(prior / (1 + prior)))

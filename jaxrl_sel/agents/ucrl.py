@@ -15,7 +15,7 @@ from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.tight import Tight
 from jaxrl_sel.core.checks import flag, non_negative, one_of, whole
-from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.core.descriptions import Description, labelled
 from jaxrl_sel.core.trees import Number, is_concrete
 from jaxrl_sel.envs.finite import MAX_STATES
 from jaxrl_sel.equivalence.given import known_pooling
@@ -56,7 +56,7 @@ def ucrl2(
     as_published: bool = False,
     known_rewards: bool = False,
     support: int | None = None,
-    epsilon: float = 1.0,
+    epsilon: float | None = None,
     ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
 ) -> Optimistic:
@@ -71,10 +71,15 @@ def ucrl2(
       as_published: with "replan", use the printed test alone. It is slow, and may never fire.
       known_rewards: as in `optimistic`.
       support: K in the radii, if you know that no pair has more next states. By default S.
-      epsilon: ε, the margin of the replan test.
+      epsilon: with "replan", ε, the margin of its test. By default 1.
       ties: as in `optimistic`.
       max_sweeps: as in `optimistic`.
     """
+    if flag("as_published", as_published) and stopping == "doubling":
+        raise ValueError(
+            'as_published changes only the replan test; pass stopping="replan" with it, or leave '
+            'it out. The original radii are radii="jaksch"'
+        )
     confidence, note, source = _RADII[one_of("radii", radii, _RADII)]
     settings = {"radii": radii, "support": _support(support)}
     return _preset(
@@ -83,7 +88,7 @@ def ucrl2(
         pair_doubling,
         stopping,
         epsilon,
-        flag("as_published", as_published) and stopping == "replan",
+        bool(as_published),
         confidence=Partial(confidence, support=_support(support)),
         delta=delta,
         known_rewards=known_rewards,
@@ -101,7 +106,7 @@ def c_ucrl2(
     as_published: bool = False,
     known_rewards: bool = False,
     support: int | None = None,
-    epsilon: float = 1.0,
+    epsilon: float | None = None,
     ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
 ) -> Optimistic:
@@ -175,7 +180,7 @@ def tight_ucrl(
     stopping: str = "doubling",
     *,
     known_rewards: bool = False,
-    epsilon: float = 1.0,
+    epsilon: float | None = None,
     ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
 ) -> Optimistic:
@@ -231,13 +236,20 @@ def _preset(
     notes: Sequence[str],
     doubling: Stopping,
     rule: str,
-    epsilon: Number,
+    epsilon: Number | None,
     as_published: bool | None,
     **parts: Any,
 ) -> Optimistic:
     """The planner of `parts` that stops by `rule`, with `about` and `notes` as its description."""
     replan = one_of("stopping", rule, ("doubling", "replan")) == "replan"
-    epsilon, printed = non_negative("epsilon", epsilon), replan and as_published
+    if epsilon is None:
+        epsilon = 1.0
+    elif not replan:
+        raise ValueError(
+            f'epsilon is {epsilon!r}, but only the replan test uses it; pass stopping="replan" too'
+        )
+    epsilon = non_negative("epsilon", epsilon)
+    printed = replan and as_published
     test = [Partial(replan_test, epsilon=epsilon)] * replan
     flags = {
         "replan": replan,
@@ -253,7 +265,7 @@ def _preset(
         k: settings.pop(k) for k in ("support", "epsilon") if k in settings
     }
     about = Description(
-        label=f"{about.label} ({', '.join(notes)})" if notes else about.label,
+        label=labelled(about.label, *notes),
         settings=settings,
         source=about.source,
         departures=(*PLANNING, *about.departures, *[_REPLAN] * (replan and not printed)),

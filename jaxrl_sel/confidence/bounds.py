@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.rows import Favourite, Maximiser, Rows, RowSet
+from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
+from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.trees import Array, Number, choose
+from jaxrl_sel.planning.value_iteration import Backup, MaskedBackup
 
 
 class Bounds(NamedTuple):
@@ -24,8 +26,14 @@ class Bounds(NamedTuple):
     rewards: Array
     transitions: Maximiser
 
-    def backup(self, bias: jax.Array) -> jax.Array:
-        """[S, A] optimistic action values, for `evi`."""
+    @property
+    def backup(self) -> Backup:
+        """Maps a bias [S] to the optimistic action values [S, A], for `evi`."""
+        if isinstance(rows := self.transitions, MaskedRowSet) and rows.reachable is not None:
+            return MaskedBackup(self._values, rows.reachable)
+        return self._values
+
+    def _values(self, bias: jax.Array) -> jax.Array:
         return (jnp.minimum(self.rewards.T, 1) + self.transitions(bias).T).T
 
     def tightened(self, other: "Bounds", when: Number = True) -> "Bounds":
@@ -78,14 +86,14 @@ class RememberingSet(Protocol):
 
 def first_memory(confidence: Any, spec: Spec) -> Any:
     """The first memory of either kind of set."""
-    return confidence.init(spec) if hasattr(confidence, "init") else None
+    return confidence.init(spec) if has_method(confidence, "init") else None
 
 
 def bounds_of(
     confidence: Any, estimate: Estimate, delta: Number, memory: Any
 ) -> tuple[Bounds, Any]:
     """The bounds and the next memory of either kind of set. Known rewards replace its own."""
-    if hasattr(confidence, "init"):
+    if has_method(confidence, "init"):
         bounds, memory = confidence(estimate, delta, memory)
     else:
         bounds = confidence(estimate, delta)

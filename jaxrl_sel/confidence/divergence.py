@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
+from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
 from jaxrl_sel.core.ranking import first_largest
 from jaxrl_sel.core.tables import Slots, gather, largest, map_slots, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number
@@ -22,7 +22,7 @@ _WIDEST = 40.0  # a larger radius holds every distribution, as far as float32 ca
 _TINY = 1e-20
 
 
-class KLBall:
+class KLBall(MaskedRowSet):
     """Made by `kl_ball`.
 
     With gaps g = max u - u, duality gives max q·u = max u + min over x ≥ 0 of
@@ -111,5 +111,5 @@ def kl_balls(estimate: Estimate, delta: Number) -> Bounds:
     peeled = level + 1 / log_t
     radius = n_states * (level + (1 + 1 / peeled) * jnp.log(peeled)) / n
     rewards = estimate.rewards + jnp.sqrt(jnp.log(4 * chances) / 1.99 / n)
-    rows = kl_ball(estimate.probabilities, radius, estimate.successors)
+    rows = kl_ball(estimate.probabilities, radius, estimate.successors).masked(estimate.reachable)
     return Bounds(jnp.where(estimate.visits > 0, rewards, 1), rows)

@@ -1,6 +1,7 @@
 """The empirical MDP, from which a confidence set is built."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import jax
@@ -53,7 +54,18 @@ class Estimate:
 
     @classmethod
     def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
-        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A]."""
+        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A].
+
+        A planner's `state.counts` has a first axis for its models. It is dropped if there is one
+        model. If there are several, pick one: `jax.tree.map(lambda x: x[j], counts)`.
+        """
+        if leading := counts.transitions.shape[:-3]:
+            if math.prod(leading) > 1:
+                raise ValueError(
+                    f"these counts have the leading axes {list(leading)}, for models or for runs; "
+                    "pick one entry with jax.tree.map(lambda x: x[j], counts)"
+                )
+            counts = jax.tree.map(lambda table: table[(0,) * len(leading)], counts)
         visits, n_states = counts.visits, counts.real_states
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None

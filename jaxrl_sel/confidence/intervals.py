@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
+from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
 from jaxrl_sel.core.ranking import in_order, order_of, ranks, running_total
 from jaxrl_sel.core.tables import Slots, gather, largest, map_slots, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, take
@@ -51,7 +51,7 @@ class Filled(NamedTuple):
     spilt: Array
 
 
-class Box:
+class Box(MaskedRowSet):
     """All distributions within some `Intervals`. Call it on values u [S] for max p·u [...].
 
     The best of them starts at the lower bounds, and fills states to their caps in decreasing value.

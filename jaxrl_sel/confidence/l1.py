@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl_sel.confidence.intervals import box
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, Rows, favourite_of
+from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
 from jaxrl_sel.core.ranking import first_largest, order_of, ranks
 from jaxrl_sel.core.tables import UNROLLED, at, gather, largest, total
 from jaxrl_sel.core.trees import Array
 from jaxrl_sel.core.wide import unrolling
 
 
-class L1Ball:
+class L1Ball(MaskedRowSet):
     """Made by `l1_ball`."""
 
     def __init__(self, centres: Rows, radius: Array) -> None:

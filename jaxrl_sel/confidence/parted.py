@@ -4,16 +4,12 @@ import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import lax
 
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of, favourite, first_memory
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
 from jaxrl_sel.confidence.rows import Favourite, Rows
 from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.ranking import first_largest
 from jaxrl_sel.core.trees import Array, Number
 
 
@@ -56,14 +52,5 @@ def with_crowded(
 
 def with_likeliest(own: Estimate, crowded: Crowded) -> Estimate:
     """`own`, with the K likeliest next states of each crowded pair in its slots, for pooling."""
-    states = jnp.arange(crowded.table.shape[1], dtype=np.int32)
-
-    def likeliest(left: Array, _: None) -> tuple[Array, Rows]:
-        most, state = left.max(-1), jax.vmap(jax.vmap(first_largest))(left)
-        rest = jnp.where(states == state[..., None], 0, left)
-        return rest, Rows(most, jnp.where(most > 0, state, -1))
-
-    _, slots = lax.scan(likeliest, crowded.transitions, length=own.transitions.shape[-1])
-    slots = jax.tree.map(lambda rows: jnp.moveaxis(rows, 0, -1), slots)
-    transitions, successors = crowded.over(Rows(own.transitions, own.successors), slots)
+    transitions, successors = crowded.with_likeliest(own.transitions, own.successors)
     return dataclasses.replace(own, transitions=transitions, successors=successors, cut=True)

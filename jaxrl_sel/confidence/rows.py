@@ -1,7 +1,8 @@
 """Rows over next states, which are stored sparsely, and what a set of such rows offers."""
 
+import copy
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -79,6 +80,18 @@ class RowSet(Protocol):
 
     def contains(self, rows: Rows) -> jax.Array:
         """[S, A] whether each pair's set holds its distribution in `rows`."""
+
+
+class MaskedRowSet:
+    """The base class of the built-in `RowSet`s. It carries `Estimate.reachable` to `evi`."""
+
+    reachable: Array | None = None
+
+    def masked(self, reachable: Array | None) -> Self:
+        """The same set, for planning on the `reachable` [S] states alone."""
+        masked = copy.copy(self)
+        masked.reachable = reachable
+        return masked
 
 
 def favourite_of(shares: Slots, states: Slots, other: Favourite) -> Favourite:

@@ -17,7 +17,8 @@ def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array
     seen = estimate.visits > 0
     rewards = jnp.where(seen, estimate.rewards + reward_radius, 1)
     radius = jnp.where(seen, transition_radius, 2)
-    return Bounds(rewards, l1_ball(estimate.probabilities, radius, estimate.successors))
+    rows = l1_ball(estimate.probabilities, radius, estimate.successors)
+    return Bounds(rewards, rows.masked(estimate.reachable))
 
 
 def support_size(estimate: Estimate, support: Number | None) -> Number:

@@ -76,4 +76,4 @@ class Tight:
             estimate, delta * (1 if estimate.known_rewards else 2 / 3), last
         )
         _, rewards = kl_interval(estimate.rewards, estimate.visits, delta / (3 * estimate.n_groups))
-        return Bounds(rewards, Box(intervals)), sightings
+        return Bounds(rewards, Box(intervals).masked(estimate.reachable)), sightings

@@ -105,4 +105,4 @@ def _box_of(interval: Callable[[Array, Array], tuple[Array, Array]], estimate: E
     lower, upper = interval(frequencies, estimate.visits.T)
     seen, unseen = estimate.transitions > 0, upper[-1].T
     bounds = lower[:-1].T, upper[:-1].T, seen, estimate.successors
-    return Box(Intervals(*bounds, unseen, jnp.ones_like(unseen)))
+    return Box(Intervals(*bounds, unseen, jnp.ones_like(unseen))).masked(estimate.reachable)

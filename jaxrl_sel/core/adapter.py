@@ -1,13 +1,16 @@
 """The one piece of per-step code behind every planner."""
 
 import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, has_method
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
@@ -21,6 +24,7 @@ from jaxrl_sel.core.protocols import (
     own_world,
     spec_for,
 )
+from jaxrl_sel.core.reachable import if_reachable
 from jaxrl_sel.core.rules import Tally, apply_rule, apply_to_block
 from jaxrl_sel.core.tables import add, at, first_true, put
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, take, zeros_like_shapes
@@ -89,6 +93,7 @@ class PlannerState:
       tallies: one for each of its rules.
       progress: its episodes and sweeps.
       turns: its models' turns, if it plays on representations.
+      stray_actions: plans with an action that the world lacks, or None for a built-in planner.
     """
 
     planner: Any
@@ -98,11 +103,13 @@ class PlannerState:
     tallies: tuple[Tally, ...]
     progress: Progress
     turns: Turns | None
+    stray_actions: Array | None
 
     @property
     def counts(self) -> Counts:
-        """[J, S, A, ...] each model's counts."""
-        return jax.vmap(self.ledger.of)(np.arange(self.ledger.shape[0], dtype=np.int32))
+        """[J, S, A, ...] each model's counts. Without representations, J = 1."""
+        models = np.arange(self.ledger.shape[0], dtype=np.int32)
+        return jax.vmap(lambda model: self.ledger.of(model).in_one_table())(models)
 
 
 @pytree
@@ -117,7 +124,10 @@ class PlannerAgent:
     fixed_rewards: Array | None
     binary_rewards: bool = static()
     known_rewards: bool = static()
-    blockwise = True
+
+    @property
+    def traits(self) -> AgentTraits:
+        return AgentTraits(blockwise=True, guesses_sizes=not self.view.complete)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
@@ -128,7 +138,7 @@ class PlannerAgent:
             spec.branching,
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
-            joint=joint if getattr(self.selector, "joint", False) else None,
+            joint=joint if self.selector.joint else None,
             smallest=self.view.smallest,
             crowded=spec.crowded,
             reachable=spec.reachable,
@@ -140,14 +150,21 @@ class PlannerAgent:
         if not isinstance(self.view, Observed):
             policies = jnp.zeros((n_models, spec.capacity), np.int32)
             turns = Turns(policies[:, 0], zero, policies)
-        return PlannerState(planner, ledger, memory, plan, tallies, Progress(*[zero] * 5), turns)
+        progress, stray = (
+            Progress(*[zero] * 5),
+            None if agent_traits(self.selector).built_in else zero,
+        )
+        return PlannerState(planner, ledger, memory, plan, tallies, progress, turns, stray)
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
         ledger = dataclasses.replace(state.ledger, n_states=self.view.n_states(state.memory))
         planner, plan, tallies = _plan(self.selector, state.planner, ledger, key, t)
         progress = state.progress.after(plan, t)
         turns = state.turns and state.turns.after(state.plan, plan, t)
-        return PlannerState(planner, ledger, state.memory, plan, tallies, progress, turns)
+        stray = state.stray_actions
+        if stray is not None:
+            stray += _has_stray_action(plan, ledger)
+        return PlannerState(planner, ledger, state.memory, plan, tallies, progress, turns, stray)
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
         states = self.view.states(state.memory, observation)
@@ -213,6 +230,8 @@ class PlannerAgent:
             **self.view.faults(state.memory),
             **(state.plan.notes or {}),
         }
+        if state.stray_actions is not None:
+            notes["stray_actions"] = state.stray_actions
         if state.turns is not None and "leader" in notes:
             notes |= {"model": state.plan.model, "played": state.turns.until(t, state.plan.model)}
         return notes
@@ -223,17 +242,19 @@ class PlannerAgent:
             return {}
         leader, ledger = (state.plan.notes or {}).get("leader", 0), state.ledger
         visited = (ledger.transitions > 0).reshape(*ledger.shape[:2], -1).any(-1)
-        own = self.selector.findings(state.planner) if hasattr(self.selector, "findings") else {}
-        return own | {
+        return self.selector.findings(state.planner) | {
             "policy_states": at(self.view.indices(state.memory), leader),
             "policy_actions": at(state.turns.policies, leader),
             "visited": visited.sum(1, dtype=np.int32),
         }
 
-    @property
-    def guesses_sizes(self) -> bool:
-        """Whether more `Room` would make its tables larger."""
-        return not self.view.complete
+
+def _has_stray_action(plan: Plan, ledger: Ledger) -> Array:
+    """Whether the policy plays an action that the world lacks, in a state that may occur."""
+    _, n_rows, n_actions = ledger.shape
+    real = jnp.arange(n_rows, dtype=np.int32) < at(ledger.n_states, plan.model)
+    stray = real & ((plan.policy < 0) | (plan.policy >= n_actions))
+    return if_reachable(ledger.reachable, stray, False).any()
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
@@ -250,18 +271,51 @@ def _plan(
     return state, plan, tuple(rule.start() for rule in plan.rules)
 
 
+class Wrapper(ABC):
+    """The base class of agents that hold an `inner` agent or planner."""
+
+    inner: Any
+
+    @abstractmethod
+    def around(self, fitted: Callable[[Any], Agent]) -> Agent:
+        """The same wrapper, around `fitted(inner)`."""
+
+
+class Graded(ABC):
+    """The base class of planners whose plans can be compared with the true world."""
+
+    @abstractmethod
+    def graded(self, world: World, coverage: bool) -> Self:
+        """The same planner with notes that do so, among them "covered" if `coverage` is true."""
+
+
+def check_coverage(learners: Iterable[Any]) -> None:
+    """Refuse `coverage=True` if none of `learners` would record it."""
+
+    def records(learner: Any) -> bool:
+        return (
+            records(learner.inner) if isinstance(learner, Wrapper) else isinstance(learner, Graded)
+        )
+
+    if not any(map(records, learners)):
+        raise ValueError(
+            "coverage is recorded only by optimistic agents that see the world's own states, "
+            "such as ucrl2(), and there is none here; leave it out"
+        )
+
+
 def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | None = None) -> Agent:
     """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
     world = own_world(world)
-    if hasattr(learner, "around") and not isinstance(learner, type):
+    if isinstance(learner, Wrapper):
         return learner.around(lambda inner: as_agent(inner, world, coverage, room))
-    if hasattr(learner, "act") and not isinstance(learner, type):
+    if has_method(learner, "act") and not isinstance(learner, type):
         return learner
-    if not hasattr(learner, "plan") or isinstance(learner, type):
+    if not has_method(learner, "plan") or isinstance(learner, type):
         raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
-    if hasattr(learner, "graded"):
+    if isinstance(learner, Graded):
         learner = learner.graded(world, coverage)
-    selector = learner if hasattr(learner, "view") else Alone(learner)
+    selector = learner if isinstance(learner, Selector) else Alone(learner)
     view = selector.view(world, room or Room())
     if (spec := spec_for(learner, world)).crowded is not None:
         view = Observed(spec)

@@ -1,5 +1,6 @@
 """What a count-based learner knows."""
 
+import dataclasses
 from typing import Self
 
 import chex
@@ -7,14 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.checks import check_entries, check_size, numbers
 from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.reachable import n_reachable
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.trees import Array, Number, is_concrete, pytree
 
 MAX_COUNTS = 2**27
 VAST = 2**20  # entries of a table that is too large for a CPU's caches, so plans avoid reading it
+_MAX_SHOWN = 2**24  # entries of a dense table that is made only to be read
+_ROUNDING = 1e-4  # the share by which a sum of rewards may exceed its count
 
 
 def is_dense(n_states: int, branching: int) -> bool:
@@ -38,6 +41,22 @@ def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Ar
 
 def visits_of(transitions: Array, totals: Array | None) -> jax.Array:
     return jnp.sum(transitions, -1, dtype=np.int32) if totals is None else jnp.asarray(totals)
+
+
+def _check_dense(transitions: Array, **sums: Array) -> None:
+    """Refuse counts [S, A, S] that are not whole, and `sums` [S, A] that they cannot have made."""
+    if not is_concrete(transitions):
+        if transitions.dtype.kind == "f":
+            raise TypeError("under jit, transitions must have an integer type; counts are whole")
+        return
+    counts = numbers("transitions", transitions, copy=None)
+    whole = (counts == np.rint(counts)) & (counts >= 0) & (counts < 2**31)
+    check_entries("transitions", counts, whole, "a count: a whole number from 0 to 2**31 - 1")
+    for name, table in sums.items():
+        if is_concrete(table):
+            table = numbers(name, table)
+            valid = (table >= 0) & (table <= counts.sum(-1) * (1 + _ROUNDING))
+            check_entries(name, table, valid, "a sum of terms in [0, 1], one for each visit")
 
 
 @pytree
@@ -78,12 +97,14 @@ class Counts:
         """Counts from plain tables. It can be jitted.
 
         Args:
-          transitions: [S, A, S] how often each next state followed each pair.
+          transitions: [S, A, S] how often each next state followed each pair, in whole numbers.
+            Under `jit` their values cannot be checked, so their type must be an integer.
           rewards: [S, A] sums of rewards in [0, 1].
           squares: [S, A] sums of squared rewards. By default `rewards`, as for 0/1 rewards.
         """
         chex.assert_shape(transitions, (*rewards.shape, len(rewards)))
         squares = rewards if squares is None else squares
+        _check_dense(transitions, rewards=rewards, squares=squares)
         return cls(jnp.asarray(transitions, np.int32), None, Sum.of(rewards), Sum.of(squares))
 
     @property
@@ -100,6 +121,21 @@ class Counts:
     def real_rows(self) -> Number:
         """How many rows come before the padding."""
         return len(self.transitions) if self.n_states is None else self.n_states
+
+    def in_one_table(self) -> "Counts":
+        """The same counts, with those of any `crowded` states in `transitions`, for users to read.
+
+        That table is then dense. If S·A·S is over 2**24 it stays sparse, and a crowded pair lists
+        only its K likeliest next states. `visits` counts them all.
+        """
+        if self.crowded is None or self.successors is None:
+            return self
+        whole = dataclasses.replace(self, crowded=None, totals=self.visits)
+        if self.visits.size * len(self.transitions) > _MAX_SHOWN:
+            transitions, successors = self.crowded.with_likeliest(self.transitions, self.successors)
+            return dataclasses.replace(whole, transitions=transitions, successors=successors)
+        dense = self.crowded.dense(self.transitions, self.successors)
+        return dataclasses.replace(whole, transitions=dense, successors=None)
 
     @property
     def tallies(self) -> "Counts":

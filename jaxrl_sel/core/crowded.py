@@ -8,8 +8,10 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, gather, total
+from jaxrl_sel.core.ranking import first_largest
+from jaxrl_sel.core.tables import NOWHERE, UNROLLED, add, at, gather, sum_slots, total
 from jaxrl_sel.core.trees import Array, Number, T, pytree, static
 
 _MOST = 8  # at most one state in so many is crowded
@@ -73,6 +75,26 @@ class Crowded:
             return jnp.where(kept, table, gather(own[:, 0], jnp.minimum(rows, len(own) - 1)))
 
         return jax.tree.map(joined, tables, own)
+
+    def with_likeliest(self, transitions: Array, successors: Array | None) -> tuple[Array, Array]:
+        """The main tables [S, A, K], with each crowded pair's K likeliest next states."""
+        states = jnp.arange(self.table.shape[1], dtype=np.int32)
+
+        def likeliest(left: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+            most, state = left.max(-1), jax.vmap(jax.vmap(first_largest))(left)
+            rest = jnp.where(states == state[..., None], 0, left)
+            return rest, (most, jnp.where(most > 0, state, -1))
+
+        _, slots = lax.scan(likeliest, self.transitions, length=transitions.shape[-1])
+        slots = jax.tree.map(lambda rows: jnp.moveaxis(rows, 0, -1), slots)
+        return self.over((transitions, successors), slots)  # type: ignore[return-value]
+
+    def dense(self, transitions: Array, successors: Array) -> Array:
+        """[S, A, S] all the counts, given the main tables [S, A, K]."""
+        states = jnp.arange(self.table.shape[1], dtype=np.int32).reshape(1, 1, -1)
+        slots = (jnp.moveaxis(table, -1, 0)[..., None] for table in (transitions, successors))
+        others = sum_slots(lambda count, state: jnp.where(state == states, count, 0), *slots)
+        return self.over(others, self.transitions)
 
     def of_state(self, state: Array, otherwise: Array) -> Array:
         """[A, S] the counts of `state` if it is crowded, and else `otherwise`."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.trees import is_concrete
 
 
@@ -47,9 +48,14 @@ def as_settings(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
+def labelled(name: str, *notes: str) -> str:
+    """`name`, and in brackets any `notes` that are not empty."""
+    return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
+
+
 def describe(agent: Any) -> Description:
     """The agent's own description, or else its class's name and its plain fields."""
-    if hasattr(agent, "describe"):
+    if has_method(agent, "describe"):
         return agent.describe()
     fields = getattr(agent, "__dict__", {}).items()
     return Description(
@@ -59,4 +65,4 @@ def describe(agent: Any) -> Description:
 
 def describe_world(env: Any) -> dict[str, Any]:
     """The world's own description, or else its class's name."""
-    return env.describe() if hasattr(env, "describe") else {"name": type(env).__name__}
+    return env.describe() if has_method(env, "describe") else {"name": type(env).__name__}

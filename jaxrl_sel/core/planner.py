@@ -1,6 +1,7 @@
 """What a count-based algorithm writes: a planner, or a selector among planners."""
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -8,11 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import RESERVED, AgentTraits, agent_traits, check_names
+from jaxrl_sel.core.checks import kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.protocols import Spec, Transition, check_states
 from jaxrl_sel.core.rules import StopRule
 from jaxrl_sel.core.trees import Array, Number, pytree
+
+_PROGRESS = ("episode_length", "longest_episode", "sweeps", "model")  # recorded for any planner
 
 
 @pytree
@@ -20,7 +25,7 @@ class Plan:
     """One episode's orders.
 
     Attributes:
-      policy: [S] the action in each state.
+      policy: [S] integers, the action in each state.
       rules: any one of them ends the episode. Their number and types never change.
       model: the selector's model whose states `policy` and `rules` refer to.
       sweeps: the sweeps of value iteration that it took.
@@ -39,17 +44,32 @@ class Plan:
 
 
 class Planner(Protocol):
-    """Turns counts into a plan. It has no per-step code.
-
-    It may also have `graded(world, coverage)`: itself, with notes that compare its plans with a
-    world whose states it sees.
-    """
+    """Turns counts into a plan. It has no per-step code."""
 
     def init(self, spec: Spec) -> Any:
         """The planner's own first state, such as a warm start."""
 
     def plan(self, state: Any, counts: Counts, key: jax.Array, t: Array) -> tuple[Any, Plan]:
         """Its next state and a plan, after `t` steps."""
+
+
+def checked_plan(
+    planner: Planner, state: Any, counts: Counts, key: jax.Array, t: Array
+) -> tuple[Any, Plan]:
+    """`planner.plan`, if its policy has the right type and shape, and its notes free names."""
+    state, plan = planner.plan(state, counts, key, t)
+    if agent_traits(planner).built_in:
+        return state, plan
+    if not isinstance(plan, Plan):
+        raise TypeError(f"a planner's plan must give a js.core.Plan, not {kind_of(plan)}")
+    policy, n_rows = jnp.asarray(plan.policy), len(counts.transitions)
+    if policy.shape != (n_rows,) or policy.dtype.kind not in "iub":
+        raise ValueError(
+            f"a Plan's policy must be {n_rows} integers, the action in each state, but this is "
+            f"{kind_of(policy)}; to act at random, write an agent with its own act"
+        )
+    check_names("a Plan's notes", plan.notes or {}, {*RESERVED, *_PROGRESS})
+    return state, dataclasses.replace(plan, policy=policy)
 
 
 class Room(NamedTuple):
@@ -116,21 +136,30 @@ class View(Protocol):
         """Counts of what went wrong, by their names in `Status`."""
 
 
-class Selector(Protocol):
-    """A planner over J models.
+class Selector(ABC):
+    """The base class of planners over J models.
 
-    If it has a true `joint`, its ledger keeps joint counts. It may have `findings(state)`, a dict
-    of arrays to keep at the horizon. The note "leader" of a plan names the model that it favours.
+    If `joint` is true, its ledger keeps joint counts. The note "leader" of a plan names the model
+    that it favours.
     """
 
+    joint = False
+
+    @abstractmethod
     def view(self, world: Any, room: Room) -> View:
         """Its models, fitted to `world`."""
 
+    @abstractmethod
     def init(self, spec: Spec) -> Any:
         """Its own first state."""
 
+    @abstractmethod
     def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
         """Its next state and a plan, after `t` steps."""
+
+    def findings(self, state: Any) -> dict[str, Array]:
+        """Arrays to keep at the horizon, by name."""
+        return {}
 
 
 @pytree
@@ -175,10 +204,14 @@ class Observed:
 
 
 @pytree
-class Alone:
+class Alone(Selector):
     """A planner, as a selector with one model to choose from."""
 
     base: Planner
+
+    @property
+    def traits(self) -> AgentTraits:
+        return agent_traits(self.base)
 
     def view(self, world: Any, room: Room) -> View:
         return Observed(dataclasses.replace(check_states(world.spec), mean_rewards=None))
@@ -187,4 +220,4 @@ class Alone:
         return self.base.init(spec)
 
     def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        return self.base.plan(state, ledger.of(0), key, t)
+        return checked_plan(self.base, state, ledger.of(0), key, t)

@@ -10,6 +10,7 @@ from jax import lax
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows, along_rows
 from jaxrl_sel.confidence.sets import support_size
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.ranking import in_order, ranks
 from jaxrl_sel.core.reachable import dealt, if_reachable, rank_of, state_of
 from jaxrl_sel.core.tables import at, gather, put, sum_by_group
@@ -157,7 +158,7 @@ class LearnedPooling:
 
     support: Number | None
     as_published: bool = static()
-    serial = True  # it visits the clusters one by one
+    traits = AgentTraits(serial=True)  # it visits the clusters one by one
 
     def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
         clusters = cluster(

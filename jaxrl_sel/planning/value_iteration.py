@@ -1,6 +1,7 @@
 """Extended value iteration."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
@@ -22,6 +23,17 @@ _ROUNDING = 4  # a backup's error, in units of the last place of the largest val
 
 Backup = Callable[[jax.Array], jax.Array]
 """Maps a bias [S] to action values [S, A]."""
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedBackup:
+    """A `backup` that tells `evi` which states are `reachable` [S]."""
+
+    backup: Backup
+    reachable: Array
+
+    def __call__(self, bias: jax.Array) -> jax.Array:
+        return self.backup(bias)
 
 
 class Solution(NamedTuple):
@@ -74,12 +86,15 @@ def evi(
       n_states: how many of the S states are real, if the rest are padding. The bias of padding
         stays at 0, so it is never above that of a real state.
       reachable: [S] which states are real, wherever they stand. It takes the place of `n_states`.
+        The backup of a built-in confidence set brings that of its estimate.
       max_sweeps: the cap.
     """
     bias = jnp.asarray(bias)
     real: Number = True
     if reachable is not None:
         real = reachable
+    elif isinstance(backup, MaskedBackup):
+        real = backup.reachable
     elif n_states is not None:
         real = jnp.arange(len(bias), dtype=np.int32) < n_states
 

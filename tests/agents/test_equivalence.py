@@ -216,7 +216,7 @@ def test_labels_tell_all_variants_apart():
         make(*arguments, stopping=rule, **options)
         for rule in ("doubling", "replan")
         for make, choices, options in [
-            (agents.ucrl2, told[:1], {"as_published": True}),
+            (agents.ucrl2, told[:1], {"as_published": rule == "replan"}),
             (agents.c_ucrl2, told, {"as_published": True}),
             (agents.c_ucrl2, told, {}),
             (agents.tight_ucrl, told, {}),
@@ -234,7 +234,7 @@ def test_labels_tell_all_variants_apart():
     ("options", "message"),
     [
         ({"support": 0}, "support is 0"),
-        ({"epsilon": -1}, "epsilon is -1"),
+        ({"epsilon": -1, "stopping": "replan"}, "epsilon is -1"),
         ({"ties": "frist"}, "did you mean 'first'"),
         ({"stopping": "replanning"}, "did you mean 'replan'"),
     ],

@@ -1,0 +1,75 @@
+"""The callables that users hand to an agent, such as a confidence set: as pytrees, and as text."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_sel.core.agent_traits import has_method
+from jaxrl_sel.core.checks import kind_of
+from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.trees import pytree, static
+
+_PLAIN = (int, float, str, np.generic, np.ndarray, jax.Array)
+
+
+@pytree
+class _Function:
+    """A plain function or callable object, as a pytree without leaves."""
+
+    function: Callable[..., Any] = static()
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+@pytree
+class _FunctionWithMemory(_Function):
+    def init(self, spec: Spec) -> Any:
+        return self.function.init(spec)  # type: ignore[attr-defined]
+
+
+def as_pytree(part: Any) -> Any:
+    """`part` if it is a pytree or None, and otherwise a pytree that behaves as it does."""
+    if part is not None and not callable(part):
+        raise TypeError(f"{part!r} cannot be a part of an agent, since it cannot be called")
+    if not jax.tree_util.all_leaves([part]):
+        return part
+    return _FunctionWithMemory(part) if has_method(part, "init") else _Function(part)
+
+
+def _is_partial(part: Any) -> bool:
+    # JAX boxes a `functools.partial` that is given to its `Partial`, and the box has these too.
+    return all(hasattr(part, name) for name in ("func", "args", "keywords"))
+
+
+def function_of(part: Any) -> Any:
+    """The function or object that `part` calls, without any arguments that were bound to it."""
+    if isinstance(part, _Function):
+        return function_of(part.function)
+    return function_of(part.func) if _is_partial(part) else part
+
+
+def name_of(part: Any) -> str:
+    """The name of its function, or of its class."""
+    function = function_of(part)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def as_text(part: Any) -> str:
+    """Its name, with its bound arguments or its plain fields, as in "scaled(scale=0.1)"."""
+    if not callable(part):
+        return kind_of(part) if getattr(part, "ndim", 0) else str(part)
+    arguments = ", ".join(_arguments(part))
+    return f"{name_of(part)}({arguments})" if arguments else name_of(part)
+
+
+def _arguments(part: Any) -> list[str]:
+    if isinstance(part, _Function):
+        return _arguments(part.function)
+    if _is_partial(part):
+        named = (f"{name}={as_text(value)}" for name, value in part.keywords.items())
+        return [*_arguments(part.func), *map(as_text, part.args), *named]
+    fields = {} if hasattr(part, "__name__") else getattr(part, "__dict__", {})
+    return [f"{name}={as_text(x)}" for name, x in fields.items() if isinstance(x, _PLAIN)]
