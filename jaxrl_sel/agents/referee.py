@@ -67,7 +67,7 @@ def referee_of(world: FiniteWorld, *, clusters: bool, coverage: bool) -> Referee
 
 def _in_every_pair(reachable: Array | None, holds: Array) -> Array:
     """Whether `holds` [S, A] is true throughout the `reachable` states."""
-    return if_reachable(reachable, holds, True).all()
+    return jnp.all(if_reachable(reachable, holds, True))
 
 
 def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:

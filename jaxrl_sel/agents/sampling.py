@@ -114,8 +114,8 @@ class Sampling(Described):
 
         paid, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
         shapes = jnp.stack([1 + paid, 1 + visits - paid, jnp.full_like(paid, prior)], -1).ravel()
-        places = jnp.arange(len(shapes), dtype=np.int32)
-        places = rank_of_entry(reachable, places, 3 * visits.shape[1])
+        entries = jnp.arange(len(shapes), dtype=np.int32)
+        places = rank_of_entry(reachable, entries, 3 * visits.shape[1])
         drawn = gamma(keys[1], shapes, (places, 0 * places), 3 * counts.real_rows * visits.shape[1])
         wins, losses, unseen = (
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
@@ -136,8 +136,8 @@ class Sampling(Described):
         self, key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None
     ) -> Backup:
         """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
-        pairs = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-        pairs = rank_of_entry(reachable, pairs, shape[1])
+        entries = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        pairs = rank_of_entry(reachable, entries, shape[1])
 
         def break_off(left: Any, stick: Any) -> tuple[Any, Any]:
             where, size = threefry(key, pairs, stick)

@@ -11,8 +11,8 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.reachable import MaskedBackup
 from jaxrl_sel.core.trees import Array, Number, choose
-from jaxrl_sel.planning.value_iteration import Backup, MaskedBackup
 
 
 class Bounds(NamedTuple):
@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
     transitions: Maximiser
 
     @property
-    def backup(self) -> Backup:
+    def backup(self) -> Callable[[jax.Array], jax.Array]:
         """Maps a bias [S] to the optimistic action values [S, A], for `evi`."""
         if isinstance(rows := self.transitions, MaskedRowSet) and rows.reachable is not None:
             return MaskedBackup(self._values, rows.reachable)

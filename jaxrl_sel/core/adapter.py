@@ -254,7 +254,7 @@ def _has_stray_action(plan: Plan, ledger: Ledger) -> Array:
     _, n_rows, n_actions = ledger.shape
     real = jnp.arange(n_rows, dtype=np.int32) < at(ledger.n_states, plan.model)
     stray = real & ((plan.policy < 0) | (plan.policy >= n_actions))
-    return if_reachable(ledger.reachable, stray, False).any()
+    return jnp.any(if_reachable(ledger.reachable, stray, False))
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`

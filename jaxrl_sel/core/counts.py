@@ -43,20 +43,26 @@ def visits_of(transitions: Array, totals: Array | None) -> jax.Array:
     return jnp.sum(transitions, -1, dtype=np.int32) if totals is None else jnp.asarray(totals)
 
 
-def _check_dense(transitions: Array, **sums: Array) -> None:
-    """Refuse counts [S, A, S] that are not whole, and `sums` [S, A] that they cannot have made."""
+def _as_counts(transitions: Array) -> Array:
+    """`transitions` as int32, if that changes no entry. Traced floats are checked as they run."""
     if not is_concrete(transitions):
-        if transitions.dtype.kind == "f":
-            raise TypeError("under jit, transitions must have an integer type; counts are whole")
-        return
+        if transitions.dtype.kind != "f":
+            return transitions.astype(np.int32)
+        like = jax.ShapeDtypeStruct(transitions.shape, np.int32)
+        return jax.pure_callback(_as_counts, like, transitions, vmap_method="expand_dims")
     counts = numbers("transitions", transitions, copy=None)
     whole = (counts == np.rint(counts)) & (counts >= 0) & (counts < 2**31)
     check_entries("transitions", counts, whole, "a count: a whole number from 0 to 2**31 - 1")
-    for name, table in sums.items():
-        if is_concrete(table):
-            table = numbers(name, table)
-            valid = (table >= 0) & (table <= counts.sum(-1) * (1 + _ROUNDING))
-            check_entries(name, table, valid, "a sum of terms in [0, 1], one for each visit")
+    return counts.astype(np.int32)
+
+
+def _as_sums(name: str, sums: Array, counts: Array) -> Sum:
+    """`sums` [S, A], if the steps in `counts` [S, A, S] can have paid them."""
+    if is_concrete((sums, counts)):
+        table = numbers(name, sums)
+        valid = (table >= 0) & (table <= np.asarray(counts).sum(-1) * (1 + _ROUNDING))
+        check_entries(name, table, valid, "a sum of terms in [0, 1], one for each visit")
+    return Sum.of(sums)
 
 
 @pytree
@@ -98,14 +104,15 @@ class Counts:
 
         Args:
           transitions: [S, A, S] how often each next state followed each pair, in whole numbers.
-            Under `jit` their values cannot be checked, so their type must be an integer.
+            Under `jit`, floats are checked on the host at each call, and integers are trusted.
           rewards: [S, A] sums of rewards in [0, 1].
           squares: [S, A] sums of squared rewards. By default `rewards`, as for 0/1 rewards.
         """
         chex.assert_shape(transitions, (*rewards.shape, len(rewards)))
         squares = rewards if squares is None else squares
-        _check_dense(transitions, rewards=rewards, squares=squares)
-        return cls(jnp.asarray(transitions, np.int32), None, Sum.of(rewards), Sum.of(squares))
+        counts = _as_counts(transitions)
+        sums = _as_sums("rewards", rewards, counts), _as_sums("squares", squares, counts)
+        return cls(jnp.asarray(counts), None, *sums)
 
     @property
     def visits(self) -> jax.Array:

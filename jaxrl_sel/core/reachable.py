@@ -4,12 +4,27 @@
 among the reachable ones. Random draws go by rank, so they are those of the smaller world.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.ranking import running_total
 from jaxrl_sel.core.tables import gather, places_of
 from jaxrl_sel.core.trees import Array, Number
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedBackup:
+    """A `backup` that tells `evi` which states are `reachable` [S]."""
+
+    backup: Callable[[jax.Array], jax.Array]
+    reachable: Array
+
+    def __call__(self, bias: jax.Array) -> jax.Array:
+        return self.backup(bias)
 
 
 def n_reachable(reachable: Array | None, otherwise: Number) -> Number:

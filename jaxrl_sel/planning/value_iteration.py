@@ -1,7 +1,6 @@
 """Extended value iteration."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.reachable import dealt
+from jaxrl_sel.core.reachable import MaskedBackup, dealt
 from jaxrl_sel.core.tables import UNROLLED, largest
 from jaxrl_sel.core.trees import Array, Number, choose
 from jaxrl_sel.core.wide import is_wide, most_of_all
@@ -23,17 +22,6 @@ _ROUNDING = 4  # a backup's error, in units of the last place of the largest val
 
 Backup = Callable[[jax.Array], jax.Array]
 """Maps a bias [S] to action values [S, A]."""
-
-
-@dataclass(frozen=True, eq=False)
-class MaskedBackup:
-    """A `backup` that tells `evi` which states are `reachable` [S]."""
-
-    backup: Backup
-    reachable: Array
-
-    def __call__(self, bias: jax.Array) -> jax.Array:
-        return self.backup(bias)
 
 
 class Solution(NamedTuple):

@@ -148,9 +148,11 @@ def test_counts_that_no_steps_could_give_are_refused(count, reward, message):
         js.Counts.from_dense(np.full((2, 1, 2), count), np.full((2, 1), reward))
 
 
-def test_traced_counts_must_be_integers():
-    with pytest.raises(TypeError, match="must have an integer type"):
-        jax.eval_shape(js.Counts.from_dense, np.ones((2, 1, 2)), np.ones((2, 1)))
+def test_fractional_counts_are_refused_under_jit_too():
+    visits = jax.jit(lambda table: js.Counts.from_dense(table, np.ones((2, 1))).visits)
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=r"transitions.* is 0\.9"):
+        visits(np.full((2, 1, 2), 0.9)).block_until_ready()
+    np.testing.assert_array_equal(visits(np.full((2, 1, 2), 2.0)), 4)
 
 
 def test_an_estimate_drops_the_axis_of_one_model_and_refuses_several():
