@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, check_names, has_method
+from jaxrl_sel.core.agent_traits import check_names, has_method
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.ledger import Ledger
@@ -25,10 +25,6 @@ class OverModels(Selector, Described):
 
     models: tuple[Representation, ...]
     base: Any
-
-    @property
-    def traits(self) -> AgentTraits:
-        return AgentTraits(built_in=agent_traits(self.base).built_in)
 
     def view(self, world: Any, room: Room) -> View:
         return fit(self.models, world, room)

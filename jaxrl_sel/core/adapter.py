@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, has_method
+from jaxrl_sel.core.agent_traits import AgentTraits, has_method
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
@@ -24,7 +24,6 @@ from jaxrl_sel.core.protocols import (
     own_world,
     spec_for,
 )
-from jaxrl_sel.core.reachable import if_reachable
 from jaxrl_sel.core.rules import Tally, apply_rule, apply_to_block
 from jaxrl_sel.core.tables import add, at, first_true, put
 from jaxrl_sel.core.trees import Array, Number, choose, pytree, static, take, zeros_like_shapes
@@ -93,7 +92,6 @@ class PlannerState:
       tallies: one for each of its rules.
       progress: its episodes and sweeps.
       turns: its models' turns, if it plays on representations.
-      stray_actions: plans with an action that the world lacks, or None for a built-in planner.
     """
 
     planner: Any
@@ -103,7 +101,6 @@ class PlannerState:
     tallies: tuple[Tally, ...]
     progress: Progress
     turns: Turns | None
-    stray_actions: Array | None
 
     @property
     def counts(self) -> Counts:
@@ -150,21 +147,14 @@ class PlannerAgent:
         if not isinstance(self.view, Observed):
             policies = jnp.zeros((n_models, spec.capacity), np.int32)
             turns = Turns(policies[:, 0], zero, policies)
-        progress, stray = (
-            Progress(*[zero] * 5),
-            None if agent_traits(self.selector).built_in else zero,
-        )
-        return PlannerState(planner, ledger, memory, plan, tallies, progress, turns, stray)
+        return PlannerState(planner, ledger, memory, plan, tallies, Progress(*[zero] * 5), turns)
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
         ledger = dataclasses.replace(state.ledger, n_states=self.view.n_states(state.memory))
         planner, plan, tallies = _plan(self.selector, state.planner, ledger, key, t)
         progress = state.progress.after(plan, t)
         turns = state.turns and state.turns.after(state.plan, plan, t)
-        stray = state.stray_actions
-        if stray is not None:
-            stray += _has_stray_action(plan, ledger)
-        return PlannerState(planner, ledger, state.memory, plan, tallies, progress, turns, stray)
+        return PlannerState(planner, ledger, state.memory, plan, tallies, progress, turns)
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
         states = self.view.states(state.memory, observation)
@@ -230,8 +220,6 @@ class PlannerAgent:
             **self.view.faults(state.memory),
             **(state.plan.notes or {}),
         }
-        if state.stray_actions is not None:
-            notes["stray_actions"] = state.stray_actions
         if state.turns is not None and "leader" in notes:
             notes |= {"model": state.plan.model, "played": state.turns.until(t, state.plan.model)}
         return notes
@@ -247,14 +235,6 @@ class PlannerAgent:
             "policy_actions": at(state.turns.policies, leader),
             "visited": visited.sum(1, dtype=np.int32),
         }
-
-
-def _has_stray_action(plan: Plan, ledger: Ledger) -> Array:
-    """Whether the policy plays an action that the world lacks, in a state that may occur."""
-    _, n_rows, n_actions = ledger.shape
-    real = jnp.arange(n_rows, dtype=np.int32) < at(ledger.n_states, plan.model)
-    stray = real & ((plan.policy < 0) | (plan.policy >= n_actions))
-    return jnp.any(if_reachable(ledger.reachable, stray, False))
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`

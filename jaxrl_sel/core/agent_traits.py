@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 RESERVED = frozenset(
     """reward average_reward regret realised_regret gap_regret episodes covered leader played
-    unconverged overflowed unnumbered misread stray_rewards stray_actions""".split()  # noqa: SIM905
+    unconverged overflowed unnumbered misread stray_rewards stray_actions stray_observations
+    stray_gaps""".split()  # noqa: SIM905
 )
 """The names of records that the engine and the results give a meaning to."""
 

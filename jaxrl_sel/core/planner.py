@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.agent_traits import RESERVED, AgentTraits, agent_traits, check_names
+from jaxrl_sel.core.agent_traits import RESERVED, agent_traits, check_names
 from jaxrl_sel.core.checks import kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger
@@ -208,10 +208,6 @@ class Alone(Selector):
     """A planner, as a selector with one model to choose from."""
 
     base: Planner
-
-    @property
-    def traits(self) -> AgentTraits:
-        return agent_traits(self.base)
 
     def view(self, world: Any, room: Room) -> View:
         return Observed(dataclasses.replace(check_states(world.spec), mean_rewards=None))
