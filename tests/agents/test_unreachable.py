@@ -8,7 +8,6 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Bounds, Estimate, box, hoeffding_radius, laplace
-from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.planning import evi
 from tests.support import counts_of, dense, unoptimised
 
@@ -17,19 +16,12 @@ SMALL = js.envs.garnet(5, 2, 3, noise="bernoulli")
 KEPT = np.array([1, 2, 4, 5, 7])  # the numbers of its states among eight
 
 
-@js.core.pytree
-class Masked(FiniteWorld):
-    @property
-    def spec(self):
-        return dataclasses.replace(super().spec, reachable=np.isin(np.arange(8), KEPT))
-
-
 def with_unreachable_states():
     """The small world, and three states that pay the most and that nothing else leads to."""
     table, rewards, start = np.eye(8)[:, None].repeat(2, 1), np.ones((8, 2)), np.zeros(8)
     table[KEPT] = dense(SMALL) @ np.eye(8)[KEPT]
     rewards[KEPT], start[KEPT] = SMALL.rewards, SMALL.start
-    return Masked(**vars(js.envs.tabular(table, rewards, start, noise="bernoulli")))
+    return js.envs.tabular(table, rewards, start, noise="bernoulli")
 
 
 LARGE = with_unreachable_states()

@@ -61,7 +61,7 @@ def traced(agent, env=RIVER):
 
 def test_fields_named_like_the_engines_own_mean_nothing():
     assert not any(agent_traits(Left()))
-    assert set(traced(Left())[1]) == {"episodes"}
+    assert set(traced(Left())[1]) == {"episodes", "stray_actions"}
     planner = Fixed(policy=np.ones(6, int))
     for agent in (planner, agents.on(js.representations.identity(6), planner)):
         assert traced(agent)[0].ledger.joint is None
@@ -116,7 +116,7 @@ def test_an_action_that_the_world_lacks_is_refused():
     with unoptimised():
         assert js.simulate(RIVER, Fixed(policy=np.ones(6, int)), js.key(0), 20).status.ok
         for action in (-1, 2):
-            with pytest.raises(ValueError, match="has an action outside"):
+            with pytest.raises(ValueError, match="chose an action that is not"):
                 js.simulate(RIVER, Fixed(policy=np.full(6, action)), js.key(0), 20)
 
 
