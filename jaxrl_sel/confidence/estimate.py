@@ -1,6 +1,7 @@
 """The empirical MDP, from which a confidence set is built."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import jax
@@ -27,13 +28,14 @@ class Estimate:
       squares: [S, A] mean squared rewards.
       transitions: [S, A, K] how often each next state followed; 0 in unused slots.
       successors: [S, A, K] those states, with -1 in unused slots. None if slot y is state y.
-      n_states: the number of real states, padding left out.
+      n_states: S, less any padding and any states that cannot be reached.
       n_groups: the number of distinct estimates, for a union bound: SA, or C after pooling.
       t: the time, from 1.
       n_actions: A.
       classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
       known_rewards: whether the learner was told the mean rewards.
       cut: whether some rows list only their K likeliest next states, and so sum to less than 1.
+      reachable: [S] as in `Spec`, or None. What a set says of the other states is not used.
     """
 
     visits: Array
@@ -48,10 +50,22 @@ class Estimate:
     classes: Array | None = None
     known_rewards: bool = static(default=False)
     cut: bool = static(default=False)
+    reachable: Array | None = None
 
     @classmethod
     def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
-        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A]."""
+        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A].
+
+        A planner's `state.counts` has a first axis for its models. It is dropped if there is one
+        model. If there are several, pick one: `jax.tree.map(lambda x: x[j], counts)`.
+        """
+        if leading := counts.transitions.shape[:-3]:
+            if math.prod(leading) > 1:
+                raise ValueError(
+                    f"these counts have the leading axes {list(leading)}, for models or for runs; "
+                    "pick one entry with jax.tree.map(lambda x: x[j], counts)"
+                )
+            counts = jax.tree.map(lambda table: table[(0,) * len(leading)], counts)
         visits, n_states = counts.visits, counts.real_states
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None
@@ -66,6 +80,7 @@ class Estimate:
             t=t,
             n_actions=visits.shape[1],
             known_rewards=known,
+            reachable=counts.reachable,
         )
 
     def part(self, pairs: Array) -> Self:
@@ -86,5 +101,5 @@ class Estimate:
 
     @property
     def n_pairs(self) -> Number:
-        """SA, padding left out."""
+        """SA, for the `n_states`."""
         return self.n_states * self.n_actions

@@ -1,13 +1,16 @@
 """The one piece of per-step code behind every planner."""
 
 import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import AgentTraits, has_method
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
@@ -102,8 +105,9 @@ class PlannerState:
 
     @property
     def counts(self) -> Counts:
-        """[J, S, A, ...] each model's counts."""
-        return jax.vmap(self.ledger.of)(np.arange(self.ledger.shape[0], dtype=np.int32))
+        """[J, S, A, ...] each model's counts. Without representations, J = 1."""
+        models = np.arange(self.ledger.shape[0], dtype=np.int32)
+        return jax.vmap(lambda model: self.ledger.of(model).in_one_table())(models)
 
 
 @pytree
@@ -118,7 +122,10 @@ class PlannerAgent:
     fixed_rewards: Array | None
     binary_rewards: bool = static()
     known_rewards: bool = static()
-    blockwise = True
+
+    @property
+    def traits(self) -> AgentTraits:
+        return AgentTraits(blockwise=True, guesses_sizes=not self.view.complete)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.view.spec, mean_rewards=spec.mean_rewards)
@@ -129,9 +136,10 @@ class PlannerAgent:
             spec.branching,
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
-            joint=joint if getattr(self.selector, "joint", False) else None,
+            joint=joint if self.selector.joint else None,
             smallest=self.view.smallest,
             crowded=spec.crowded,
+            reachable=spec.reachable,
         )
         planner, zero = self.selector.init(spec), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.selector, planner, ledger, key, zero)
@@ -223,17 +231,11 @@ class PlannerAgent:
             return {}
         leader, ledger = (state.plan.notes or {}).get("leader", 0), state.ledger
         visited = (ledger.transitions > 0).reshape(*ledger.shape[:2], -1).any(-1)
-        own = self.selector.findings(state.planner) if hasattr(self.selector, "findings") else {}
-        return own | {
+        return self.selector.findings(state.planner) | {
             "policy_states": at(self.view.indices(state.memory), leader),
             "policy_actions": at(state.turns.policies, leader),
             "visited": visited.sum(1, dtype=np.int32),
         }
-
-    @property
-    def guesses_sizes(self) -> bool:
-        """Whether more `Room` would make its tables larger."""
-        return not self.view.complete
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
@@ -250,18 +252,51 @@ def _plan(
     return state, plan, tuple(rule.start() for rule in plan.rules)
 
 
+class Wrapper(ABC):
+    """The base class of agents that hold an `inner` agent or planner."""
+
+    inner: Any
+
+    @abstractmethod
+    def around(self, fitted: Callable[[Any], Agent]) -> Agent:
+        """The same wrapper, around `fitted(inner)`."""
+
+
+class Graded(ABC):
+    """The base class of planners whose plans can be compared with the true world."""
+
+    @abstractmethod
+    def graded(self, world: World, coverage: bool) -> Self:
+        """The same planner with notes that do so, among them "covered" if `coverage` is true."""
+
+
+def check_coverage(learners: Iterable[Any]) -> None:
+    """Refuse `coverage=True` if none of `learners` would record it."""
+
+    def records(learner: Any) -> bool:
+        return (
+            records(learner.inner) if isinstance(learner, Wrapper) else isinstance(learner, Graded)
+        )
+
+    if not any(map(records, learners)):
+        raise ValueError(
+            "coverage is recorded only by optimistic agents that see the world's own states, "
+            "such as ucrl2(), and there is none here; leave it out"
+        )
+
+
 def as_agent(learner: Any, world: World, coverage: bool = False, room: Room | None = None) -> Agent:
     """An agent as it is, or a planner or selector in its adapter, fitted to `world`."""
     world = own_world(world)
-    if hasattr(learner, "around") and not isinstance(learner, type):
+    if isinstance(learner, Wrapper):
         return learner.around(lambda inner: as_agent(inner, world, coverage, room))
-    if hasattr(learner, "act") and not isinstance(learner, type):
+    if has_method(learner, "act") and not isinstance(learner, type):
         return learner
-    if not hasattr(learner, "plan") or isinstance(learner, type):
+    if not has_method(learner, "plan") or isinstance(learner, type):
         raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
-    if hasattr(learner, "graded"):
+    if isinstance(learner, Graded):
         learner = learner.graded(world, coverage)
-    selector = learner if hasattr(learner, "view") else Alone(learner)
+    selector = learner if isinstance(learner, Selector) else Alone(learner)
     view = selector.view(world, room or Room())
     if (spec := spec_for(learner, world)).crowded is not None:
         view = Observed(spec)

@@ -1,5 +1,6 @@
 """What a count-based learner knows."""
 
+import dataclasses
 from typing import Self
 
 import chex
@@ -7,13 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size
+from jaxrl_sel.core.checks import check_entries, check_size, numbers
 from jaxrl_sel.core.crowded import Crowded
+from jaxrl_sel.core.reachable import n_reachable
 from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.trees import Array, Number, is_concrete, pytree
 
 MAX_COUNTS = 2**27
 VAST = 2**20  # entries of a table that is too large for a CPU's caches, so plans avoid reading it
+_MAX_SHOWN = 2**24  # entries of a dense table that is made only to be read
+_ROUNDING = 1e-4  # the share by which a sum of rewards may exceed its count
 
 
 def is_dense(n_states: int, branching: int) -> bool:
@@ -39,6 +43,28 @@ def visits_of(transitions: Array, totals: Array | None) -> jax.Array:
     return jnp.sum(transitions, -1, dtype=np.int32) if totals is None else jnp.asarray(totals)
 
 
+def _as_counts(transitions: Array) -> Array:
+    """`transitions` as int32, if that changes no entry. Traced floats are checked as they run."""
+    if not is_concrete(transitions):
+        if transitions.dtype.kind != "f":
+            return transitions.astype(np.int32)
+        like = jax.ShapeDtypeStruct(transitions.shape, np.int32)
+        return jax.pure_callback(_as_counts, like, transitions, vmap_method="expand_dims")
+    counts = numbers("transitions", transitions, copy=None)
+    whole = (counts == np.rint(counts)) & (counts >= 0) & (counts < 2**31)
+    check_entries("transitions", counts, whole, "a count: a whole number from 0 to 2**31 - 1")
+    return counts.astype(np.int32)
+
+
+def _as_sums(name: str, sums: Array, counts: Array) -> Sum:
+    """`sums` [S, A], if the steps in `counts` [S, A, S] can have paid them."""
+    if is_concrete((sums, counts)):
+        table = numbers(name, sums)
+        valid = (table >= 0) & (table <= np.asarray(counts).sum(-1) * (1 + _ROUNDING))
+        check_entries(name, table, valid, "a sum of terms in [0, 1], one for each visit")
+    return Sum.of(sums)
+
+
 @pytree
 class Counts:
     """Transitions, rewards and squared rewards, by state and action.
@@ -54,6 +80,7 @@ class Counts:
       crowded: None, unless the planner `keeps_crowded_apart`. Then it has the dense rows of a few
         states, whose own rows in `transitions` hold only their totals.
       totals: [S, A] the `visits`, where they are kept and need not be added up.
+      reachable: [S] as in `Spec`, or None. A planner hands it to `evi` and to `greedy`.
     """
 
     transitions: Array
@@ -63,6 +90,7 @@ class Counts:
     n_states: Number | None = None
     crowded: Crowded | None = None
     totals: Array | None = None
+    reachable: Array | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
@@ -75,13 +103,16 @@ class Counts:
         """Counts from plain tables. It can be jitted.
 
         Args:
-          transitions: [S, A, S] how often each next state followed each pair.
+          transitions: [S, A, S] how often each next state followed each pair, in whole numbers.
+            Under `jit`, floats are checked on the host at each call, and integers are trusted.
           rewards: [S, A] sums of rewards in [0, 1].
           squares: [S, A] sums of squared rewards. By default `rewards`, as for 0/1 rewards.
         """
         chex.assert_shape(transitions, (*rewards.shape, len(rewards)))
         squares = rewards if squares is None else squares
-        return cls(jnp.asarray(transitions, np.int32), None, Sum.of(rewards), Sum.of(squares))
+        counts = _as_counts(transitions)
+        sums = _as_sums("rewards", rewards, counts), _as_sums("squares", squares, counts)
+        return cls(jnp.asarray(counts), None, *sums)
 
     @property
     def visits(self) -> jax.Array:
@@ -90,8 +121,28 @@ class Counts:
 
     @property
     def real_states(self) -> Number:
-        """S, padding left out."""
+        """S, less any padding and any states that cannot be reached."""
+        return n_reachable(self.reachable, self.real_rows)
+
+    @property
+    def real_rows(self) -> Number:
+        """How many rows come before the padding."""
         return len(self.transitions) if self.n_states is None else self.n_states
+
+    def in_one_table(self) -> "Counts":
+        """The same counts, with those of any `crowded` states in `transitions`, for users to read.
+
+        That table is then dense. If S·A·S is over 2**24 it stays sparse, and a crowded pair lists
+        only its K likeliest next states. `visits` counts them all.
+        """
+        if self.crowded is None or self.successors is None:
+            return self
+        whole = dataclasses.replace(self, crowded=None, totals=self.visits)
+        if self.visits.size * len(self.transitions) > _MAX_SHOWN:
+            transitions, successors = self.crowded.with_likeliest(self.transitions, self.successors)
+            return dataclasses.replace(whole, transitions=transitions, successors=successors)
+        dense = self.crowded.dense(self.transitions, self.successors)
+        return dataclasses.replace(whole, transitions=dense, successors=None)
 
     @property
     def tallies(self) -> "Counts":
@@ -106,4 +157,5 @@ class Counts:
             self.rewards - earlier.rewards,
             self.squares - earlier.squares,
             self.n_states,
+            reachable=self.reachable,
         )
