@@ -9,10 +9,11 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.checks import gist, kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.draws import threefry
-from jaxrl_sel.core.planner import Plan
+from jaxrl_sel.core.planner import Plan, Selector
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.engine.faults import refuse_bad_input
@@ -32,11 +33,11 @@ def check_agent(agent: Any, env: Any = None) -> None:
     It traces each method, and then runs 2,000 steps in `env`, by default a small river.
     """
     env = river_swim(5, noise="bernoulli") if env is None else env
-    per_step = hasattr(agent, "act") or hasattr(agent, "update")
+    per_step = has_method(agent, "act") or has_method(agent, "update")
     _check_parts(agent, ("init", "plan", *("act", "update") * per_step))
     # The engine falls back on this kind of key. The run at the end has the kind that it chooses.
     key, zero = key_of_seed(0), np.zeros((), np.int32)
-    if not per_step and not hasattr(agent, "view"):
+    if not per_step and not isinstance(agent, Selector):
         _check_planner(agent, env.spec)
     fitted = as_agent(agent, env)
     spec = spec_for(fitted, env)
@@ -58,7 +59,7 @@ def check_agent(agent: Any, env: Any = None) -> None:
     _check_range("act gave the action", steps.action, 0, env.spec.n_actions - 1)
     refuse_bad_input(agent, last.strays)
     own = last.agent if per_step else getattr(last.agent, "planner", None)
-    for path, leaf in jax.tree.leaves_with_path(None if hasattr(agent, "view") else own):
+    for path, leaf in jax.tree.leaves_with_path(None if isinstance(agent, Selector) else own):
         if jnp.issubdtype(leaf.dtype, np.floating) and np.isnan(leaf).any():
             raise ValueError(f"{_named(path)} holds NaN after {_STEPS:,} steps")
     if diagnostics_of(fitted, last.agent, last.t).get("unconverged", 0):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import agent_traits, check_names, has_method
 from jaxrl_sel.core.descriptions import Described
 from jaxrl_sel.core.traits import own_world as own_world
 from jaxrl_sel.core.traits import traits_of
@@ -123,8 +124,6 @@ class Blockwise(Agent, Protocol):
     So a block of steps can be walked first and counted afterwards. Every planner's adapter is one.
     """
 
-    blockwise: bool
-
     def moving(self, state: Any) -> Any:
         """That part, or None if the observation is enough."""
 
@@ -152,7 +151,7 @@ class Blockwise(Agent, Protocol):
 
 
 def is_blockwise(agent: Any) -> bool:
-    return getattr(agent, "blockwise", False)
+    return agent_traits(agent).blockwise
 
 
 def check_world(env: Any) -> None:
@@ -179,17 +178,20 @@ def numbered_states(env: Any) -> int:
 
 def diagnostics_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
     """What the agent records at a checkpoint, if anything."""
-    return agent.diagnostics(state, t) if hasattr(agent, "diagnostics") else {}
+    records = agent.diagnostics(state, t) if has_method(agent, "diagnostics") else {}
+    if isinstance(records, dict) and not agent_traits(agent).built_in:
+        check_names("diagnostics", records)
+    return records
 
 
 def findings_of(agent: Any, state: Any, t: Array) -> dict[str, Array]:
     """What the agent keeps at the horizon, if anything."""
-    return agent.findings(state, t) if hasattr(agent, "findings") else {}
+    return agent.findings(state, t) if has_method(agent, "findings") else {}
 
 
 def guesses_sizes(agent: Any) -> bool:
     """Whether the sizes of the agent's tables are a guess, which a run may outgrow."""
-    return getattr(agent, "guesses_sizes", False)
+    return agent_traits(agent).guesses_sizes
 
 
 def knows_rewards(agent: Any) -> bool:
@@ -200,7 +202,7 @@ def knows_rewards(agent: Any) -> bool:
 def spec_for(agent: Any, world: World) -> Spec:
     """What `agent` is told of `world`."""
     spec, crowding = world.spec, traits_of(world).crowding
-    if crowding is not None and getattr(agent, "keeps_crowded_apart", False):
+    if crowding is not None and agent_traits(agent).keeps_crowded_apart:
         spec = replace(spec, branching=crowding.others, crowded=crowding.states)
     return spec if knows_rewards(agent) else replace(spec, mean_rewards=None)
 

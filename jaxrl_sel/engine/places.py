@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxrl_sel.core.agent_traits import agent_traits
 from jaxrl_sel.core.checks import one_of, whole
 from jaxrl_sel.core.wide import on_cpu
 
@@ -80,7 +81,7 @@ def _suits_cpu(agent: Any) -> bool:
     """Whether a part of it is `serial`, so that a GPU would wait on it, and JAX may use the CPU."""
 
     def is_serial(part: Any) -> bool:
-        return getattr(part, "serial", False) is True
+        return agent_traits(part).serial
 
     allowed = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
     return allowed and any(map(is_serial, jax.tree.leaves(agent, is_serial)))

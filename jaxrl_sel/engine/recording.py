@@ -5,15 +5,13 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from jaxrl_sel.core.agent_traits import RESERVED
 from jaxrl_sel.core.checks import gist
 from jaxrl_sel.core.protocols import Agent, diagnostics_of
 from jaxrl_sel.core.trees import Array, pytree, static
-from jaxrl_sel.engine.faults import Status
 
 Recorder = Callable[[Any], Any]
 """Maps an agent's state to an array, or to a dict of them by name."""
-
-_TAKEN = {"episodes", "reward", "average_reward", "regret", "realised_regret", "gap_regret"}
 
 
 @pytree
@@ -39,7 +37,7 @@ class Recording:
                 f"record must map the agent's state, a {type(state).__name__}, to an array or "
                 f"a dict of arrays: {gist(error)}"
             ) from error
-        for name in logged.keys() & {*own, *_TAKEN, *Status._fields}:
+        for name in logged.keys() & {*own, *RESERVED}:
             raise ValueError(f"record gives {name!r}, which is recorded already; rename it")
         return own | logged
 

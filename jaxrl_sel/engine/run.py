@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
 
-from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel.core.adapter import as_agent, check_coverage
 from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
@@ -16,7 +16,7 @@ from jaxrl_sel.core.trees import Array, is_concrete, pytree
 from jaxrl_sel.core.wide import on_cpu, wide
 from jaxrl_sel.engine import batched, sequential
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, padded
-from jaxrl_sel.engine.faults import Status, refuse_bad_input, room_needed, warn_of_trap
+from jaxrl_sel.engine.faults import FATAL, Status, refuse_bad_input, room_needed, warn_of_trap
 from jaxrl_sel.engine.places import choose_schedule
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.state import Record, State, findings, in_units, start, transitions
@@ -90,9 +90,11 @@ def simulate(
         at once. By default it is the first if JAX's default device is a CPU.
     """
     times = checkpoint_times(horizon, checkpoints)
+    if flag("coverage", coverage):
+        check_coverage([agent])
     run = _batched if choose_schedule(schedule, cpu=on_cpu()) == "batched" else _sequential
     _, (curves, diagnostics, found, status, state) = _with_room(
-        env, agent, key, padded(times), run, flag("coverage", coverage), record
+        env, agent, key, padded(times), run, bool(coverage), record
     )
 
     def cut(curve: Array) -> Array:
@@ -144,9 +146,9 @@ def _with_room(
     room = Room()
     while True:
         fitted = recording(as_agent(agent, env, coverage, room), record)
-        _, diagnostics, *_, state = outputs = run(env, fitted, key, times)
-        # Only an agent that guesses, or a world that is not checked, makes the call wait.
-        checked = guesses_sizes(fitted) or bool(state.strays)
+        _, diagnostics, *_ = outputs = run(env, fitted, key, times)
+        # Only an agent that guesses, or code that is checked as it runs, makes the call wait.
+        checked = guesses_sizes(fitted) or any(name in diagnostics for name in FATAL)
         if not (checked and is_concrete(diagnostics)):
             return fitted, outputs
         refuse_bad_input(agent, diagnostics)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxrl_sel.core.adapter import check_coverage
 from jaxrl_sel.core.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.protocols import World
 from jaxrl_sel.engine.faults import warn_of_trap
@@ -101,6 +102,8 @@ class Prepared:
 
     def _jobs(self, plan: Planned) -> list[Job]:
         records, coverage = self.options.record, flag("coverage", self.options.coverage)
+        if coverage:
+            check_coverage(plan.agents.values())
         if not isinstance(records, Mapping):
             records = dict.fromkeys(plan.agents, records)
         for label in records:
