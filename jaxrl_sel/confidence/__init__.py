@@ -17,6 +17,7 @@ from jaxrl_sel.confidence.rows import Rows, RowSet
 from jaxrl_sel.confidence.sets import jaksch, l1_bounds, laplace, remark_4, section_2
 from jaxrl_sel.confidence.tight import Tight, missing_mass
 from jaxrl_sel.confidence.variance import bernstein, bernstein_radius, ucrl3_interval, ucrl3_set
+from jaxrl_sel.core.settings import export_under_defaults
 
 __all__ = [
     "Bounds",
@@ -47,3 +48,5 @@ __all__ = [
     "union_radii",
     "weissman_radius",
 ]
+
+export_under_defaults(globals())

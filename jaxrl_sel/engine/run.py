@@ -12,7 +12,9 @@ from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import flag, whole
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
+from jaxrl_sel.core.settings import under_defaults
 from jaxrl_sel.core.trees import Array, is_concrete, pytree
+from jaxrl_sel.core.versions import Context, runs_code_of
 from jaxrl_sel.core.wide import on_cpu, wide
 from jaxrl_sel.engine import batched, sequential
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, padded
@@ -58,11 +60,13 @@ class Run:
         return self.diagnostics["episodes"]
 
 
+@under_defaults
 def key(seed: int) -> jax.Array:
     """The key that `sweep` gives to `seed`. It is `jax.random.key(seed)` under JAX's defaults."""
     return key_of_seed(np.uint32(whole("seed", seed, 0, MAX_SEED)) if is_concrete(seed) else seed)
 
 
+@runs_code_of("env", "agent", "record")
 def simulate(
     env: World,
     agent: Any,
@@ -107,6 +111,7 @@ def simulate(
     )
 
 
+@runs_code_of("env", "agent")
 def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
     """[T] each observation, action, reward and next observation of the run that `simulate` makes.
 
@@ -137,7 +142,7 @@ def _with_room(
     """The fitted agent and its `run`, which begins again if it outgrows its tables."""
     check_key(key)
     check_world(env)
-    warn_of_trap(env, stacklevel=3)
+    warn_of_trap(env, stacklevel=4)
     room = Room()
     while True:
         fitted = recording(as_agent(agent, env, coverage, room), record)
@@ -160,13 +165,17 @@ _Outputs = tuple[dict[str, Array], dict[str, Array], dict[str, Array], Status, S
 
 
 @jax.jit
-@sequential_vmap  # seeds in lockstep would lose the single kernel, and most of the speed
 def _sequential(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
-    with wide(False):
-        first = start(world, agent, key)
-        return _outputs(
-            world, agent, times, *sequential.advance(world, agent, first, times, MAX_HORIZON)
-        )
+    @sequential_vmap  # seeds in lockstep would lose the single kernel, and most of the speed
+    @Context.current().bind  # a `vmap` around a user's `jit` traces it after `simulate` has ended
+    def one(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+        with wide(False):
+            first = start(world, agent, key)
+            return _outputs(
+                world, agent, times, *sequential.advance(world, agent, first, times, MAX_HORIZON)
+            )
+
+    return one(world, agent, key, times)
 
 
 @jax.jit

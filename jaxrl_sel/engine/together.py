@@ -10,6 +10,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxrl_sel.core.trees import Array
+from jaxrl_sel.core.versions import Context
 from jaxrl_sel.core.wide import wide
 
 SEEDS = "seeds"
@@ -33,6 +34,7 @@ def over_seeds(function: Callable[..., Any], in_axes: Any = 0, size: int | None 
 def together(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` as a batch of one. Every `vmap` around it adds to that one batch."""
     leaves, structure = jax.tree.flatten(arguments)
+    context = Context.current()  # a `vmap` around a user's `jit` calls the rule after it has ended
 
     def batch(size: int, mapped: list[bool]) -> Callable[..., Any]:
         @custom_vmap
@@ -43,6 +45,7 @@ def together(function: Callable[..., Any], *arguments: Any) -> Any:
             )(*leaves)
 
         @call.def_vmap
+        @context.bind
         def widened(outer: int, also: list[bool], *leaves: Any) -> tuple[Any, Any]:
             def merged(leaf: Any, by_outer: bool, by_inner: bool) -> Any:
                 if not (by_outer or by_inner):

@@ -6,11 +6,13 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.checks import check_size, gist, kind_of
+from jaxrl_sel.core.digests import digest
 from jaxrl_sel.core.joint import buckets_for
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Spec, Transition, World
 from jaxrl_sel.core.recent import Recent
 from jaxrl_sel.core.trees import Array, is_concrete
+from jaxrl_sel.core.versions import Context, runs_code_of
 from jaxrl_sel.representations.bank import Bank, Machines, by_kind
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.representations.numbering import Numbering
@@ -23,16 +25,18 @@ _BLIND = (1024, 32)  # states and slots, where a world is traced and so no pilot
 
 Models = tuple[Representation, ...]
 
-_fitted = Recent[tuple[Bank, Models, World]](8)  # which holds them, so that their ids stay theirs
+_fitted = Recent[Bank](8)
 
 
+@runs_code_of("world", "models")
 def fit(models: Models, world: World, room: Room) -> Bank:
     """The bank of `models` in `world`. The last few are kept, since a sweep's agents share them."""
     if not is_concrete((models, world)):
         return _fit(models, world, room)
-    key = (room, id(world), *map(id, models))
+    leaves, structure = jax.tree.flatten((models, world))
+    key = room, structure, digest(leaves), Context.current()
     with jax.ensure_compile_time_eval():
-        return _fitted.get(key, lambda: (_fit(models, world, room), models, world))[0]
+        return _fitted.get(key, lambda: _fit(models, world, room))
 
 
 def _fit(models: Models, world: Any, room: Room) -> Bank:

@@ -14,6 +14,7 @@ import numpy as np
 from jaxrl_sel.core.checks import check_entries, check_size, numbers, whole
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.trees import Array
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.representations.memories import automaton, product
 from jaxrl_sel.representations.model import Representation
 from jaxrl_sel.representations.readers import identity, lookup
@@ -116,6 +117,7 @@ def _checked(log: Any, n_observations: int | None) -> tuple[_Log, int]:
     return _Log(*map(np.asarray, columns, types)), size
 
 
+@runs_code_of("optimiser")
 @partial(jax.jit, static_argnames=("sizes", "optimiser"))
 def _train(
     log: _Log, keys: jax.Array, steps: int, sizes: _Sizes, optimiser: Any

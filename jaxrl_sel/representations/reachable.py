@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
 from jaxrl_sel.representations.model import Representation, out_of_range
 
@@ -52,6 +53,7 @@ def is_searchable(world: Any, model: Representation) -> bool:
     return all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(memory))
 
 
+@runs_code_of("model")
 def explore(world: FiniteWorld, model: Representation) -> Graph:
     """Search the product of the world's states and the model's memories, breadth first."""
     world, machine = jax.tree.map(np.asarray, (world, model.machine))

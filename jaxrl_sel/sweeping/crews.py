@@ -135,9 +135,10 @@ def _run_once(
     crews, batches = [], list[Future]()
     result = partial(_await, progress)
     try:
-        for made in [pool.submit(Crew, own, place) for own in groups.values()]:
+        for made in [pool.submit(own[0].context.bind(Crew), own, place) for own in groups.values()]:
             crews.append(crew := result(made))
-            batches += [running.submit(crew.run, batch, report, stop) for batch in crew.split()]
+            run = crew.jobs[0].context.bind(crew.run)
+            batches += [running.submit(run, batch, report, stop) for batch in crew.split()]
         for batch in batches:
             result(batch)
     finally:

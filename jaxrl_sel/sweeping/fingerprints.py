@@ -1,78 +1,130 @@
-"""Short names for the numbers and the code of worlds and agents."""
+"""Short names for the numbers and the code of worlds and agents, for `merge` and `resume`.
 
-import hashlib
+Code is known by its traced program, so a change that alters no run does not count. Only a callback
+has no such program, and is known by its Python code and the values that this reads.
+"""
+
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 from jax.extend import core
 
+from jaxrl_sel.core.digests import digest
 from jaxrl_sel.core.kernel import inside_kernel
 from jaxrl_sel.core.protocols import Agent, World, own_world
 from jaxrl_sel.core.trees import take, without_keys
+from jaxrl_sel.core.versions import foreign_code, runs_code_of
 from jaxrl_sel.core.wide import wide
 from jaxrl_sel.engine.state import findings, record, start, whole_step, words_for
 from jaxrl_sel.engine.streams import key_of_seed
+from jaxrl_sel.envs.finite import FiniteWorld
 
 _DIGITS = 16
+_CALLBACKS = ("pure_callback", "io_callback")
+_known = WeakKeyDictionary[Any, str]()  # by jaxpr, which JAX keeps while the code is unchanged
 
 
-def of_arrays(tree: Any) -> str:
-    """Of the leaves of `tree`, or of what defines it, if it has a `definition`.
-
-    That leaves out what was solved for, whose last bits depend on the machine.
-    """
-    tree, digest = own_world(tree), hashlib.sha256()
-    for leaf in jax.tree.leaves(getattr(tree, "definition", tree)):
-        table = np.asarray(without_keys(leaf))
-        digest.update(str(table.shape).encode())
-        digest.update(table.astype(np.float32 if table.dtype.kind == "f" else np.int64).tobytes())
-    return digest.hexdigest()[:_DIGITS]
+def of_world(env: World) -> str:
+    """Of a world's numbers, and of its code if that is a user's."""
+    world = own_world(env)
+    return _short(_numbers(world, np.float64), foreign_code(world) and of_world_code(world))
 
 
-def of_code(world: World, agent: Agent) -> tuple[str, str]:
-    """Of all that a world does, and of all that a fitted agent does in it."""
+def of_agent(learner: Any, world: World, fitted: Agent) -> str:
+    """Of a `learner`'s numbers, and of its code once `fitted` if any of that is a user's."""
+    return _short(of_tables(learner), foreign_code(fitted) and of_agent_code(world, fitted))
 
-    def of_world(world: World, key: jax.Array, action: Any) -> Any:
-        return world.step(world.init(key)[0], action, key)
 
-    def of_agent(world: World, agent: Agent, key: jax.Array) -> Any:
-        first = start(world, agent, key)
-        state, _ = whole_step(world, agent, first, take(words_for(first, 1), 0))
-        return state, record(world, agent, state), findings(agent, state)
+def of_tables(learner: Any) -> str:
+    """Of an agent's numbers, as its runs see them."""
+    return _short(_numbers(learner, np.float32))
 
-    key = jax.eval_shape(key_of_seed, np.uint32(0))
-    with wide(False), inside_kernel(True):
-        code_of_world = of_program(of_world, world, key, np.int32(0))
-        return code_of_world, of_program(of_agent, world, agent, key)
+
+@runs_code_of("world")
+def of_world_code(world: World) -> str:
+    """Of all that a world does."""
+    return _of_traced(_world_step, world)
+
+
+@runs_code_of("world", "agent")
+def of_agent_code(world: World, agent: Agent) -> str:
+    """Of all that a fitted agent does in a world."""
+    return _of_traced(_agent_step, world, agent)
 
 
 def of_program(function: Callable[..., Any], *arguments: Any) -> str:
-    """Of all that `function` does to arguments of these shapes. Names and comments do not count."""
-    digest = hashlib.sha256()
-    numbers: dict[Any, int] = {}
+    """Of all that `function` does to arguments of these shapes. It is traced afresh."""
+    return _of_jaxpr(jax.make_jaxpr(lambda *own: function(*own))(*arguments))
 
-    def note(value: Any) -> None:
+
+def _short(*parts: Any) -> str:
+    return digest(parts)[:_DIGITS]
+
+
+def _numbers(tree: Any, floats: type) -> list[Any]:
+    """The leaves of `tree`, in types that do not depend on how they were written."""
+
+    def canonical(leaf: Any) -> Any:
+        if type(leaf) is FiniteWorld:
+            # The last bits of its probabilities and of its solution depend on the machine.
+            rewards = leaf.rewards if leaf.payouts is None else (leaf.payouts, leaf.units)
+            return _numbers(leaf.definition, np.float32) + _numbers(rewards, np.float64)
+        table = np.asarray(without_keys(leaf))
+        return table.astype(np.int64 if table.dtype.kind in "biu" else floats)
+
+    return list(map(canonical, jax.tree.leaves(tree, lambda node: type(node) is FiniteWorld)))
+
+
+@jax.jit
+def _world_step(world: World, key: jax.Array, action: jax.Array) -> Any:
+    first = world.init(key)
+    return first, world.step(first[0], action, key)
+
+
+@jax.jit
+def _agent_step(world: World, agent: Agent, key: jax.Array, _: jax.Array) -> Any:
+    first = start(world, agent, key)
+    state = whole_step(world, agent, first, take(words_for(first, 1), 0))[0]
+    return state, record(world, agent, state), findings(agent, state)
+
+
+def _of_traced(step: Any, *setting: Any) -> str:
+    key = jax.eval_shape(key_of_seed, np.uint32(0))
+    with wide(False), inside_kernel(True):
+        return _of_jaxpr(step.trace(*setting, key, np.int32(0)).jaxpr)
+
+
+def _of_jaxpr(closed: Any) -> str:
+    """Of a jaxpr, and of its constants if it holds any."""
+    program = getattr(closed, "jaxpr", closed)
+    if program not in _known:
+        _known[program] = _of_equations(program)
+    constants = [np.array(without_keys(x)) for x in getattr(closed, "consts", ())]
+    return _short(constants, _known[program])
+
+
+def _of_equations(program: core.Jaxpr) -> str:
+    numbers: dict[core.Var, int] = {}
+
+    def plain(value: Any) -> Any:
         if isinstance(value, core.Var):
-            value = numbers.get(value) or (numbers.setdefault(value, len(numbers) + 1), value.aval)
-        elif isinstance(value, core.Literal):
-            value = np.asarray(value.val).tolist()
-        elif hasattr(value, "eqns"):  # a jaxpr, which may hold constants
-            program = getattr(value, "jaxpr", value)
-            note([of_arrays(getattr(value, "consts", ())), program.invars])
-            for equation in program.eqns:
-                own = {k: v for k, v in sorted(equation.params.items()) if k != "name"}
-                note([equation.primitive.name, equation.invars, equation.outvars, *own.values()])
-            note(program.outvars)
-            value = None
-        elif isinstance(value, list | tuple):
-            for entry in value:
-                note(entry)
-            value = len(value)
-        elif callable(value) or " at 0x" in repr(value):  # such as a rule for derivatives
-            value = None
-        digest.update(repr(value).encode())
+            return numbers.setdefault(value, len(numbers)), str(value.aval)
+        if isinstance(value, core.Literal):
+            return repr(np.asarray(value.val).tolist())
+        if hasattr(value, "eqns"):
+            return _of_jaxpr(value)
+        if isinstance(value, list | tuple):
+            return tuple(map(plain, value))
+        text = repr(value)
+        return None if callable(value) or " at 0x" in text else text  # as a rule for derivatives
 
-    note(jax.make_jaxpr(lambda *own: function(*own))(*arguments))
-    return digest.hexdigest()[:_DIGITS]
+    rows = [plain([program.constvars, program.invars])]
+    for equation in program.eqns:
+        name = equation.primitive.name
+        options = [value for key, value in sorted(equation.params.items()) if key != "name"]
+        callback = digest(equation.params["callback"]) if name in _CALLBACKS else None
+        rows.append(repr((name, plain([equation.invars, equation.outvars, options]), callback)))
+    return _short(*rows, plain(program.outvars))

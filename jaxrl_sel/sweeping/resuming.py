@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.engine.state import State
-from jaxrl_sel.sweeping.fingerprints import of_arrays, of_code
+from jaxrl_sel.sweeping.fingerprints import of_agent_code, of_tables, of_world_code
 from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.shelves import Shelf, Snapshot
 
@@ -22,15 +22,14 @@ class Keeper:
 
     def __init__(self, job: Job, shelf: Shelf, world: dict[str, Any]) -> None:
         self.job, self.shelf, about = job, shelf, describe(job.learner)
-        code_of_world, code_of_agent = of_code(job.env, job.agent)
         self.settings = {
             "world": world,
             "agent": {"algorithm": about.label, **about.settings},
             "coverage": job.coverage,
-            "the fingerprint of the agent's tables": of_arrays(job.learner),
+            "the fingerprint of the agent's tables": of_tables(job.learner),
             "the version of JAX": jax.__version__,
-            "the fingerprint of the world's code": code_of_world,
-            "the fingerprint of the agent's code": code_of_agent,
+            "the fingerprint of the world's code": of_world_code(job.env),
+            "the fingerprint of the agent's code": of_agent_code(job.env, job.agent),
         }
         shelf.check(self.settings, job.seeds, job.times)
         saved, horizon = list(shelf.files.values()), job.times[-1]
