@@ -52,24 +52,25 @@ def digest_and_arrays(value: Any) -> tuple[str, list[np.ndarray]]:
             hashed.update(b"#%d," % seen[id(value)][0])
         else:
             seen[id(value)] = len(seen), value
-            waiting.append(library_name(value) or tuple(_content(value)))
+            name = library_name(value)
+            waiting.append((name,) if name else tuple(_content(value)))
     return hashed.hexdigest(), [x for _, x in seen.values() if type(x) is np.ndarray]
 
 
 def library_name(value: Any) -> str | None:
     """The name by which `value` is imported, if it is a library's module, class or function."""
     if isinstance(value, ModuleType):
-        return f"<{value.__name__}>" if _is_library(vars(value)) else None
+        return value.__name__ if _is_library(vars(value)) else None
     if not callable(value):
         return None
     try:
         module, name = value.__module__, value.__qualname__
         if isinstance(value, type) and not value.__flags__ & _HEAP_TYPE:
-            return f"<{module}.{name}>"
+            return f"{module}.{name}"
         namespace = vars(sys.modules[module])
     except (AttributeError, KeyError):
         return None
-    return f"<{module}.{name}>" if namespace.get(name) is value and _is_library(namespace) else None
+    return f"{module}.{name}" if namespace.get(name) is value and _is_library(namespace) else None
 
 
 def _is_library(namespace: Mapping[str, Any]) -> bool:
@@ -92,6 +93,9 @@ def _is_installed(file: str) -> bool:
 def _content(value: Any) -> Iterable[Any]:
     """The parts that make `value` what it is."""
     kind = type(value)
+    if kind is np.ndarray and not value.dtype.hasobject:
+        dtype = value.dtype.str if value.dtype.kind in "biuf" else str(value.dtype)
+        return dtype, value.shape, hashlib.sha256(value.ravel().view(np.uint8)).digest()
     if kind is list:
         return kind, *value
     if kind is dict:
@@ -100,8 +104,8 @@ def _content(value: Any) -> Iterable[Any]:
         return kind, *sorted(map(digest, value))
     if isinstance(value, jax.core.Tracer):  # a trace that reads it keeps it alive
         return kind, id(value)
-    if isinstance(value, jax.Array) or (kind is np.ndarray and not value.dtype.hasobject):
-        return _of_array(value)
+    if isinstance(value, jax.Array):
+        return _of_jax_array(value)
     if kind is FunctionType:
         return _of_function(value)
     if kind is MethodType:
@@ -120,12 +124,11 @@ def _content(value: Any) -> Iterable[Any]:
     return kind, *_state(value)
 
 
-def _of_array(array: Any) -> tuple[Any, ...]:
-    if isinstance(array, jax.Array) and (array.is_deleted() or not array.is_fully_addressable):
+def _of_jax_array(array: jax.Array) -> tuple[Any, ...]:
+    if array.is_deleted() or not array.is_fully_addressable:
         return (id(array),)
     with jax.ensure_compile_time_eval():
-        table = np.ascontiguousarray(without_keys(array))
-    return str(array.dtype), array.shape, hashlib.sha256(table.ravel().view(np.uint8)).digest()
+        return str(array.dtype), np.asarray(without_keys(array))
 
 
 def _members(namespace: Mapping[str, Any]) -> list[tuple[str, Any]]:

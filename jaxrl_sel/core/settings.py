@@ -25,26 +25,35 @@ _DEFAULTS: tuple[tuple[Any, Any], ...] = (
     (jax.transfer_guard_device_to_host, "allow"),
     (jax.transfer_guard_device_to_device, "allow"),
 )
+_wrappers = set[Any]()
 
 
 @contextmanager
 def jax_defaults() -> Iterator[None]:
     """Sets the defaults that the package relies on, for this thread and until the block ends."""
     with ExitStack() as stack:
-        for setting, default in _DEFAULTS:
-            if setting.value not in (default, None):
-                stack.enter_context(setting(default))
+        for setting, default in _changed():
+            stack.enter_context(setting(default))
         yield
+
+
+def _changed() -> list[tuple[Any, Any]]:
+    return [pair for pair in _DEFAULTS if pair[0].value not in (pair[1], None)]
 
 
 def under_defaults(function: Callable[P, Result]) -> Callable[P, Result]:
     """`function`, run within `jax_defaults`."""
+    if function in _wrappers:
+        return function
 
     @wraps(function)
     def wrapped(*arguments: P.args, **options: P.kwargs) -> Result:
+        if not _changed():  # the usual case, which must cost next to nothing
+            return function(*arguments, **options)
         with jax_defaults():
             return function(*arguments, **options)
 
+    _wrappers.add(wrapped)
     return wrapped
 
 

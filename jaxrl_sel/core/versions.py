@@ -19,6 +19,8 @@ from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.digests import ATOMS, digest_and_arrays, library_name
 from jaxrl_sel.core.settings import P, Result, jax_defaults
 
+_BUILT_IN = ("jaxrl_sel.", "builtins.", "jax.", "optax.")  # all that built-in agents hold
+
 _version = jax.make_user_context(None)
 
 
@@ -107,7 +109,7 @@ def _stale(arrays: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def foreign_code(tree: Any) -> tuple[Any, ...]:
-    """The classes, static fields and functions in `tree` that no library defines once and for all.
+    """The classes, static fields and functions in `tree` that are not this package's own.
 
     Its numbers are not among them, since they are a program's arguments.
     """
@@ -134,5 +136,7 @@ def _foreign(value: Any) -> Iterator[Any]:
     if type(value) is tuple:
         for entry in value:
             yield from _foreign(entry)
-    elif not (type(value) in ATOMS or type(value) is Description or library_name(value)):
-        yield value
+    elif type(value) not in ATOMS and type(value) is not Description:
+        name = library_name(value) or ""
+        if not name.startswith(_BUILT_IN):
+            yield value

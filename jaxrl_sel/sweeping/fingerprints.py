@@ -70,8 +70,10 @@ def _numbers(tree: Any, floats: type) -> list[Any]:
     def canonical(leaf: Any) -> Any:
         if type(leaf) is FiniteWorld:
             # The last bits of its probabilities and of its solution depend on the machine.
-            rewards = leaf.rewards if leaf.payouts is None else (leaf.payouts, leaf.units)
-            return _numbers(leaf.definition, np.float32) + _numbers(rewards, np.float64)
+            moves = leaf.successors, leaf.probabilities, leaf.start
+            rewards = leaf.rewards if leaf.payouts is None else leaf.payouts
+            rest = rewards, leaf.units.low, leaf.units.width, leaf.observations, leaf.spec.reachable
+            return _numbers(moves, np.float32) + _numbers(rest, np.float64)
         table = np.asarray(without_keys(leaf))
         return table.astype(np.int64 if table.dtype.kind in "biu" else floats)
 

@@ -134,5 +134,6 @@ def test_built_in_worlds_and_agents_hold_no_foreign_code():
     agents, problems = js.agents, [js.problems.lock(), js.problems.discretisation()]
     learners = [agents.c_ucrl2(), agents.psrl(), agents.q_learning(), agents.actor_critic()]
     learners += [agents.blb(problems[0].models), agents.optimistic(js.confidence.laplace)]
+    learners += [agents.ucrl2(), agents.ucrl3(), agents.kl_ucrl(), agents.tight_ucrl()]
     for one in (js.envs.two_rooms(5), *problems, *learners):
         assert Context.of(one).version is None, one
