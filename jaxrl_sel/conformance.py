@@ -13,6 +13,7 @@ from jaxrl_sel.core.checks import gist, kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.engine.state import transitions
 from jaxrl_sel.envs.rivers import river_swim
 from jaxrl_sel.sweeping.fingerprints import of_program
@@ -21,6 +22,7 @@ _STEPS = 2000
 _SURPRISE = 6  # standard errors
 
 
+@runs_code_of("env", "agent")
 def check_agent(agent: Any, env: Any = None) -> None:
     """Raise an error that names the first fault in an agent or a planner, if it has one.
 
@@ -70,6 +72,7 @@ def _check_planner(planner: Any, spec: Spec) -> None:
         _check_parts(rule, ("start", "group", "fires"))
 
 
+@runs_code_of("env")
 def check_env(env: Any) -> None:
     """Raise an error that names the first fault in a world, if it has one.
 

@@ -11,7 +11,7 @@ import site
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, MappingView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -34,11 +34,11 @@ _HEAP_TYPE = 1 << 9  # in the flags of a class that was made at run time
 
 def digest(value: Any) -> str:
     """A name for the present content of `value`. Equal content gives it in any process."""
-    return digest_and_arrays(value)[0]
+    return digest_and_objects(value)[0]
 
 
-def digest_and_arrays(value: Any) -> tuple[str, list[np.ndarray]]:
-    """The `digest` of `value`, and the NumPy arrays that went into it."""
+def digest_and_objects(value: Any) -> tuple[str, list[Any]]:
+    """The `digest` of `value`, and the objects that went into it."""
     hashed, waiting = hashlib.sha256(), [value]
     seen: dict[int, tuple[int, Any]] = {}  # it holds each object, so that its id stays its own
     while waiting:
@@ -54,7 +54,7 @@ def digest_and_arrays(value: Any) -> tuple[str, list[np.ndarray]]:
             seen[id(value)] = len(seen), value
             name = library_name(value)
             waiting.append((name,) if name else tuple(_content(value)))
-    return hashed.hexdigest(), [x for _, x in seen.values() if type(x) is np.ndarray]
+    return hashed.hexdigest(), [each for _, each in seen.values()]
 
 
 def library_name(value: Any) -> str | None:
@@ -102,8 +102,8 @@ def _content(value: Any) -> Iterable[Any]:
         return kind, *value.items()
     if isinstance(value, set | frozenset):
         return kind, *sorted(map(digest, value))
-    if isinstance(value, jax.core.Tracer):  # a trace that reads it keeps it alive
-        return kind, id(value)
+    if isinstance(value, jax.core.Tracer):
+        return kind, str(jax.typeof(value))
     if isinstance(value, jax.Array):
         return _of_jax_array(value)
     if kind is FunctionType:
@@ -114,6 +114,8 @@ def _content(value: Any) -> Iterable[Any]:
         return value.__name__, *value.__bases__, *_members(vars(value))
     if isinstance(value, ModuleType):
         return _members(vars(value))
+    if isinstance(value, io.IOBase):  # such as `sys.stderr`, whose class differs in a notebook
+        return (io.IOBase,)
     if isinstance(value, property):
         return kind, value.fget
     if isinstance(value, cached_property):
@@ -141,14 +143,12 @@ def _members(namespace: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _state(value: Any) -> Iterator[Any]:
-    """What `copy` would take of any other object. A file or a lock has nothing of the kind."""
-    if isinstance(value, io.IOBase):
-        return
+    """What `copy` would take of any other object. A lock, say, has nothing of the kind."""
     try:
         reduced = value.__reduce_ex__(4)
     except Exception:  # each class refuses in its own way
-        reduced = [[*value.items()]] if isinstance(value, Mapping) else []
-        reduced += [[*value]] if isinstance(value, MappingView) else []
+        entries = value.items() if isinstance(value, Mapping) else value
+        reduced = list(entries) if isinstance(entries, ItemsView | KeysView | ValuesView) else []
     if isinstance(reduced, str):
         yield reduced
     else:

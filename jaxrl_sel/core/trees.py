@@ -7,6 +7,8 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
+from jaxrl_sel.core.settings import methods_under_defaults
+
 T = TypeVar("T")
 
 Array = jax.Array | np.ndarray
@@ -43,6 +45,8 @@ def pytree(cls: type[T]) -> type[T]:
         return made(**dict(zip((*leaves, *fixed), (*children, *rest), strict=True)))
 
     jax.tree_util.register_pytree_with_keys(made, with_keys, unflatten, flatten)
+    if made.__module__.startswith("jaxrl_sel."):  # users may call its methods under any settings
+        methods_under_defaults(made)
     return made
 
 

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.digests import ATOMS, digest_and_arrays, library_name
+from jaxrl_sel.core.digests import ATOMS, digest_and_objects, library_name
 from jaxrl_sel.core.settings import P, Result, jax_defaults
 
 _BUILT_IN = ("jaxrl_sel.", "builtins.", "jax.", "optax.")  # all that built-in agents hold
@@ -47,8 +47,10 @@ class Context(NamedTuple):
         """For the code that these worlds, agents and functions hold now."""
         version = None
         if parts := foreign_code(trees):
-            version, arrays = digest_and_arrays(parts)
-            _drop_stale_copies(arrays)
+            version, objects = digest_and_objects(parts)
+            # A tracer has no content yet. A program that reads it keeps it, and so its id, alive.
+            version += "".join(f" {id(x)}" for x in objects if isinstance(x, jax.core.Tracer))
+            _drop_stale_copies([x for x in objects if type(x) is np.ndarray])
         return cls.current()._replace(version=version)
 
     @contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Agent, guesses_sizes, own_world
+from jaxrl_sel.core.settings import under_defaults
 from jaxrl_sel.core.trees import Array, is_concrete
 
 FATAL = ("misread", "stray_rewards")
@@ -33,6 +34,7 @@ class Status(NamedTuple):
     stray_rewards: Array
 
     @property
+    @under_defaults
     def ok(self) -> Array:
         return sum(count != 0 for count in self) == 0  # type: ignore[return-value]
 

@@ -12,6 +12,7 @@ from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.checks import fraction, whole
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, diagnostics_of, knows_rewards
 from jaxrl_sel.core.trees import Array, narrow, pytree, take
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.engine import state as runs
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
 from jaxrl_sel.engine.run import check_key, fitted_for
@@ -37,6 +38,7 @@ class Moment(NamedTuple):
     state: Any
 
 
+@runs_code_of("env", "agent")
 def replay(env: World, agent: Any, key: Array, horizon: int) -> Iterator[Moment]:
     """The run that `simulate` makes with these arguments, one step at a time."""
     horizon = whole("horizon", horizon, 1, MAX_HORIZON)
@@ -50,9 +52,11 @@ def replay(env: World, agent: Any, key: Array, horizon: int) -> Iterator[Moment]
     return moments(_start(*setting, key))
 
 
-_start, _plan = jax.jit(runs.start), jax.jit(runs.plan)
+_start = runs_code_of("world", "agent")(jax.jit(runs.start))
+_plan = runs_code_of("agent")(jax.jit(runs.plan))
 
 
+@runs_code_of("world", "agent")
 @jax.jit
 def _next_step(world: World, agent: Agent, state: State) -> tuple[State, Transition]:
     return runs.whole_step(world, agent, state, take(runs.words_for(state, 1), 0))
@@ -112,12 +116,14 @@ class ByHand:
         return np.asarray(observation, like.dtype).reshape(like.shape)
 
 
+@runs_code_of("agent")
 @jax.jit
 def _act(agent: Agent, state: State) -> Array:
     _, words = take(runs.words_for(state, 1), 0)
     return agent.act(state.agent, state.observation, as_key(*words))
 
 
+@runs_code_of("agent")
 @jax.jit
 def _update(agent: Agent, state: State, *rest: Array) -> tuple[State, Any]:
     learner, over = agent.update(state.agent, step := Transition(state.observation, *rest))
@@ -128,6 +134,7 @@ def _update(agent: Agent, state: State, *rest: Array) -> tuple[State, Any]:
     return state, sum(jnp.sum(counts.get(name, 0)) for name in ("overflowed", "misread"))
 
 
+@runs_code_of("agent")
 def by_hand(
     agent: Any,
     n_states: int | None,

@@ -11,6 +11,7 @@ from jaxrl_sel.core.checks import gist, kind_of, whole
 from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
 from jaxrl_sel.core.units import InUnits, Units
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import MAX_STATES
 
 _ROUNDING = 1e-6
@@ -50,6 +51,7 @@ class FunctionWorld(InUnits):
         return {"name": self.name, "n_actions": self.spec.n_actions}
 
 
+@runs_code_of("init", "step")
 def from_function(
     init: Callable[[jax.Array], tuple[Any, Any]],
     step: Callable[[Any, Array, jax.Array], tuple[Any, Any, Any]],

@@ -11,6 +11,7 @@ from jaxrl_sel.core.descriptions import describe_world
 from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.units import InUnits, Units, unit_gain, units_of
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
 from jaxrl_sel.exact.gain import solve_table
@@ -81,6 +82,7 @@ class Problem(InUnits):
         return "\n".join([f"{describe_world(self.env)['name']}, with g* {gain}", *lines])
 
 
+@runs_code_of("env", "models")
 def problem(env: Any, models: Sequence[Representation], gain: float | None = None) -> Problem:
     """A problem of your own world.
 

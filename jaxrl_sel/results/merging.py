@@ -90,7 +90,7 @@ def _settings(results: Results) -> dict[str, Any]:
             "algorithm": agent.description.label,
             **agent.description.settings,
             "curves": sorted(agent.curves),
-            "fingerprint of its tables": agent.fingerprint,
+            "fingerprint of its numbers and code": agent.fingerprint,
         }
         for label, agent in results.agents.items()
     }

@@ -11,7 +11,7 @@ from jaxrl_sel.core.units import units_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import uniform_gain
 from jaxrl_sel.exact.travel import diameter_of_table
-from jaxrl_sel.sweeping.fingerprints import of_arrays
+from jaxrl_sel.sweeping.fingerprints import of_world
 
 _measured = Recent[dict[str, Any]](1024)
 
@@ -23,7 +23,7 @@ def facts_of(env: Any) -> dict[str, Any]:
         **describe_world(env),
         "gain": gain,
         "reward_range": ends,
-        "fingerprint": of_arrays(env),
+        "fingerprint": of_world(env),
     }
 
 

@@ -10,12 +10,13 @@ from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import World, guesses_sizes
+from jaxrl_sel.core.versions import Context
 from jaxrl_sel.engine.faults import FATAL
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.runners import bytes_of
 from jaxrl_sel.engine.state import Record, in_units, shapes_of
 from jaxrl_sel.results.parts import SEEN, AgentResults
-from jaxrl_sel.sweeping.fingerprints import of_arrays
+from jaxrl_sel.sweeping.fingerprints import of_agent
 
 
 class Job:
@@ -26,6 +27,7 @@ class Job:
       room: for the agent's tables. If a run outgrows them, all are begun again with more.
       t: [seeds] the steps that each run took before this sweep.
       backends: [seeds] where each ran, or "" if it has not ended.
+      context: in which its code is traced and run, in any thread.
       keeper: what saves its runs, if anything does.
     """
 
@@ -46,12 +48,16 @@ class Job:
         self.seconds = self.compile_seconds = 0.0
         self.room = Room()
         self.keeper: Any = None
+        self.context, self.fingerprint = Context.of(env, learner, record), ""
 
     def fit(self) -> None:
         """Fit the agent to the world and the room, and begin with no runs."""
-        fitted = as_agent(self.learner, self.env, self.coverage, self.room)
-        self.agent = recording(fitted, self.record)
-        self._state, self._record = shapes_of(self.env, self.agent)
+        with self.context.entered():
+            fitted = as_agent(self.learner, self.env, self.coverage, self.room)
+            self.agent = recording(fitted, self.record)
+            self._state, self._record = shapes_of(self.env, self.agent)
+        # That of the first fit, since shards may come to need different room.
+        self.fingerprint = self.fingerprint or of_agent(self.learner, self.env, self.agent)
         self.curves: dict[str, np.ndarray] = {}
         self.findings: dict[str, np.ndarray] = {}
         self.t = np.zeros(len(self.seeds), np.int64)
@@ -114,7 +120,7 @@ class Job:
             about = dataclasses.replace(
                 about, settings={**about.settings, "states": SEEN}, proof=False
             )
-        tables = (self.backends, of_arrays(self.learner))
+        tables = (self.backends, self.fingerprint)
         times = (self.seconds, self.compile_seconds)
         return AgentResults(about, curves, self.findings, *late, *tables, *times)
 

@@ -71,6 +71,7 @@ UNREAD = [
     ("def g(n):\n  def f():\n    nonlocal n\n    n += 1\n  return f\nf = g(0)", "f()"),
     ("L = []\ndef f(): L.append(1)", "f()"),
     ("L = logging.getLogger('a')\ndef f(): L.debug('', sys.stderr)", "f()"),
+    ("import io\nL = sys.__stderr__\ndef f(): print(file=L)", "L = io.StringIO()"),
     ("L = threading.Lock()\ndef f(): L.acquire()", "f()"),
     (
         "def f(): return np.abs(1) if f else 2",

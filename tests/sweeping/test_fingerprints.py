@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -102,3 +103,20 @@ def test_a_users_field_named_definition_hides_no_other():
             return state, js.core.Outcome(state, self.pay, self.pay, 0.0)
 
     assert of_world(Defined(0.1)) == of_world(Defined(0.1)) != of_world(Defined(0.9))
+
+
+def test_a_callback_may_close_over_its_traced_world():
+    def world():
+        @js.core.pytree
+        class Calling:
+            pay: float
+
+            def init(self, key):
+                return 0, 0
+
+            def step(self, state, action, key):
+                return jax.pure_callback(lambda state: self and state, action, action), self.pay
+
+        return Calling(0.5)
+
+    assert of_world(world()) == of_world(world())
