@@ -16,6 +16,7 @@ from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.planner import Plan, Selector
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.engine.faults import refuse_bad_input
 from jaxrl_sel.engine.state import start_world, transitions
 from jaxrl_sel.engine.streams import as_key, key_of_seed
@@ -27,6 +28,7 @@ _WORDS = np.zeros(2, np.uint32)
 _SURPRISE = 6  # standard errors
 
 
+@runs_code_of("env", "agent")
 def check_agent(agent: Any, env: Any = None) -> None:
     """Raise an error that names the first fault in an agent or a planner, if it has one.
 
@@ -78,6 +80,7 @@ def _check_planner(planner: Any, spec: Spec) -> None:
         _check_parts(rule, ("start", "group", "fires"))
 
 
+@runs_code_of("env")
 def check_env(env: Any) -> None:
     """Raise an error that names the first fault in a world, if it has one.
 

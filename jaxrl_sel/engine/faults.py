@@ -9,6 +9,7 @@ import numpy as np
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import Agent, guesses_sizes, own_world
+from jaxrl_sel.core.settings import under_defaults
 from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.engine.strays import MESSAGES
@@ -41,6 +42,7 @@ class Status(NamedTuple):
     stray_gaps: Array
 
     @property
+    @under_defaults
     def ok(self) -> Array:
         return sum(count != 0 for count in self) == 0  # type: ignore[return-value]
 
@@ -51,7 +53,11 @@ def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
         if np.any(diagnostics.get(name, 0)):
             raise ValueError(message)
     if np.any(misread := diagnostics.get("misread", 0)):
-        name = describe(learner).settings["models"][np.nonzero(np.asarray(misread))[-1][0]]
+        model, names = (
+            np.nonzero(np.asarray(misread))[-1][0],
+            describe(learner).settings.get("models"),
+        )
+        name = names[model] if names else f"model {model}"
         raise ValueError(
             f"{name!r} gave a state outside its size, or met an observation that it cannot read"
         )

@@ -13,6 +13,7 @@ from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
 from jaxrl_sel.core.units import InUnits, Units
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import MAX_STATES
 
 _FINE = 2.0**-12  # the rewards are unknown, so they may be this much smaller than 1 and either end
@@ -63,6 +64,7 @@ class FunctionWorld(Declared, InUnits):
         return {"name": self.name, "n_actions": self.spec.n_actions}
 
 
+@runs_code_of("init", "step")
 def from_function(
     init: Callable[[jax.Array], tuple[Any, Any]],
     step: Callable[[Any, Array, jax.Array], tuple[Any, Any, Any]],

@@ -14,6 +14,7 @@ from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
 from jaxrl_sel.core.traits import Declared, WorldTraits, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.trees import Array, Number, pytree, static
 from jaxrl_sel.core.units import InUnits, Units
+from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.representations.fitting import check_readable
@@ -87,6 +88,7 @@ class Problem(Declared, InUnits):
         return "\n".join([f"{describe_world(self.env)['name']}, with g* {gain}", *lines])
 
 
+@runs_code_of("env", "models")
 def problem(env: Any, models: Sequence[Representation], gain: float | None = None) -> Problem:
     """A problem of your own world.
 

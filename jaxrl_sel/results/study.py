@@ -12,7 +12,7 @@ from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.manifests import Manifest, Record
 from jaxrl_sel.results.scaling import Scaling, scaling
 from jaxrl_sel.results.summary import as_csv
-from jaxrl_sel.results.tables import ByLabel, figure, margin
+from jaxrl_sel.results.tables import ByLabel, with_margins
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,10 +29,13 @@ class Study(ByLabel[Results]):
     def _cells(self) -> list[list[str]]:
         summaries = [results.summary() for results in self.values()]
         cells = [["agent", *self], ["steps", *(f"{s.horizon:,}" for s in summaries)]]
+        columns = []
+        for summary in summaries:
+            rows = summary.values()
+            texts = with_margins([row.mean for row in rows], [row.high for row in rows])
+            columns.append(dict(zip(summary, texts, strict=True)))
         for label in dict.fromkeys(label for summary in summaries for label in summary):
-            rows = (summary.get(label) for summary in summaries)
-            means = (f"{figure(r.mean)} {margin(r.mean, r.high)}" if r else "" for r in rows)
-            cells.append([label, *(text.removesuffix(" -") for text in means)])
+            cells.append([label, *(column.get(label, "") for column in columns)])
         return cells
 
     def _notes(self) -> Sequence[str]:

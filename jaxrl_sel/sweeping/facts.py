@@ -16,7 +16,7 @@ from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import uniform_gain
 from jaxrl_sel.exact.table import Table, reachable
 from jaxrl_sel.exact.travel import diameter_of_table
-from jaxrl_sel.sweeping.fingerprints import of_arrays
+from jaxrl_sel.sweeping.fingerprints import of_world
 
 _measured = Recent[dict[str, Any]](1024)
 
@@ -34,7 +34,7 @@ def facts_of(env: Any) -> dict[str, Any]:
         "gain": gain,
         "reward_range": ends,
         **({"transient": _is_transient(world.table())} if finite else {}),
-        "fingerprint": of_arrays(env),
+        "fingerprint": of_world(env),
     }
 
 

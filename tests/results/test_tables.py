@@ -49,6 +49,7 @@ def test_every_table_tells_its_rows_apart_in_any_units(scale, shift, seeds):
         column(results.summary(metric), 3),
         column(results.compare(metric=metric), 1),
         results.table(metric)._cells()[-1][1:],
+        column(js.Study({"w": dataclasses.replace(results, shown={"metric": metric})}), 1)[1:],
         column(Ranking(places, results, 0.95), 1),
     ):
         np.testing.assert_allclose((read(cells) - shift) / scale, means, atol=0.006, rtol=0)
