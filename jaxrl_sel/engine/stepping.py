@@ -163,6 +163,8 @@ def by_hand(
     if knows_rewards(agent):
         raise ValueError("known_rewards needs a world of tables, which an outside simulator is not")
     size = 0 if n_states is None else whole("n_states", n_states, 1, _MAX_SIZE)
+    if branching is not None and not size:
+        raise ValueError("branching would go unused without n_states; pass both, or neither")
     branching = size if branching is None else whole("branching", branching, 1, _MAX_SIZE)
     spec = Spec(size, whole("n_actions", n_actions, 1, _MAX_SIZE), branching)
     world: Any = _Outside(spec, narrow(np.asarray(0 if observation is None else observation)))

@@ -30,6 +30,7 @@ from jaxrl_sel.exact.table import Table, reachable
 MAX_STATES = 10**6
 MAX_ENTRIES = 2**26
 _MAX_SHOWN = 2500  # cells
+_MAX_GAP = 1e36  # just within float32
 _USUAL_GAPS = 2**7  # gaps up to so many times the largest reward take no further digit
 
 
@@ -266,6 +267,11 @@ def finite_world(
     units = units or Units.default(payable, bernoulli=bernoulli)
     unit_rewards = np.clip(units.scaled(table.rewards), 0, 1)
     gain, span, gaps, trap = _solved(table, reached)
+    if (widest := abs(gaps).max()) > _MAX_GAP * min(1, units.width):
+        raise ValueError(
+            f"one action in this world costs {widest:.1e} in the long run, which is too much to "
+            "add up. Its best states are all but out of reach; make the way there likelier"
+        )
 
     widths = widths.reshape(pairs) * told[:, None]
     slots = _alias_slots(probabilities, told.repeat(pairs[1]), widths.max())

@@ -92,6 +92,8 @@ def from_function(
     """
     size = 0 if n_states is None else whole("n_states", n_states, 1, MAX_STATES)
     units = Units.of(reward_range)
+    if branching is not None and not size:
+        raise ValueError("branching would go unused without n_states; pass both, or neither")
     branching = size if branching is None else whole("branching", branching, 1, MAX_STATES)
     spec = Spec(size, whole("n_actions", n_actions, 1, MAX_STATES), branching)
     best = units.checked("gain", gain)

@@ -19,7 +19,7 @@ def grid_world(
     goal: str = "ordinary",
     success: float = 0.8,
     slip: float = 0.05,
-    decoy: float = 0.5,
+    decoy: float | None = None,
     wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
@@ -33,12 +33,16 @@ def grid_world(
       goal: "ordinary" moves like any cell, and "teleport" leads back to the start.
       success: the probability of moving as meant.
       slip: the probability of moving to each side instead. Otherwise it stays.
-      decoy: what every action in a decoy pays.
+      decoy: what every action in a decoy pays, by default 0.5.
       wall_states: make every cell a state, as Asadi and Maillard (2018) count them. Walls cannot be
         reached and never move, and an optimistic agent loses much by aiming at them.
       noise: as in `tabular`.
     """
-    return _grid(_read_map(text), "grid", goal, success, slip, wall_states, noise, decoy)
+    cells = _read_map(text)
+    if decoy is not None and "g" not in cells:
+        raise ValueError("decoy would go unused, since the map has no decoy; mark one with g")
+    decoy = 0.5 if decoy is None else decoy
+    return _grid(cells, "grid", goal, success, slip, wall_states, noise, decoy)
 
 
 def two_rooms(

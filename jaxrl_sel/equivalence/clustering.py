@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel.confidence.radii import hoeffding_radius, weissman_radius
+from jaxrl_sel.core.checks import refuse_masked
 from jaxrl_sel.core.kernel import one_kernel
 from jaxrl_sel.core.ranking import first_largest
 from jaxrl_sel.core.tables import at, put, sum_slots
@@ -86,6 +87,8 @@ def cluster(
     Returns:
       [S, A] each pair's cluster, named by one of its members as s·A + a.
     """
+    refuse_masked("transitions", transitions)
+    refuse_masked("rewards", rewards)
     chex.assert_shape(transitions, (*rewards.shape, None))
     n_pairs = rewards.size if n_pairs is None else n_pairs
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.checks import refuse_masked
 from jaxrl_sel.core.tables import at, gather, put
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
@@ -44,6 +45,8 @@ def partition(rows: Array, rewards: Array) -> Array:
 
     It can be jitted, and then works in the precision of its arguments.
     """
+    refuse_masked("rows", rows)
+    refuse_masked("rewards", rewards)
     if not is_concrete((rows, rewards)):
         labels = jax.ShapeDtypeStruct(rewards.shape, np.int32)
         return jax.pure_callback(partition, labels, rows, rewards, vmap_method="sequential")

@@ -49,7 +49,9 @@ def notes(results: "Results") -> list[str]:
     """The warnings, and then what else a reader of the summary must know."""
     lines = [f"warning: {warning}" for warning in warnings(results)]
     unsaid = _is_transient(results) and not any(_TRANSIENT in line for line in lines)
-    if unsaid and any(stuck.any() for stuck in results.still_losing.values()):
+    # An optimist's loss there comes in a few long episodes, so it need not show as still losing.
+    optimists = results.curves("optimistic_gain") and "trap" not in results.world
+    if unsaid and (optimists or any(stuck.any() for stuck in results.still_losing.values())):
         lines.append(f"note: {_TRANSIENT}")
     if any(a.description.settings.get("states") == SEEN for a in results.agents.values()):
         lines.append(f"note: representations had only their states {SEEN} to plan over")

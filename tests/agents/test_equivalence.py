@@ -108,6 +108,7 @@ def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_s
     losing = {label: row.still_losing for label, row in results.summary().items()}
     assert losing.pop("printed") > 10
     assert not any(losing.values())
+    assert all(results.agents[label].late_loss.max() < 0.005 * env.gain for label in expected)
     assert results.covered["tight"].all()
     assert results.covered["tight by class"].all()
     assert not results.covered["printed"][:, -1].any()
@@ -119,8 +120,10 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
     env = js.envs.needle()
     wrong = js.equivalence.of(js.envs.needle(chance=0)).classes
     both = [agents.c_ucrl2(wrong, as_published=flag, known_rewards=True) for flag in (False, True)]
-    audited, printed = sweep(env, both, 10**6, 20).summary().values()
+    results = sweep(env, both, 10**6, 20)
+    audited, printed = results.summary().values()
     assert audited.still_losing == 0 < printed.still_losing
+    assert next(iter(results.agents.values())).late_loss.max() < 0.005 * env.gain
 
 
 @pytest.mark.slow
@@ -128,10 +131,10 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
 def test_the_audit_is_as_strict_when_all_rewards_are_small():
     ladder = js.envs.ladder()
     env, agent = (
-        js.envs.tabular(dense(ladder), ladder.rewards / 100),
+        js.envs.tabular(dense(ladder), ladder.rewards / 100, reward_range=(0, 1)),
         agents.c_ucrl2(known_rewards=True),
     )
-    assert only(sweep(env, agent, 4 * 10**6, 10).summary()).still_losing == 0
+    assert only(sweep(env, agent, 4 * 10**6, 10).agents).late_loss.max() < 0.005 * env.gain
 
 
 def test_the_diagnostics_describe_the_last_clusters():

@@ -35,6 +35,7 @@ def test_it_draws_again_within_a_twentieth_of_the_time_and_learns_a_river():
     results = sweep(js.envs.river_swim(6), js.agents.optimistic_sampling(), 10**5, 20)
     assert (only(results.longest_episode) <= np.maximum(32, results.times / 20)).all()
     assert only(results.summary()).still_losing == 0
+    assert only(results.agents).late_loss.max() < 0.005 * results.world["gain"]
 
 
 def test_a_prior_below_one_is_refused():

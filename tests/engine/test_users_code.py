@@ -167,3 +167,11 @@ def test_wide_rows_may_be_rounded(n, entry):
 def test_rows_that_no_rounding_explains_are_refused(n, entry):
     with pytest.raises(ValueError, match="it must sum to 1"):
         js.envs.tabular(np.full((n, 1, n), entry), np.zeros(n))
+
+
+def test_classes_are_not_made_of_masked_entries():
+    rows, rewards = np.ma.array(np.ones((1, 2, 1)), mask=[[[0], [1]]]), np.zeros((1, 2))
+    with pytest.raises(ValueError, match="rows has masked entries"):
+        js.equivalence.partition(rows, rewards)
+    with pytest.raises(ValueError, match="transitions has masked entries"):
+        js.equivalence.cluster(rows, rewards, 1, 0.05)

@@ -163,3 +163,17 @@ def test_an_agent_whose_run_depends_on_the_branching_refuses_a_stack_that_widens
     stacked = js.envs.stack([js.envs.river_swim(16), js.envs.garnet(16, 2, 5)])
     with pytest.raises(ValueError, match=r"share their spec\.branching"):
         jax.vmap(lambda env: js.simulate(env, js.agents.c_ucrl2(), js.key(0), 10))(stacked)
+
+
+def test_gaps_too_large_to_add_up_are_refused():
+    with pytest.raises(ValueError, match=r"costs \S+e\+7\d in the long run"):
+        js.envs.river_swim(70, forward=0.05, back=0.6, last_back=0, small_reward=0.5)
+
+
+def test_options_that_would_go_unused_are_refused():
+    with pytest.raises(ValueError, match="the map has no decoy"):
+        js.envs.grid_world("S.G", decoy=0.2)
+    with pytest.raises(ValueError, match="branching would go unused"):
+        js.envs.from_function(lambda key: (0, 0), lambda *_: (0, 0, 0.0), 1, branching=2)
+    with pytest.raises(ValueError, match="branching would go unused"):
+        js.by_hand(js.agents.uniform(), None, 2, branching=2)

@@ -41,6 +41,12 @@ def test_an_agent_that_does_not_plan_gets_only_a_note():
     assert "note: the start is transient" in str(results.summary())
 
 
+def test_a_transient_start_is_named_for_an_optimist_whose_loss_is_not_steady():
+    results = made(0, False, transient=True)
+    results.agents["a"].curves["optimistic_gain"] = np.ones((2, 2))
+    assert "note: the start is transient" in str(results.summary())
+
+
 def test_a_transient_start_that_did_no_harm_is_not_mentioned():
     assert made(0, False, transient=True).summary().notes == []
 
