@@ -1,27 +1,32 @@
-"""Both schedules beside the native yardstick, on all of a machine's GPUs and cores.
+"""Checks every agent on this machine's GPUs against its CPU, and times both beside the yardstick.
 
-Usage: python experiments/devices.py [--minutes 8] [--seeds 256 4096 65536]
+Usage: python experiments/devices.py [CASE ...] [--minutes 9] [--seeds N] [--output FILE]
 
-It needs no network, and runs from a checkout that is not installed. Each batched run has a share of
-the time, and stops there if it has not reached T = 1e6. The two CPU contenders then run to the same
-horizon, on as many of the seeds as they can in a few seconds, since their speed does not depend on
-the number. Speeds are steps per second of wall time, compilation apart.
+It needs no network, and runs from a checkout that is not installed. Without a GPU it runs the
+batched schedule on the CPU, as a rehearsal. It exits with status 1 if any case fails.
+
+Each case has its own process, so the cases compile side by side and one failure loses only its own
+row. They are then timed one at a time. A batched run has a share of the time, and stops there if it
+has not reached T = 1e6. The CPU runs to the same horizon, on only as many seeds as take a second,
+since its speed does not depend on their number. Speeds are steps per second of wall time,
+compilation apart.
 """
 
 import argparse
+import multiprocessing
+import os
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the processes share the GPU
 
 import jax
-import native
-import numba
 import numpy as np
-from benchmark import dense, millions, table
 
 import jaxrl_sel as js
 from jaxrl_sel.engine.checkpoints import checkpoint_times
@@ -29,26 +34,69 @@ from jaxrl_sel.engine.places import choose_place
 from jaxrl_sel.sweeping.crews import Crew
 from jaxrl_sel.sweeping.jobs import Job
 
-HORIZON = 10**6
-COMPILING, SPARE = 0.45, 0.08  # shares of the time
-CPU_SECONDS = 1.0  # the least that a CPU contender is timed for
-
-native_run = native._run
-
-
-@numba.njit(nogil=True)
-def native_seed(successors, cdf, rewards, horizon, seed):
-    return native_run(successors, cdf, rewards, 0, horizon, seed)
+HORIZON, SEEDS = 10**6, 4096
+COMPILING = 0.4  # the most that compiling may take, as a share of the time
+CPU_SECONDS = 0.7  # the least that the CPU is timed for
+CHECKED_SEEDS, CHECKED_STEPS = 64, 1000
+SAME = 0.9  # the share of those runs that must be equal; rounding may break a tie in the rest
+HEAD = ["agent", "seeds", "T", "batched", "CPU", "batched / CPU", "compiling", "same runs"]
 
 
-def crew_for(env, agent, seeds, place):
+def rooms(size=7):
+    return js.envs.four_rooms(size, goal="teleport")
+
+
+def in_rooms(make):
+    return lambda: (rooms(), make())
+
+
+def on_models(make):
+    return lambda: (problem := js.problems.markov_order(), make(problem.models))
+
+
+def given(n_parts):
+    """C-UCRL2, told the classes, or the classes and the profiles."""
+    return in_rooms(lambda: js.agents.c_ucrl2(*js.equivalence.of(rooms())[:n_parts]))
+
+
+PLAIN = """uniform q_learning actor_critic psrl optimistic_sampling ucrl2 tight_ucrl kl_ucrl ucrl2b
+ucrl3 imed_rl c_ucrl2""".split()  # noqa: SIM905
+CASES = {
+    "optimal": in_rooms(lambda: js.agents.optimal(rooms())),
+    **{name: in_rooms(getattr(js.agents, name)) for name in PLAIN},
+    "c_ucrl2(classes)": given(1),
+    "c_ucrl2(classes, profiles)": given(2),
+    "on": on_models(lambda models: js.agents.on(models[3], js.agents.ucrl2())),
+    "blb": on_models(js.agents.blb),
+    "select": on_models(js.agents.select),
+    "ucrl2, 200 states": lambda: (rooms(15), js.agents.ucrl2()),
+}
+MORE_SEEDS = {"ucrl2": (256, SEEDS, 65536)}
+
+crew = None  # in a case's process, once it has compiled
+
+
+def on_cpu(horizon, seeds):
+    job = crew.jobs[0]
+    with warnings.catch_warnings(action="ignore"):
+        return js.sweep(job.env, {"": job.learner}, horizon, seeds, progress=False, device="cpu")
+
+
+def compile_case(name, seeds):
+    """Compiles a case for both schedules, and gives the seconds that the batched one took."""
+    global crew
+    place, (env, agent) = choose_place(None, "batched", None), CASES[name]()
+    began = time.perf_counter()
     job = Job("", env, agent, np.arange(seeds), checkpoint_times(HORIZON))
     job.fit()
-    return Crew([job], place)
+    crew = Crew([job], place)
+    seconds = time.perf_counter() - began
+    on_cpu(1, place.cores)
+    return seconds
 
 
-def batched(crew, seconds):
-    """Its speed, and the horizon that its first batch reached on average."""
+def time_batched(seconds):
+    """The speed of the batched schedule, and the horizon that its first batch reached."""
     steps, stop, began = [], threading.Event(), time.perf_counter()
 
     def report(count):
@@ -60,67 +108,114 @@ def batched(crew, seconds):
     for batch in batches:
         crew.run(batch, report, stop)
     speed = sum(steps) / (time.perf_counter() - began)
-    crew.jobs[0].curves.clear()
     return speed, max(1, min(HORIZON, sum(steps) // len(batches[0])))
 
 
-def on_cores(run, horizon, most, cores):
+def speed_on_cores(run, horizon, cores):
     """The speed of `run(seeds)`, on more and more seeds until it takes long enough."""
     seeds = cores
     while True:
         began = time.perf_counter()
-        run(min(seeds, most))
-        if (seconds := time.perf_counter() - began) > CPU_SECONDS or seeds >= most:
-            return min(seeds, most) * horizon / seconds
-        seeds *= min(16, max(2, int(1.5 * CPU_SECONDS / seconds)))
+        run(seeds)
+        if (seconds := time.perf_counter() - began) > CPU_SECONDS or seeds >= SEEDS:
+            return seeds * horizon / seconds
+        seeds = min(SEEDS, seeds * min(16, max(2, int(1.5 * CPU_SECONDS / seconds))))
 
 
-def main(minutes, counts):
-    began, place = time.perf_counter(), choose_place(None, "batched", None)
-    rooms, bits = js.envs.four_rooms(7, goal="teleport"), js.problems.markov_order()
-    cases = {
-        "UCRL2": (rooms, js.agents.ucrl2()),
-        "C-UCRL2": (rooms, js.agents.c_ucrl2()),
-        "`select`": (bits, js.agents.select(bits.models)),
-        "`blb`": (bits, js.agents.blb(bits.models)),
-    }
-    tables = (*native.sparse_rows(dense(rooms)), np.ascontiguousarray(rooms.rewards))
-    print(f"JAX {jax.__version__}, on {place}, and {place.cores} CPU cores", flush=True)
+def same_runs():
+    """For each of the first seeds, whether its first rewards and episodes are the CPU's."""
+    job = crew.jobs[0]
+    ours = {name: job.curves[name][:CHECKED_SEEDS] for name in ("reward", "episodes")}
+    reached = job.stops[(ours["episodes"] > 0).all(0) & (job.stops <= CHECKED_STEPS)]
+    theirs = on_cpu(reached[-1], len(ours["reward"])).agents[""].curves
+    equal = [(curve[:, : len(reached)] == theirs[name]).all(1) for name, curve in ours.items()]
+    return np.all(equal, 0)
 
-    def sequential(name, horizon, seeds):
-        js.sweep(*cases[name], horizon, seeds, progress=False, schedule="sequential")
 
-    def yardstick(horizon, seeds):
+def measure_case(seconds):
+    speed, horizon = time_batched(seconds)
+    cpu_speed = speed_on_cores(lambda seeds: on_cpu(horizon, seeds), horizon, crew.place.cores)
+    return horizon, speed, cpu_speed, same_runs()
+
+
+def describe_machine():
+    """A line on the devices, with the native yardstick's speed on all the cores."""
+    import native
+    import numba
+    from benchmark import dense
+
+    place, env, run = choose_place(None, "batched", None), rooms(), native._run
+    tables = (*native.sparse_rows(dense(env)), np.ascontiguousarray(env.rewards))
+
+    @numba.njit(nogil=True)
+    def one_seed(successors, cdf, rewards, seed):
+        return run(successors, cdf, rewards, 0, HORIZON, seed)
+
+    def yardstick(seeds):
         with ThreadPoolExecutor(place.cores) as pool:
-            list(pool.map(lambda seed: native_seed(*tables, horizon, seed), range(seeds)))
+            list(pool.map(lambda seed: one_seed(*tables, seed), range(seeds)))
 
-    pool = ThreadPoolExecutor(place.cores)
-    ready = [pool.submit(yardstick, 1, 1), *(pool.submit(sequential, name, 1, 1) for name in cases)]
-    crews = {(k, n): pool.submit(crew_for, *cases[k], n, place) for n in counts for k in cases}
-    wait([*ready, *crews.values()], COMPILING * 60 * minutes)
-    pool.shutdown(cancel_futures=True)  # nothing may compile while anything is timed
-    print(f"Compiling took {time.perf_counter() - began:.0f} s", flush=True)
+    yardstick(1)
+    speed = millions(speed_on_cores(yardstick, HORIZON, place.cores))
+    return f"JAX {jax.__version__}, on {place}. Native UCRL2 on {place.cores} cores: {speed}."
 
-    def row(name, seeds, left):
-        if (crew := crews.pop((name, seeds))).cancelled():
-            return [name, f"{seeds:,}", "", "not compiled in time", "", "", ""]
-        share = ((1 - SPARE) * 60 * minutes - (time.perf_counter() - began)) / left
-        ours, horizon = batched(crew.result(), share - 6 * CPU_SECONDS)
-        others = [
-            on_cores(run, horizon, seeds, place.cores)
-            for run in (lambda n: sequential(name, horizon, n), lambda n: yardstick(horizon, n))
-        ]
-        speeds = map(millions, [ours, *others])
-        return [name, f"{seeds:,}", f"{horizon:,}", *speeds, f"{ours / others[1]:.2g}×"]
 
-    head = ["agent", "seeds", "T", "batched", "sequential", "native UCRL2", "batched / native"]
-    cells = [(name, seeds) for seeds in counts for name in cases]
-    table(head, (row(*cell, len(cells) - i) for i, cell in enumerate(cells)))
-    print(f"\nIt took {time.perf_counter() - began:.0f} s")
+def millions(speed):
+    return f"{speed / 1e6:,.0f}M" if speed >= 1e7 else f"{speed / 1e6:.2g}M"
+
+
+def main(cases, minutes, seeds, output):
+    began, context = time.perf_counter(), multiprocessing.get_context("spawn")
+
+    def seconds_until(share):
+        return max(0, share * 60 * minutes - (time.perf_counter() - began))
+
+    def write(line):
+        print(line, flush=True)
+        with Path(output or os.devnull).open("a", encoding="utf-8") as file:
+            print(line, file=file)
+
+    with context.Pool(1) as process:
+        write(process.apply(describe_machine))
+    rows = [
+        (name, count)
+        for name in cases or CASES
+        for count in ([seeds] if seeds else MORE_SEEDS.get(name, [SEEDS]))
+    ]
+    processes = [context.Pool(1) for _ in rows]
+    compiled = [p.apply_async(compile_case, row) for p, row in zip(processes, rows, strict=True)]
+    for process, compiling in zip(processes, compiled, strict=True):
+        compiling.wait(seconds_until(COMPILING))
+        if not compiling.ready():  # nothing may compile while anything is timed
+            process.terminate()
+
+    write(f"\n| {' | '.join(HEAD)} |\n{'|---' * len(HEAD)}|")
+    passed = True
+    for i, (name, count) in enumerate(rows):
+        share = seconds_until(1) / (len(rows) - i)
+        try:
+            compiling = compiled[i].get(0)
+            measuring = processes[i].apply_async(measure_case, [min(share / 2, 20)])
+            horizon, speed, cpu_speed, same = measuring.get(min(3 * share, seconds_until(1)))
+            cells = [f"{horizon:,}", millions(speed), millions(cpu_speed)]
+            cells += [f"{speed / cpu_speed:.2g}×", f"{compiling:.0f} s"]
+            cells += [f"{same.sum()} of {len(same)}"]
+            passed &= same.mean() >= SAME
+        except Exception as error:
+            cells, passed = [f"failed: {error!r:.200}", *[""] * 5], False
+        processes[i].terminate()
+        write(f"| {' | '.join([f'`{name}`', f'{count:,}', *cells])} |")
+    write(f"\nIt took {time.perf_counter() - began:.0f} s.")
+    return passed
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=8)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[256, 4096, 65536])
-    main(*vars(parser.parse_args()).values())
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {'; '.join(CASES)}")
+    parser.add_argument("--minutes", type=float, default=9)
+    parser.add_argument("--seeds", type=int, help="for every case, in place of its own numbers")
+    parser.add_argument("--output", help="a file to add each line to as it is printed")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()!r}")
+    sys.exit(not main(**vars(options)))

@@ -20,8 +20,26 @@ from jaxrl_sel.representations.model import Representation, check_model, symbol
 
 
 class _Unchanging(PerStep):
+    """An agent that no step changes, so that a GPU can take a whole block of them at once."""
+
+    traits, chain = AgentTraits(blockwise=True), None
+
     def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
         return state, jnp.bool(False)
+
+    def moving(self, state: Any) -> None:
+        return None
+
+    def move(self, moving: None, step: Transition) -> None:
+        return None
+
+    def act_from(self: Any, state: Any, moving: None, observation: Array, key: jax.Array) -> Array:
+        return self.act(state, observation, key)
+
+    def update_block(
+        self, state: Any, trail: None, steps: Transition, most: Array, deaf: Any = False
+    ) -> tuple[Any, Array, Array]:
+        return state, most, jnp.bool(False)
 
 
 @pytree

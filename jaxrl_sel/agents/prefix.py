@@ -71,6 +71,10 @@ class After(Wrapper, Described):
     def moving(self, state: AfterState) -> Any:
         return self.inner.moving(state.inner)
 
+    @property
+    def chain(self) -> Any:
+        return self.inner.chain
+
     def act_from(self, state: AfterState, moving: Any, observation: Array, key: jax.Array) -> Array:
         action = self.inner.act_from(state.inner, moving, observation, key)
         return state.either(action, observation, key)

@@ -51,8 +51,8 @@ def run(
             progress.begin()
             target.begin(rerun=rerun)
         folders.claim(folder, file)
-        agents = (agent for sweep in sweeps for agent in sweep.plan.agents.values())
-        places = " and on ".join(map(str, dict.fromkeys(map(options.place, agents))))
+        used = [place for each in ready for place in each.by_place()] or [options.place()]
+        places = " and on ".join(dict.fromkeys(map(str, used)))
         say(f"Running on {places}, and saving in {folder}", err=True)
         reports.write(target, experiment.finished(sweeps, ready))
 

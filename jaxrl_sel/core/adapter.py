@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.agent_traits import AgentTraits, has_method
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.joint import JointSize
 from jaxrl_sel.core.ledger import Ledger, empty_ledger, under
@@ -178,6 +179,10 @@ class PlannerAgent:
 
     def moving(self, state: PlannerState) -> Any:
         return self.view.moving(state.memory)
+
+    @property
+    def chain(self) -> Chain | None:
+        return self.view.chain
 
     def act_from(
         self, state: PlannerState, moving: Any, observation: Array, key: jax.Array

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel.core.agent_traits import RESERVED, agent_traits, check_names
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.checks import kind_of
 from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.ledger import Ledger
@@ -102,6 +103,10 @@ class View(Protocol):
     def complete(self) -> bool:
         """Whether all states are numbered beforehand. If not, its sizes are a guess."""
 
+    @property
+    def chain(self) -> Chain | None:
+        """The world's states and the moving part of the memory as one chain, if that is known."""
+
     def init(self, observation: Array) -> Any:
         """The models' memories after the first observation."""
 
@@ -167,7 +172,7 @@ class Observed:
     """The view whose one model takes the observation as its state."""
 
     spec: Spec
-    buckets, smallest, complete = 1, None, True
+    buckets, smallest, complete, chain = 1, None, True, None
 
     @property
     def capacities(self) -> tuple[int, ...]:

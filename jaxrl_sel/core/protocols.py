@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.agent_traits import agent_traits, check_names, has_method
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.descriptions import Described
 from jaxrl_sel.core.traits import own_world as own_world
 from jaxrl_sel.core.traits import traits_of
@@ -126,6 +127,10 @@ class Blockwise(Agent, Protocol):
 
     def moving(self, state: Any) -> Any:
         """That part, or None if the observation is enough."""
+
+    @property
+    def chain(self) -> Chain | None:
+        """The world's states and that part as one chain, if it has such a part and knows one."""
 
     def act_from(self, state: Any, moving: Any, observation: Array, key: jax.Array) -> Array:
         """The action that `act` would give, were `moving` its moving part."""

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.accounts import Accounts, digits_of
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.crowded import Crowding
 from jaxrl_sel.core.trees import Array, Number, numpy_for
 from jaxrl_sel.core.units import Units
@@ -28,6 +29,7 @@ class WorldTraits(NamedTuple):
       units: what its rewards in [0, 1] stand for.
       accounts: how its totals are kept, or None to add up its outcomes.
       step: `World.step`, which also gives the `Entries` for its `accounts`.
+      chain: gives its moves as a `Chain`, or None if they are no small table.
       crowding: its few states with many next states, if it has such.
       trap: a state that can be reached, and from which less can be earned for ever; or -1.
       inner: the world itself, if this is a problem.
@@ -40,6 +42,7 @@ class WorldTraits(NamedTuple):
     units: Units = Units()
     accounts: Accounts | None = None
     step: Callable[..., tuple[Any, Any, Entries]] | None = None
+    chain: Callable[[], Chain | None] = lambda: None
     crowding: Crowding | None = None
     trap: Number = -1
     inner: Any = None

@@ -17,7 +17,7 @@ from jaxrl_sel.engine.streams import key_of_seed
 from jaxrl_sel.engine.together import over_seeds
 
 _WINDOW = 64
-_MAX_WIDTH = 2**16  # on one device
+MAX_BATCH = 2**16  # runs on one device
 _PIECE_SECONDS = 1.0
 _COPIES, _BYTES_PER_STEP = 4, 256  # a first guess at a run's memory: of its state, and of a block
 
@@ -69,7 +69,12 @@ class Abreast(Runner):
     window = _WINDOW
 
     def __init__(
-        self, settings: Sequence[Setting], place: Place, state_bytes: int, n_runs: int
+        self,
+        settings: Sequence[Setting],
+        place: Place,
+        state_bytes: int,
+        n_runs: int,
+        max_batch: int = MAX_BATCH,
     ) -> None:
         self._devices, mesh = place.devices, Mesh(place.devices, ("devices",))
         self._by_row = NamedSharding(mesh, _ROWS)
@@ -81,7 +86,7 @@ class Abreast(Runner):
         each = -(-n_runs // len(place.devices))
         fitting = place.memory // (_COPIES * state_bytes + _BYTES_PER_STEP * FULL_BLOCK)
         while True:
-            width = _equal_width(each, min(max(1, fitting), _MAX_WIDTH))
+            width = _equal_width(each, min(max(1, fitting), max_batch))
             needed = self._compile(width * len(place.devices))
             if needed <= place.memory or (width == 1 and place.devices[0].platform == "cpu"):
                 break

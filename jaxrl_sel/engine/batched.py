@@ -83,10 +83,8 @@ def advance(
 
 
 def _plan_together(agent: Agent, state: State, live: Array) -> State:
-    def planned(state: State) -> State:
-        return choose(state.over & live, plan(agent, state), state)
-
-    return lax.while_loop(lambda state: count(state.over & live) > 0, planned, state)
+    # Nearly every round has a seed that waits, so asking first would only make the GPU wait too.
+    return choose(state.over & live, plan(agent, state), state)
 
 
 def _wants(length: int | None, until: Array, live: Array, effort: Number, going: _Going) -> Array:
@@ -115,7 +113,8 @@ def _run_block(block: _Block, length: int, until: Array, going: _Going) -> _Goin
 
 def _at_once(world: World, agent: Any, state: State, words: Words, most: Array) -> State:
     """Walks the whole block under the present plan, then keeps its steps up to the first stop."""
-    trail, steps, logged = walk(world, agent, state, words)
+    trail, steps, logged, valid = walk(world, agent, state, words)
+    most = jnp.minimum(most, valid)
     learner, kept, over = agent.update_block(state.agent, trail.moving, steps, most)
     hidden, observation = take(trail[:2], kept)
     state = dataclasses.replace(

@@ -13,16 +13,26 @@ from jaxrl_sel.core.checks import one_of, whole
 from jaxrl_sel.core.wide import on_cpu
 
 _MAX_CORES = 4096
+_GPU_RUNS, _GPU_STEPS = 1024, 4 * 10**9  # about where an H100 overtakes 8 to 16 cores
 _USABLE = 0.8  # of a GPU's memory
 _CPU_BYTES = 2**28  # for a batch on a CPU, which gains nothing from a larger one
 
 
+class Work(NamedTuple):
+    """A fitted agent, how many runs could share its batches, and the steps of each."""
+
+    agent: Any
+    n_runs: int
+    horizon: int
+
+
 class Place(NamedTuple):
-    """A schedule, this process's devices, and the threads that drive them."""
+    """A schedule, this process's devices, the threads that drive them, and why not a GPU."""
 
     schedule: str
     devices: tuple[Any, ...]
     cores: int
+    reason: str = ""
 
     @property
     def batched(self) -> bool:
@@ -44,7 +54,8 @@ class Place(NamedTuple):
         if not self.batched:
             count, unit = self.cores, "CPU core"
         hosts = f" on each of {jax.process_count()} hosts" * (jax.process_count() > 1)
-        return f"{count} × {unit}{hosts}, {self.schedule}"
+        because = f" ({self.reason})" if self.reason else ""
+        return f"{count} × {unit}{hosts}, {self.schedule}{because}"
 
 
 def choose_schedule(schedule: str | None, *, cpu: bool) -> str:
@@ -55,11 +66,14 @@ def choose_schedule(schedule: str | None, *, cpu: bool) -> str:
 
 
 def choose_place(
-    device: str | None, schedule: str | None, cores: int | None, agent: Any = None
+    device: str | None, schedule: str | None, cores: int | None, work: Work | None = None
 ) -> Place:
-    """The place that these options of `sweep` ask for, or else the one that suits `agent`."""
+    """The place that these options of `sweep` ask for, or else the one that suits the `work`."""
+    reason = ""
     if device is None:
-        cpu = on_cpu() or (schedule == "sequential" if schedule else _suits_cpu(agent))
+        if not (on_cpu() or schedule) and work is not None:
+            reason = _reason_for_cpu(work)
+        cpu = on_cpu() or schedule == "sequential" or reason
         device = "cpu" if cpu else jax.default_backend()
     else:
         one_of("device", device, ("cpu", "gpu"))
@@ -74,17 +88,29 @@ def choose_place(
             f"JAX finds no {device.upper()} here; {remedy}, or ask for another device"
         ) from error
     cores = _all_cores() if cores is None else whole("cores", cores, 1, _MAX_CORES)
-    return Place(schedule, devices, cores)
+    return Place(schedule, devices, cores, reason)
 
 
-def _suits_cpu(agent: Any) -> bool:
-    """Whether a part of it is `serial`, so that a GPU would wait on it, and JAX may use the CPU."""
+def _reason_for_cpu(work: Work) -> str:
+    """Why the CPU would finish `work` sooner than a GPU, or "" if it would not or may not be used.
+
+    The rule reads no clock and no hardware, so that a sweep always gives the same runs.
+    """
 
     def is_serial(part: Any) -> bool:
         return agent_traits(part).serial
 
-    allowed = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
-    return allowed and any(map(is_serial, jax.tree.leaves(agent, is_serial)))
+    if "cpu" not in (jax.config.values["jax_platforms"] or "cpu"):
+        return ""
+    if any(map(is_serial, jax.tree.leaves(work.agent, is_serial))):
+        return "an agent that learns classes is slow on a GPU"
+    if not agent_traits(work.agent).blockwise:
+        return "an agent that learns at every step is slow on a GPU"
+    if work.n_runs < _GPU_RUNS:
+        return f"a GPU needs {_GPU_RUNS:,} runs to keep it busy"
+    if work.n_runs * work.horizon < _GPU_STEPS:
+        return f"a GPU needs {_GPU_STEPS:,} steps in all to repay its compilation"
+    return ""
 
 
 def _all_cores() -> int:

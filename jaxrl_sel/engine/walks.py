@@ -1,7 +1,7 @@
 """Where a block of steps leads under a fixed plan. Nothing is counted here."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.protocols import (
     Blockwise,
     Transition,
@@ -16,13 +17,15 @@ from jaxrl_sel.core.protocols import (
     numbered_states,
     own_world,
 )
-from jaxrl_sel.core.tables import gather
+from jaxrl_sel.core.tables import first_true, gather
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, Number, T, take
+from jaxrl_sel.engine.guessing import guess_path
 from jaxrl_sel.engine.packing import packing
 from jaxrl_sel.engine.state import Logged, State, Words, world_step
 from jaxrl_sel.engine.together import SEEDS
 
-_FEW_STATES = 64  # up to here, following every state at once always pays
+_FEW_STATES = 64  # up to here, following every state at once beats a launch for each step
 _IDLE_THREADS = 2**19  # states times seeds that a GPU follows in about the time of one launch
 _RADIX = 8
 _UNROLL = 16
@@ -46,8 +49,11 @@ class _Midway(NamedTuple):
 
 def walk(
     world: World, agent: Blockwise, state: State, words: Words
-) -> tuple[Position, Transition, Logged]:
-    """The positions [N + 1] around the steps of `words` [N], with the steps and their logs [N]."""
+) -> tuple[Position, Transition, Logged, Number]:
+    """The positions [N + 1] around the steps of `words` [N], and the steps and their logs [N].
+
+    Also returns how many of the steps hold. That is at least 1, and nearly always N.
+    """
 
     def play(position: Position, words: Words) -> tuple[_Midway, Logged]:
         hidden, observation, moving = position
@@ -61,35 +67,71 @@ def walk(
         return Position(hidden, step.next_observation, agent.move(moving, step))
 
     first = Position(state.world, state.observation, agent.moving(state.agent))
-    if first.moving is None and _can_follow_all(world):
-        finite = own_world(world)
+    finite, length = own_world(world), len(words[0][0])
+    chain = traits_of(finite).chain() if first.moving is None else agent.chain
+    if first.moving is None and _worth_composing(numbered_states(world), chain):
 
         def seen(hidden: Array) -> Position:
             return Position(hidden, finite.observe(hidden), None)
 
         def as_map(words: Words) -> Array:
-            everywhere = jnp.arange(finite.n_states, dtype=np.int32)
+            everywhere = jnp.arange(numbered_states(world), dtype=np.int32)
             return jax.vmap(lambda hidden: play(seen(hidden), words)[0].hidden)(everywhere)
 
         before = jax.vmap(seen)(_by_composing(jax.vmap(as_map)(words), first.hidden))
         path, logged = jax.vmap(play)(before, words)
-        return _joined(first, jax.vmap(arrive)(path)), path.step, logged
+        return _joined(first, jax.vmap(arrive)(path)), path.step, logged, length
+    if chain is not None:
+        before = _guessed(finite, agent, state, chain, first, words)
+        path, logged = jax.vmap(play)(before, words)
+        trail = _joined(first, jax.vmap(arrive)(path))
+        right = jax.vmap(_equal)(jax.tree.map(lambda x: x[:-1], trail), before)
+        return trail, path.step, logged, first_true(~right)
     # From midway to midway, the models read a step that is already there: one launch, not two.
     later = jax.tree.map(lambda x: jnp.roll(x, -1), words)
     path = _one_by_one(
         lambda x, words: play(arrive(x), words)[0], play(first, take(words, 0))[0], later
     )
     trail = _joined(first, jax.vmap(arrive)(path))
-    return trail, path.step, jax.vmap(play)(jax.tree.map(lambda x: x[:-1], trail), words)[1]
+    logged = jax.vmap(play)(jax.tree.map(lambda x: x[:-1], trail), words)[1]
+    return trail, path.step, logged, length
+
+
+def _guessed(
+    world: Any, agent: Blockwise, state: State, chain: Chain, first: Position, words: Words
+) -> Position:
+    """[N] the likely position before each step."""
+    states = jnp.asarray(chain.states)
+    memories = jax.tree.map(lambda x, like: x.astype(like.dtype), chain.memories, first.moving)
+    nodes = Position(states, jax.vmap(world.observe)(states), memories)
+
+    def action(position: Position, key_words: tuple[Array, Array]) -> Array:
+        key = state.keys((key_words, key_words))[1]
+        return jnp.int32(agent.act_from(state.agent, position.moving, position.observation, key))
+
+    # An action depends on the node, as a planner's does, or on the key, as a random one does.
+    policy = jax.vmap(action, (0, None))(nodes, take(words[1], 0))
+    shifts = jax.vmap(action, (None, 0))(first, words[1])
+    start = first.hidden
+    if memories is not None:
+        start = first_true(jax.vmap(_equal, (0, None))(nodes, first))
+    path = guess_path(chain, start, policy - shifts[0], shifts, words[0][0])
+    return jax.tree.map(lambda table: gather(table, path), nodes)
+
+
+def _equal(a: Position, b: Position) -> Array:
+    leaves = (jax.tree.leaves((x.hidden, x.moving)) for x in (a, b))
+    return reduce(jnp.logical_and, ((x == y).all() for x, y in zip(*leaves, strict=True)))
 
 
 def _joined(first: Position, rest: Position) -> Position:
     return jax.tree.map(lambda x, later: jnp.concatenate([x[None], later]), first, rest)
 
 
-def _can_follow_all(world: Any) -> bool:
-    most = max(_FEW_STATES, min(_IDLE_THREADS // lax.axis_size(SEEDS), 2**10))
-    return 0 < numbered_states(world) <= most
+def _worth_composing(n_states: int, chain: Chain | None) -> bool:
+    """Whether to follow all of a world's numbered states at once, which takes fewest launches."""
+    most = min(_IDLE_THREADS // lax.axis_size(SEEDS), 2**10)
+    return 0 < n_states <= (max(most, _FEW_STATES) if chain is None else most)
 
 
 def _by_composing(maps: Array, first: Array) -> Array:

@@ -16,6 +16,7 @@ from jaxrl_sel.core.accounts import (
     finest_difference,
     scales_for,
 )
+from jaxrl_sel.core.chains import MAX_SLOTS, Chain
 from jaxrl_sel.core.checks import check_size, flag, one_of
 from jaxrl_sel.core.crowded import Crowding, crowding_of
 from jaxrl_sel.core.protocols import Outcome, Spec
@@ -134,9 +135,18 @@ class FiniteWorld(Declared, InUnits):
             units=self.units,
             accounts=self.accounts,
             step=self.step_with_entries,
+            chain=self.chain,
             crowding=self.crowding,
             trap=self.trap,
         )
+
+    def chain(self) -> Chain | None:
+        """Its moves as a chain whose nodes are its states, unless it is too large for one."""
+        if len(self.moves) > MAX_SLOTS:
+            return None
+        slots = self.moves.reshape(self.n_states, self.n_actions, -1, self.moves.shape[-1])
+        states = np.arange(self.n_states, dtype=np.int32)
+        return Chain(states, None, slots[..., 0], slots[..., 1:3].astype(np.int32))
 
     def init(self, key: jax.Array) -> tuple[Array, Array]:
         word = jnp.maximum(jax.random.bits(key, (), np.uint32), 1)

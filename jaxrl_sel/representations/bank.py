@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.protocols import Spec, Transition
 from jaxrl_sel.core.tables import at, gather
 from jaxrl_sel.core.trees import Array, is_concrete, pytree, static
@@ -90,12 +91,14 @@ class Bank:
       sizes: [J] their declared sizes.
       offsets: [J] where each begins in the numbering.
       numbering: of every reachable state if it is `complete`, and otherwise of none.
+      chain: the product of a finite world and the machines, if that is small.
     """
 
     machines: Machines
     sizes: Array
     offsets: Array
     numbering: Numbering
+    chain: Chain | None
     spec: Spec
     capacities: tuple[int, ...] = static()
     buckets: int = static()

@@ -15,6 +15,7 @@ from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.trees import Array, is_concrete
 from jaxrl_sel.core.versions import Context, runs_code_of
 from jaxrl_sel.representations.bank import Bank, Machines, by_kind
+from jaxrl_sel.representations.chains import product_chain
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.representations.numbering import Numbering
 from jaxrl_sel.representations.reachable import explore, is_searchable
@@ -71,6 +72,7 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
         sizes=sizes.astype(np.int32),
         offsets=(sizes.cumsum() - sizes).astype(np.int32),
         numbering=numbering,
+        chain=product_chain(world, models) if complete and concrete else None,
         spec=Spec(capacity, n_actions, min(capacity, branching)),
         capacities=tuple(capacities.tolist()),
         buckets=buckets,

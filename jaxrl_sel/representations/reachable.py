@@ -13,6 +13,10 @@ from jaxrl_sel.representations.model import Representation, out_of_range
 MAX_NODES = 2**20
 
 
+class TooLargeError(ValueError):
+    """A search reached more nodes than it may hold."""
+
+
 class Graph(NamedTuple):
     """The N reachable nodes, each a state of the world with a memory, and the E steps between them.
 
@@ -26,6 +30,7 @@ class Graph(NamedTuple):
       means: [E] the mean of that in the user's units, given the next state too.
       chances: [E] its probability, given the node and the action.
       targets: [E] where it leads.
+      memories: [N] the model's memory.
     """
 
     states: np.ndarray
@@ -37,6 +42,7 @@ class Graph(NamedTuple):
     means: np.ndarray
     chances: np.ndarray
     targets: np.ndarray
+    memories: Any
 
     @property
     def branching(self) -> int:
@@ -56,14 +62,14 @@ def is_searchable(world: Any, model: Representation) -> bool:
 
 
 @runs_code_of("model")
-def explore(world: FiniteWorld, model: Representation) -> Graph:
+def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODES) -> Graph:
     """Search the product of the world's states and the model's memories, breadth first."""
     world, machine = jax.tree.map(np.asarray, (world, model.machine))
     shown = np.arange(world.n_states) if world.observations is None else world.observations
     states = np.flatnonzero(world.start)
     start, memory = world.start[states], machine.init(shown[states])
     numbers: dict[int, int] = {}
-    nodes, steps, targets = [], [], []
+    nodes, memories, steps, targets = [], [], [], []
     while len(states):
         memory = _batch(memory, len(states))
         first = len(numbers)
@@ -72,8 +78,8 @@ def explore(world: FiniteWorld, model: Representation) -> Graph:
         targets.append(found)
         if not len(states):
             break
-        if len(numbers) > min(MAX_NODES, MAX_ENTRIES // world.successors[0].size):
-            raise ValueError(
+        if len(numbers) > min(max_nodes, MAX_ENTRIES // world.successors[0].size):
+            raise TooLargeError(
                 f"{model.name!r} is too large to hold: with this world's own states, "
                 f"it reaches over {first:,} combinations"
             )
@@ -83,6 +89,7 @@ def explore(world: FiniteWorld, model: Representation) -> Graph:
         ):
             raise out_of_range(model, indices[wrong], shown[states[wrong]])
         nodes.append((states, indices.astype(np.int64)))
+        memories.append(memory)
         node, action, reward, mean, chance, following = _steps_from(world, states)
         steps.append((first + node, action, reward, mean, chance))
         step = Transition(shown[states[node]], action, reward.astype(np.float32), shown[following])
@@ -92,7 +99,8 @@ def explore(world: FiniteWorld, model: Representation) -> Graph:
         np.concatenate(column) for rows in (nodes, steps) for column in zip(*rows, strict=True)
     ]
     start = np.bincount(targets[0], start, len(numbers))
-    return Graph(*columns[:2], start, *columns[2:], np.concatenate(targets[1:]))  # type: ignore[call-arg]
+    memory = jax.tree.map(lambda *leaves: np.concatenate(leaves), *memories)
+    return Graph(*columns[:2], start, *columns[2:], np.concatenate(targets[1:]), memory)  # type: ignore[call-arg]
 
 
 def _batch(tree: Any, length: int) -> Any:

@@ -33,17 +33,20 @@ class Crew:
       variants: [runs] the job of each run.
       rows: [runs] the place of its seed in that job.
       outgrown: whether some run outgrew its tables, so that the jobs must begin again.
+      out_of_memory: whether a batch found too little memory on the GPU, as when another process
+        took some. The runs that have not ended then go into smaller batches.
     """
 
     def __init__(self, jobs: Sequence[Job], place: Place) -> None:
         began, self.jobs, self.place = time.perf_counter(), jobs, place
         self.room, self.outgrown, self.lock = jobs[0].room, False, threading.Lock()
+        self.out_of_memory = False
         self.variants = np.repeat(np.arange(len(jobs)), [len(job.left) for job in jobs])
         self.rows = np.concatenate([job.left for job in jobs])
         self.seeds = np.concatenate([job.seeds[job.left] for job in jobs])
         settings, size = [(job.env, job.agent) for job in jobs], jobs[0].state_bytes
         self.runner: Runner = (
-            Abreast(settings, place, size, len(self.rows))
+            Abreast(settings, place, size, len(self.rows), jobs[0].max_batch)
             if place.batched
             else InTurn(settings[0], place, size)
         )
@@ -58,6 +61,19 @@ class Crew:
         return np.array_split(np.arange(n_runs), min(each * cores, n_runs))
 
     def run(self, batch: np.ndarray, report: Callable[[int], Any], stop: threading.Event) -> None:
+        """Run one batch of `split` until it ends or is told to `stop`, and `report` its steps."""
+        try:
+            if not self.out_of_memory:
+                self._run(batch, report, stop)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            each = self.runner.width // len(self.place.devices)
+            if "RESOURCE_EXHAUSTED" not in str(error) or not self.place.batched or each == 1:
+                raise
+            self.out_of_memory = True
+            for job in self.jobs:
+                job.max_batch = each // 2
+
+    def _run(self, batch: np.ndarray, report: Callable[[int], Any], stop: threading.Event) -> None:
         variants, rows = self.variants[batch], self.rows[batch]
         owners = [(self.jobs[v], np.flatnonzero(variants == v)) for v in np.unique(variants)]
         begun = ((job, own[job.t[rows[own]] > 0]) for job, own in owners)
@@ -116,8 +132,7 @@ def run_jobs(
         style = {"unit": "step", "unit_scale": True, "leave": False, "disable": not shown}
         with tqdm(desc=f"On {place}", total=steps, **style) as bar:
             crews = _run_once(jobs, place, progress, bar.update)
-        jobs = [job for crew in crews if crew.outgrown for job in crew.jobs]
-        for job in jobs:
+        for job in (job for crew in crews if crew.outgrown for job in crew.jobs):
             job.fit()
 
 

@@ -11,6 +11,7 @@ from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.planner import Room
 from jaxrl_sel.core.protocols import World, guesses_sizes
 from jaxrl_sel.core.versions import Context
+from jaxrl_sel.engine.abreast import MAX_BATCH
 from jaxrl_sel.engine.faults import FATAL
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.runners import bytes_of
@@ -26,6 +27,7 @@ class Job:
     Attributes:
       stops: the checkpoints, and the times that the late figures need.
       room: for the agent's tables. If a run outgrows them, all are begun again with more.
+      max_batch: the most runs that a device takes at once on the batched schedule.
       t: [seeds] the steps that each run took before this sweep.
       backends: [seeds] where each ran, or "" if it has not ended.
       context: in which its code is traced and run, in any thread.
@@ -47,7 +49,7 @@ class Job:
         self.seeds, self.times, self.half = seeds, times, int(times[-1]) // 2
         self.stops = np.union1d(times, [self.half or 1, *late_times(int(times[-1]))])
         self.seconds = self.compile_seconds = 0.0
-        self.room = Room()
+        self.room, self.max_batch = Room(), MAX_BATCH
         self.keeper: Any = None
         self.context, self.fingerprint = Context.of(env, learner, record), ""
 

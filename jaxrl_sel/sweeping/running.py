@@ -4,7 +4,7 @@ import math
 import platform
 import time
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -20,7 +20,7 @@ from jaxrl_sel.core.adapter import check_coverage
 from jaxrl_sel.core.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.protocols import World
 from jaxrl_sel.engine.faults import warn_of_trap
-from jaxrl_sel.engine.places import Place, choose_place
+from jaxrl_sel.engine.places import Place, Work, choose_place
 from jaxrl_sel.results.data import Results
 from jaxrl_sel.results.merging import SOLVED, joined
 from jaxrl_sel.results.parts import Shard
@@ -61,8 +61,8 @@ class Options(NamedTuple):
     resume: str | PathLike[str] | None = None
     rerun: Sequence[str] = ()
 
-    def place(self, agent: Any = None) -> Place:
-        return choose_place(self.device, self.schedule, self.cores, agent)
+    def place(self, work: Work | None = None) -> Place:
+        return choose_place(self.device, self.schedule, self.cores, work)
 
 
 def run_sweeps(plans: Sequence[Planned], options: Options) -> list[Results]:
@@ -131,6 +131,15 @@ class Prepared:
                 warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
         return finished
 
+    def by_place(self) -> dict[Place, list[Job]]:
+        """This host's jobs, by where they run."""
+        every, by_place = [job for jobs in self.jobs for job in jobs], defaultdict(list)
+        sharing = Counter(job.program for job in every)
+        for job in every:
+            work = Work(job.agent, sharing[job.program] * len(job.seeds), int(job.times[-1]))
+            by_place[self.options.place(work)].append(job)
+        return by_place
+
     def _run_own(self) -> list[Results]:
         """This host's part of each sweep, or nothing if it has no seeds."""
         every = [job for jobs in self.jobs for job in jobs]
@@ -143,10 +152,8 @@ class Prepared:
         pool = ThreadPoolExecutor(1)  # which works while XLA compiles
         try:
             measured = pool.map(measure, (plan.env for plan in self.plans), self.facts)
-            by_place, shown = defaultdict(list), self.options.progress and hosts.is_first()
-            for job in every:
-                by_place[self.options.place(job.learner)].append(job)
-            for place, jobs in by_place.items():
+            shown = self.options.progress and hosts.is_first()
+            for place, jobs in self.by_place().items():
                 run_jobs(jobs, place, self.progress, shown=shown)
             return [
                 Results(

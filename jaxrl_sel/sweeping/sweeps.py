@@ -57,8 +57,8 @@ def sweep(
       measure: store the diameter and the uniform agent's gain even above 100 states. That is slow.
       progress: whether to say where it runs, and show a progress bar.
       cores: how many to use; by default all. The results do not depend on it.
-      device: "cpu" or "gpu". All the host's GPUs are used. By default it is JAX's own default, but
-        the CPU for an agent that learns classes.
+      device: "cpu" or "gpu". All the host's GPUs are used. By default a GPU takes the
+        planners that have at least 1,024 runs and 4e9 steps in all, unless they learn classes.
       schedule: "sequential" or "batched". By default the first on a CPU, and the second on a GPU.
       shard: (I, N) runs only the seeds that are I modulo N. `merge` joins the shards.
       resume: a folder to save the runs in as they go. The same call then carries on from there, and

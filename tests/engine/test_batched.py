@@ -1,16 +1,23 @@
 """What is particular to the batched schedule. The protocol suite runs every agent on it."""
 
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.engine import batched, places
+from jaxrl_sel.engine import batched, places, walks
 from jaxrl_sel.engine.abreast import Abreast
-from jaxrl_sel.engine.state import start
+from jaxrl_sel.engine.state import start, words_for
 from jaxrl_sel.engine.together import over_seeds
 from tests.support import (
+    assert_same_runs,
     assert_schedules_agree,
     compilations,
     only,
@@ -75,18 +82,98 @@ def test_walks_step_by_step_agree(env, agent):
     assert_schedules_agree(env, agent, 3000)
 
 
-def test_by_default_only_agents_that_learn_classes_leave_a_gpu(monkeypatch):
-    def schedule(agent, device=None, schedule=None):
-        return places.choose_place(device, schedule, None, agent).schedule
+@unoptimised()
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [
+        (js.envs.garnet(1100, 2, 3), UCRL2),
+        (js.envs.garnet(1100, 2, 3), js.agents.uniform()),
+        (bits := js.problems.markov_order(2, 3), js.agents.blb(bits.models)),
+    ],
+    ids=["a policy", "random actions", "the product with several models"],
+)
+def test_a_guessed_walk_is_nearly_always_right(env, agent):
+    """A wrong guess would change no run, and only make it slow."""
+    agent = as_agent(agent, env)
+
+    def valid(key):
+        state = start(env, agent, key)
+        learner = state.agent
+        if hasattr(learner, "plan"):  # any policy will do, and planning is slow to compile
+            policy = jax.random.randint(key, learner.plan.policy.shape, 0, 2)
+            learner = replace(
+                learner, plan=replace(learner.plan, policy=policy, model=jnp.int32(0))
+            )
+        return walks.walk(env, agent, replace(state, agent=learner), words_for(state, 256))[3]
+
+    lengths = jax.jit(over_seeds(valid))(jax.random.split(jax.random.key(0), 20))
+    assert lengths.shape == (20,)
+    assert (lengths == 256).sum() >= 19
+
+
+@only_cpu
+def test_a_wrong_guess_changes_no_run(monkeypatch):
+    guess = walks.guess_path
+    monkeypatch.setattr(walks, "guess_path", lambda *given: guess(*given).at[7::9].set(0))
+    monkeypatch.setattr(walks, "_IDLE_THREADS", 0)
+    assert_schedules_agree(js.envs.garnet(7, 3, 3), js.agents.uniform(), 300)
+
+
+def test_a_memory_of_random_rewards_has_no_product_chain():
+    env, paid = js.envs.river_swim(3, noise="bernoulli"), js.representations.reward()
+    assert as_agent(js.agents.on(paid, UCRL2), env).chain is None
+    window = js.representations.window(2, 3)
+    assert len(as_agent(js.agents.on(window, UCRL2), env).chain.states) == 7  # the possible moves
+
+
+@only_cpu
+def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
+    widths, advance = [], Abreast._advance
+
+    def short_of_memory(runner, *given):
+        widths.append(runner.width)
+        if runner.width > 2 and len(widths) > 1:  # in the middle of the first batch
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return advance(runner, *given)
+
+    monkeypatch.setattr(Abreast, "_advance", short_of_memory)
+    with small_programs():
+        results = sweep(RIVER, js.agents.uniform(), 500, 4, schedule="batched")
+    assert list(dict.fromkeys(widths)) == [4, 2]
+    assert_same_runs(results, sweep(RIVER, js.agents.uniform(), 500, 4))
+
+
+def test_by_default_a_gpu_gets_only_the_work_that_it_is_faster_at(monkeypatch):
+    def place(agent, n_runs=4096, horizon=10**6, device=None, schedule=None):
+        work = places.Work(as_agent(agent, RIVER), n_runs, horizon)
+        return places.choose_place(device, schedule, None, work)
 
     monkeypatch.setattr(places, "on_cpu", lambda: False)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [backend])
     learns, told = js.agents.c_ucrl2(), js.agents.c_ucrl2(js.equivalence.of(RIVER).classes)
-    assert schedule(learns) == schedule(js.agents.after(9, learns)) == "sequential"
-    assert (
-        schedule(told) == schedule(learns, "gpu") == schedule(learns, None, "batched") == "batched"
-    )
+    for left, reason in [
+        (place(learns), "learns classes"),
+        (place(js.agents.after(9, learns)), "learns classes"),
+        (place(js.agents.q_learning()), "learns at every step"),
+        (place(UCRL2, n_runs=100, horizon=10**9), "1,024 runs"),
+        (place(UCRL2, horizon=10**5), "repay its compilation"),
+    ]:
+        assert (left.schedule, left.devices) == ("sequential", ("cpu",))
+        assert reason in left.reason
+    for kept in (place(told), place(learns, 1, device="gpu"), place(learns, schedule="batched")):
+        assert (kept.schedule, kept.devices, kept.reason) == ("batched", ("gpu",), "")
+
+
+@pytest.mark.slow
+@only_cpu
+def test_the_command_that_checks_and_times_a_gpu_can_be_rehearsed(tmp_path):
+    pytest.importorskip("numba")
+    script, output = Path(__file__).parents[2] / "experiments" / "devices.py", tmp_path / "table"
+    command = [sys.executable, script, "optimal", "--seeds", "2", "--output", output]
+    subprocess.run(command, check=True, capture_output=True)
+    (row,) = (line for line in output.read_text("utf-8").splitlines() if "`optimal`" in line)
+    assert row.endswith("| 2 of 2 |")
 
 
 @only_cpu
