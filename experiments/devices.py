@@ -30,8 +30,8 @@ import numpy as np
 
 import jaxrl_sel as js
 from jaxrl_sel.engine.checkpoints import checkpoint_times
-from jaxrl_sel.engine.places import choose_place
-from jaxrl_sel.sweeping.crews import Crew
+from jaxrl_sel.engine.devices import choose_placement
+from jaxrl_sel.sweeping.job_groups import JobGroup
 from jaxrl_sel.sweeping.jobs import Job
 
 HORIZON, SEEDS = 10**6, 4096
@@ -73,25 +73,25 @@ CASES = {
 }
 MORE_SEEDS = {"ucrl2": (256, SEEDS, 65536)}
 
-crew = None  # in a case's process, once it has compiled
+group = None  # in a case's process, once it has compiled
 
 
 def on_cpu(horizon, seeds):
-    job = crew.jobs[0]
+    job = group.jobs[0]
     with warnings.catch_warnings(action="ignore"):
         return js.sweep(job.env, {"": job.learner}, horizon, seeds, progress=False, device="cpu")
 
 
 def compile_case(name, seeds):
     """Compiles a case for both schedules, and gives the seconds that the batched one took."""
-    global crew
-    place, (env, agent) = choose_place(None, "batched", None), CASES[name]()
+    global group
+    placement, (env, agent) = choose_placement(None, "batched", None), CASES[name]()
     began = time.perf_counter()
     job = Job("", env, agent, np.arange(seeds), checkpoint_times(HORIZON))
     job.fit()
-    crew = Crew([job], place)
+    group = JobGroup([job], placement)
     seconds = time.perf_counter() - began
-    on_cpu(1, place.cores)
+    on_cpu(1, placement.cores)
     return seconds
 
 
@@ -104,9 +104,9 @@ def time_batched(seconds):
         if time.perf_counter() - began > seconds:
             stop.set()
 
-    batches = crew.split()
+    batches = group.split()
     for batch in batches:
-        crew.run(batch, report, stop)
+        group.run(batch, report, stop)
     speed = sum(steps) / (time.perf_counter() - began)
     return speed, max(1, min(HORIZON, sum(steps) // len(batches[0])))
 
@@ -124,7 +124,7 @@ def speed_on_cores(run, horizon, cores):
 
 def same_runs():
     """For each of the first seeds, whether its first rewards and episodes are the CPU's."""
-    job = crew.jobs[0]
+    job = group.jobs[0]
     ours = {name: job.curves[name][:CHECKED_SEEDS] for name in ("reward", "episodes")}
     reached = job.stops[(ours["episodes"] > 0).all(0) & (job.stops <= CHECKED_STEPS)]
     theirs = on_cpu(reached[-1], len(ours["reward"])).agents[""].curves
@@ -134,7 +134,7 @@ def same_runs():
 
 def measure_case(seconds):
     speed, horizon = time_batched(seconds)
-    cpu_speed = speed_on_cores(lambda seeds: on_cpu(horizon, seeds), horizon, crew.place.cores)
+    cpu_speed = speed_on_cores(lambda seeds: on_cpu(horizon, seeds), horizon, group.placement.cores)
     return horizon, speed, cpu_speed, same_runs()
 
 
@@ -144,7 +144,7 @@ def describe_machine():
     import numba
     from benchmark import dense
 
-    place, env, run = choose_place(None, "batched", None), rooms(), native._run
+    placement, env, run = choose_placement(None, "batched", None), rooms(), native._run
     tables = (*native.sparse_rows(dense(env)), np.ascontiguousarray(env.rewards))
 
     @numba.njit(nogil=True)
@@ -152,12 +152,14 @@ def describe_machine():
         return run(successors, cdf, rewards, 0, HORIZON, seed)
 
     def yardstick(seeds):
-        with ThreadPoolExecutor(place.cores) as pool:
+        with ThreadPoolExecutor(placement.cores) as pool:
             list(pool.map(lambda seed: one_seed(*tables, seed), range(seeds)))
 
     yardstick(1)
-    speed = millions(speed_on_cores(yardstick, HORIZON, place.cores))
-    return f"JAX {jax.__version__}, on {place}. Native UCRL2 on {place.cores} cores: {speed}."
+    speed = millions(speed_on_cores(yardstick, HORIZON, placement.cores))
+    return (
+        f"JAX {jax.__version__}, on {placement}. Native UCRL2 on {placement.cores} cores: {speed}."
+    )
 
 
 def millions(speed):

@@ -21,8 +21,9 @@ from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jaxrl_sel as js
-from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.engine import abreast, batched
+from jaxrl_sel.engine.adapter import as_agent
+from jaxrl_sel.engine.batched import advance as batched
+from jaxrl_sel.engine.batched import runner
 
 SEEDS, COUNTED_SEEDS, HORIZON = 4096, 16, 10**6
 H100 = """
@@ -109,13 +110,14 @@ def compiled_for_h100(env, agent):
 
     setting = env, as_agent(agent, env)
     setting = shapes(setting), [None] * len(jax.tree.leaves(setting))
-    seeds, times = np.zeros(SEEDS, np.uint32), np.zeros((SEEDS, abreast.Abreast.window), np.int32)
-    states = abreast.on_rows(abreast.begin, devices, 1).eval_shape(
-        setting, shapes(seeds, "devices")
+    seeds, times = (
+        np.zeros(SEEDS, np.uint32),
+        np.zeros((SEEDS, runner.BatchedRunner.window), np.int32),
     )
+    states = runner.on_rows(runner.begin, devices, 1).eval_shape(setting, shapes(seeds, "devices"))
     arguments = *shapes((states, times), "devices"), shapes(np.float32(0))
     with named_loops():
-        return abreast.on_rows(abreast.go_on, devices, 2).lower(setting, *arguments).compile()
+        return runner.on_rows(runner.go_on, devices, 2).lower(setting, *arguments).compile()
 
 
 def loops_of(text):

@@ -11,7 +11,7 @@ from . import (
 )
 from .conformance import check_agent, check_env
 from .core import Counts
-from .engine.run import Run, key, simulate, trajectory
+from .engine.simulation import Run, key, simulate, trajectory
 from .engine.stepping import by_hand, replay
 from .exact import diameter, solve
 from .problems.judged import problem

@@ -8,20 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel._util.checks import gist, kind_of
 from jaxrl_sel.core.agent_traits import has_method
-from jaxrl_sel.core.checks import gist, kind_of
-from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.draws import threefry
 from jaxrl_sel.core.planner import Plan, Selector
 from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
-from jaxrl_sel.core.versions import runs_code_of
-from jaxrl_sel.engine.faults import refuse_bad_input
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.engine.adapter import as_agent
+from jaxrl_sel.engine.keys import as_key, key_of_seed
 from jaxrl_sel.engine.state import start_world, transitions
-from jaxrl_sel.engine.streams import as_key, key_of_seed
+from jaxrl_sel.engine.status import refuse_bad_input
 from jaxrl_sel.envs.rivers import river_swim
+from jaxrl_sel.ops.random import threefry
 from jaxrl_sel.sweeping.fingerprints import of_program
+from jaxrl_sel.versioning.context import runs_code_of
 
 _STEPS = 2000
 _WORDS = np.zeros(2, np.uint32)
@@ -59,7 +59,7 @@ def check_agent(agent: Any, env: Any = None) -> None:
 
     last, steps = jax.device_get(transitions(env, fitted, key, _STEPS))
     _check_range("act gave the action", steps.action, 0, env.spec.n_actions - 1)
-    refuse_bad_input(agent, last.strays)
+    refuse_bad_input(agent, last.out_of_range)
     own = last.agent if per_step else getattr(last.agent, "planner", None)
     for path, leaf in jax.tree.leaves_with_path(None if isinstance(agent, Selector) else own):
         if jnp.issubdtype(leaf.dtype, np.floating) and np.isnan(leaf).any():

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy.optimize import brentq
 
-from jaxrl_sel.engine.streams import as_key, streams_of
+from jaxrl_sel.engine.keys import as_key, streams_of
 
 
 class Draws:

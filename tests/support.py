@@ -12,8 +12,9 @@ import pytest
 from hypothesis import strategies
 
 import jaxrl_sel as js
-from jaxrl_sel.core import wide
-from jaxrl_sel.engine import batched, walks
+from jaxrl_sel.engine.batched import advance as batched
+from jaxrl_sel.engine.batched import walks
+from jaxrl_sel.ops import vectorised
 
 SHARED_WORLDS = Path(__file__).parents[2] / "shared" / "data" / "worlds"
 needs_shared = pytest.mark.skipif(not SHARED_WORLDS.is_dir(), reason="no reference worlds")
@@ -90,7 +91,7 @@ def small_programs():
         unoptimised(),
         mock.patch.object(batched, "BLOCKS", [batched.SHORT_BLOCK]),
         mock.patch.object(walks, "_UNROLL", 2),
-        mock.patch.object(wide, "_UNROLL", 2),
+        mock.patch.object(vectorised, "_UNROLL", 2),
     ):
         yield
 

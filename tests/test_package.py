@@ -28,10 +28,10 @@ def test_importing_changes_no_setting_and_starts_no_back_end():
 
 def test_imports_point_only_up_the_manuals_list_of_layers():
     page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
-    layers = ["version", *re.findall(r"^\| `([a-z]+)` \|", page, re.MULTILINE), "__main__"]
+    layers = ["version", *re.findall(r"^\| `([a-z_]+)` \|", page, re.MULTILINE), "__main__"]
     for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        allowed = ["core", own] if own == "engine" else layers[: layers.index(own) + 1]
+        allowed = [*layers[: layers.index("versioning" if own == "engine" else own) + 1], own]
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxrl_sel"):
                 for alias in node.names:

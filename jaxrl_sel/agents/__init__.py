@@ -1,19 +1,19 @@
 """Learners. Each factory returns a pytree to hand to `simulate` or `sweep`."""
 
-from jaxrl_sel.agents.baselines import kl_ucrl, ucrl2b, ucrl3
-from jaxrl_sel.agents.beliefs import beliefs
-from jaxrl_sel.agents.best_lower_bound import blb
 from jaxrl_sel.agents.fixed import follow, optimal, uniform
 from jaxrl_sel.agents.imed import imed_rl
 from jaxrl_sel.agents.model_free import actor_critic, q_learning
-from jaxrl_sel.agents.optimism import optimistic
+from jaxrl_sel.agents.optimism.baselines import kl_ucrl, ucrl2b, ucrl3
+from jaxrl_sel.agents.optimism.beliefs import beliefs
+from jaxrl_sel.agents.optimism.planner import optimistic
+from jaxrl_sel.agents.optimism.stopping import Outlook, class_doubling, pair_doubling, replan_test
+from jaxrl_sel.agents.optimism.ucrl import c_ucrl2, tight_ucrl, ucrl2
 from jaxrl_sel.agents.prefix import after
-from jaxrl_sel.agents.represented import on
 from jaxrl_sel.agents.sampling import optimistic_sampling, psrl
-from jaxrl_sel.agents.selection import select
-from jaxrl_sel.agents.stages import blb_bound, blb_regret_bound
-from jaxrl_sel.agents.stopping import Outlook, class_doubling, pair_doubling, replan_test
-from jaxrl_sel.agents.ucrl import c_ucrl2, tight_ucrl, ucrl2
+from jaxrl_sel.agents.selection.blb import blb
+from jaxrl_sel.agents.selection.blb_stages import blb_bound, blb_regret_bound
+from jaxrl_sel.agents.selection.select import select
+from jaxrl_sel.agents.selection.selector import on
 
 __all__ = [
     "Outlook",

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxrl_sel._util.checks import check_entries, numbers, whole
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.core.agent_traits import AgentTraits
-from jaxrl_sel.core.checks import check_entries, numbers, whole
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.protocols import PerStep, Spec, Transition, own_world
-from jaxrl_sel.core.tables import at
-from jaxrl_sel.core.trees import Array, pytree, static
+from jaxrl_sel.core.protocols import PerStep, Spec, Transition, unwrapped
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
+from jaxrl_sel.ops.indexing import at
 from jaxrl_sel.representations.model import Representation, check_model, symbol
 
 
@@ -27,17 +27,17 @@ class _Unchanging(PerStep):
     def update(self, state: Any, step: Transition) -> tuple[Any, Array]:
         return state, jnp.bool(False)
 
-    def moving(self, state: Any) -> None:
+    def carried(self, state: Any) -> None:
         return None
 
-    def move(self, moving: None, step: Transition) -> None:
+    def move(self, carried: None, step: Transition) -> None:
         return None
 
-    def act_from(self: Any, state: Any, moving: None, observation: Array, key: jax.Array) -> Array:
+    def act_from(self: Any, state: Any, carried: None, observation: Array, key: jax.Array) -> Array:
         return self.act(state, observation, key)
 
     def update_block(
-        self, state: Any, trail: None, steps: Transition, most: Array, deaf: Any = False
+        self, state: Any, trail: None, steps: Transition, most: Array, ignore_stop: Any = False
     ) -> tuple[Any, Array, Array]:
         return state, most, jnp.bool(False)
 
@@ -143,7 +143,7 @@ def uniform() -> Uniform:
 
 def optimal(env: FiniteWorld) -> Optimal:
     """Plays an optimal policy of `env` from the first step."""
-    env = own_world(env)
+    env = unwrapped(env)
     if not isinstance(env, FiniteWorld) or env.observations is not None:
         raise ValueError("the optimal policy needs the world's state, which this world hides")
     return Optimal(solve(env).policy.astype(np.int32), env.n_actions)

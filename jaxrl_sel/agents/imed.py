@@ -8,19 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.checks import flag, whole
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static, tree_index
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.agent_traits import AgentTraits
-from jaxrl_sel.core.checks import flag, whole
-from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.descriptions import Description, labelled
-from jaxrl_sel.core.ledger import Ledger, empty_ledger
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
-from jaxrl_sel.core.reachable import if_reachable, n_reachable
-from jaxrl_sel.core.tables import largest, repeat, total
-from jaxrl_sel.core.trees import Array, Number, pytree, static, take
-from jaxrl_sel.core.wide import is_wide, unrolling
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.counts.crowded import Crowded
+from jaxrl_sel.counts.models import ModelCounts, empty_model_counts
+from jaxrl_sel.counts.reachable import if_reachable, n_reachable
+from jaxrl_sel.ops.indexing import reduce_max, reduce_sum, repeat
+from jaxrl_sel.ops.vectorised import is_vectorised, unrolling
 from jaxrl_sel.planning.value_iteration import evi, greedy
 
 _TOLERANCE, _MAX_SWEEPS = 1e-3, 3000
@@ -32,7 +32,7 @@ _UNTRIED = -1e3  # the index of an action that has not been played
 class ImedState(NamedTuple):
     """The counts, the bias [S] of the skeleton's MDP, and the steps until that is next solved."""
 
-    ledger: Ledger
+    model_counts: ModelCounts
     bias: Array
     wait: Array
 
@@ -54,14 +54,14 @@ def divergence(chances: Array, values: Array, mean: Array, most: Array) -> jax.A
         """Newton's step if it stays in the bracket, and otherwise most of the way to its end."""
         low, x, high = carry
         ratio = excess / (1 - x * excess)
-        slope, curvature = -total(chances * ratio), total(chances * ratio**2) + 1e-20
+        slope, curvature = -reduce_sum(chances * ratio), reduce_sum(chances * ratio**2) + 1e-20
         low, high = jnp.where(slope > 0, x, low), jnp.where(slope > 0, high, x)
         return low, jnp.clip(x + slope / curvature, 0.9 * low + 0.1 * x, 0.9 * high + 0.1 * x), high
 
     zero = jnp.zeros(excess.shape[1:], np.float32)
     first = zero, zero, zero + 1 / (most - mean) - _MARGIN / most
     _, x, _ = lax.fori_loop(0, _STEPS, improve, first, unroll=unrolling())
-    return total(chances * jnp.log1p(-x * excess))
+    return reduce_sum(chances * jnp.log1p(-x * excess))
 
 
 @pytree
@@ -74,15 +74,17 @@ class Imed(PerStep):
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
         shape = (1, check_states(spec).capacity, spec.n_actions)
-        ledger = empty_ledger(
+        model_counts = empty_model_counts(
             shape, spec.branching, binary=False, crowded=spec.crowded, reachable=spec.reachable
         )
-        return ImedState(ledger, jnp.zeros(spec.capacity, np.float32), jnp.int32(self.plan_every))
+        return ImedState(
+            model_counts, jnp.zeros(spec.capacity, np.float32), jnp.int32(self.plan_every)
+        )
 
     def act(self, state: ImedState, observation: Array, key: jax.Array) -> Array:
-        row, bias = _in_state(state.ledger, observation), state.bias
+        row, bias = _in_state(state.model_counts, observation), state.bias
         values, n = _values(row, bias)[0], row.visits[0].astype(np.float32)
-        best, most = largest(values), 1 + largest(bias)
+        best, most = reduce_max(values), 1 + reduce_max(bias)
         worse = values < best
         floor = jnp.log(n) + worse * n * jnp.log(most) * self.offset
         floor = jnp.where(n > 0, floor, _UNTRIED)
@@ -91,25 +93,25 @@ class Imed(PerStep):
             return floor + worse * n * divergence(*_atoms(row, bias), best, most)
 
         # The divergence only raises an index, so it is needed only if a worse action might win.
-        needed = largest(jnp.where(worse, -floor, -np.inf)) >= largest(
+        needed = reduce_max(jnp.where(worse, -floor, -np.inf)) >= reduce_max(
             jnp.where(worse, -np.inf, -floor)
         )
-        index = exactly(n, floor) if is_wide() else repeat(needed, exactly, floor)
+        index = exactly(n, floor) if is_vectorised() else repeat(needed, exactly, floor)
         return greedy(-index[None], key)[0]
 
     def update(self, state: ImedState, step: Transition) -> tuple[ImedState, Array]:
-        ledger = state.ledger.record(
+        model_counts = state.model_counts.record(
             step._replace(
                 observation=step.observation[None], next_observation=step.next_observation[None]
             )
         )
         due = state.wait <= 1
-        bias = repeat(due, lambda _, bias: _solve(ledger.of(0), bias), state.bias)
+        bias = repeat(due, lambda _, bias: _solve(model_counts.counts(0), bias), state.bias)
         wait = jnp.where(due, jnp.int32(self.plan_every), state.wait - 1)
-        return ImedState(ledger, bias, wait), jnp.bool(False)
+        return ImedState(model_counts, bias, wait), jnp.bool(False)
 
     def diagnostics(self, state: ImedState, t: Array) -> dict[str, Array]:
-        return {"overflowed": state.ledger.overflowed}
+        return {"overflowed": state.model_counts.overflowed}
 
     def describe(self) -> Description:
         every = int(self.plan_every)
@@ -126,19 +128,19 @@ class Imed(PerStep):
         )
 
 
-def _in_state(ledger: Ledger, state: Array) -> Estimate:
+def _in_state(model_counts: ModelCounts, state: Array) -> Estimate:
     """[1, A] the estimate of one state's pairs."""
-    own = Estimate.of(ledger.in_state(state), 1)
-    if ledger.crowded is None:
+    own = Estimate.of(model_counts.in_state(state), 1)
+    if model_counts.crowded is None:
         return own
-    dense = ledger.crowded.of_state(state, _dense(own, ledger.shape[1]))
+    dense = model_counts.crowded.of_state(state, _dense(own, model_counts.shape[1]))
     return dataclasses.replace(own, transitions=dense[None], successors=None)
 
 
 def _dense(row: Estimate, n_states: int) -> Array:
     """[A, S] the counts of one state."""
     states = lax.broadcasted_iota(np.int32, (row.n_actions, n_states), 1)
-    return take(Rows(row.transitions, row.successors), 0).at(states)
+    return tree_index(Rows(row.transitions, row.successors), 0).at(states)
 
 
 def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> jax.Array:
@@ -147,13 +149,13 @@ def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> 
     if crowded is not None:
         ahead = crowded.over(ahead, Rows(crowded.transitions, None).dot(bias))
     n_states = n_reachable(estimate.reachable, len(bias))
-    return ((n * estimate.rewards.T + ahead.T + 0.5 + total(bias) / n_states) / (n + 1)).T
+    return ((n * estimate.rewards.T + ahead.T + 0.5 + reduce_sum(bias) / n_states) / (n + 1)).T
 
 
 def _solve(counts: Counts, bias: Array) -> Array:
     """The bias of the MDP on the skeleton: the actions with n ≥ ln²(their state's largest n)."""
     estimate, n = Estimate.of(counts, 1), counts.visits.astype(np.float32)
-    skeleton = n >= jnp.log(jnp.maximum(largest(n, 1), 1))[:, None] ** 2
+    skeleton = n >= jnp.log(jnp.maximum(reduce_max(n, 1), 1))[:, None] ** 2
 
     def backup(bias: jax.Array) -> jax.Array:
         return jnp.where(skeleton, _values(estimate, bias, counts.crowded), -np.inf)

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import fraction, non_negative, one_of
+from jaxrl_sel._util.checks import fraction, non_negative, one_of
+from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static, tree_index, tree_update
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.draws import uniform
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
-from jaxrl_sel.core.tables import add, at, largest, once, total
-from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static, store, take
+from jaxrl_sel.ops.indexing import add, at, once, reduce_max, reduce_sum
+from jaxrl_sel.ops.random import uniform
 
 _OPTIMISERS = ("sgd", "adam", "adagrad", "rmsprop")
 
@@ -20,8 +20,8 @@ _OPTIMISERS = ("sgd", "adam", "adagrad", "rmsprop")
 def _choice(weights: Array, draw: Array) -> Array:
     """An index with chances in proportion to `weights` [A], from a uniform `draw`."""
     index = jnp.arange(len(weights), dtype=np.int32)
-    before = total(jnp.where(index[:, None] < index, weights[:, None], 0))
-    return jnp.where((before <= draw * total(weights)) & (weights > 0), index, 0).max()
+    before = reduce_sum(jnp.where(index[:, None] < index, weights[:, None], 0))
+    return jnp.where((before <= draw * reduce_sum(weights)) & (weights > 0), index, 0).max()
 
 
 class QState(NamedTuple):
@@ -47,11 +47,13 @@ class QLearning(PerStep):
     def act(self, state: QState, observation: Array, key: jax.Array) -> Array:
         explore, pick = uniform(jax.random.bits(key, (2,), np.uint32))
         values = at(state.values, observation)
-        return _choice(jnp.float32((values >= largest(values)) | (explore < self.epsilon)), pick)
+        return _choice(jnp.float32((values >= reduce_max(values)) | (explore < self.epsilon)), pick)
 
     def update(self, state: QState, step: Transition) -> tuple[QState, Array]:
         (values, gain), pair = state, (step.observation, step.action)
-        error = step.reward - gain + largest(at(values, step.next_observation)) - at(values, *pair)
+        error = (
+            step.reward - gain + reduce_max(at(values, step.next_observation)) - at(values, *pair)
+        )
         change = once(jnp.float32(self.step_size) * error)  # or the gain would read a copy of Q
         gain += jnp.float32(self.eta) * change
         return QState(add(values, change, *pair), gain), jnp.bool(False)
@@ -122,20 +124,20 @@ class ActorCritic(PerStep):
     def act(self, state: ActorCriticState, observation: Array, key: jax.Array) -> Array:
         logits = at(state.logits, observation)
         return _choice(
-            jnp.exp(logits - largest(logits)), uniform(jax.random.bits(key, (), np.uint32))
+            jnp.exp(logits - reduce_max(logits)), uniform(jax.random.bits(key, (), np.uint32))
         )
 
     def update(self, state: ActorCriticState, step: Transition) -> tuple[ActorCriticState, Array]:
         here, values = step.observation, state.values
         error = step.reward - state.gain + at(values, step.next_observation) - at(values, here)
-        logits, own = take(state[:2], here)
-        shifted = logits - largest(logits)
-        chances = jnp.exp(shifted) / total(jnp.exp(shifted))
+        logits, own = tree_index(state[:2], here)
+        shifted = logits - reduce_max(logits)
+        chances = jnp.exp(shifted) / reduce_sum(jnp.exp(shifted))
         played = jnp.arange(len(logits), dtype=np.int32) == step.action
-        evening = jnp.float32(self.entropy) * chances * (total(chances * shifted) - shifted)
+        evening = jnp.float32(self.entropy) * chances * (reduce_sum(chances * shifted) - shifted)
         move, own = self._optimiser.update(error * (chances - played) - evening, own, logits)
         change = jnp.float32(self.step_size) * error
-        actor = store(state[:2], here, narrow((logits + move, own)))
+        actor = tree_update(state[:2], here, narrow((logits + move, own)))
         critic = add(values, change, here), state.gain + jnp.float32(self.eta) * change
         return ActorCriticState(*actor, *critic), jnp.bool(False)
 

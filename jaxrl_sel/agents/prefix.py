@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxrl_sel._util.checks import whole
+from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.agents.fixed import Uniform
-from jaxrl_sel.core.adapter import Wrapper
 from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits
-from jaxrl_sel.core.checks import whole
 from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.protocols import (
     Agent,
@@ -20,7 +20,7 @@ from jaxrl_sel.core.protocols import (
     findings_of,
     knows_rewards,
 )
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.wrappers import Wrapper
 
 
 class AfterState(NamedTuple):
@@ -68,27 +68,36 @@ class After(Wrapper, Described):
         over = jnp.where(state.left > 0, state.left == 1, over)
         return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), over
 
-    def moving(self, state: AfterState) -> Any:
-        return self.inner.moving(state.inner)
+    def carried(self, state: AfterState) -> Any:
+        return self.inner.carried(state.inner)
 
     @property
     def chain(self) -> Any:
         return self.inner.chain
 
-    def act_from(self, state: AfterState, moving: Any, observation: Array, key: jax.Array) -> Array:
-        action = self.inner.act_from(state.inner, moving, observation, key)
+    def act_from(
+        self, state: AfterState, carried: Any, observation: Array, key: jax.Array
+    ) -> Array:
+        action = self.inner.act_from(state.inner, carried, observation, key)
         return state.either(action, observation, key)
 
-    def move(self, moving: Any, step: Transition) -> Any:
-        return self.inner.move(moving, step)
+    def move(self, carried: Any, step: Transition) -> Any:
+        return self.inner.move(carried, step)
 
     def update_block(
-        self, state: AfterState, trail: Any, steps: Transition, most: Array, deaf: Number = False
+        self,
+        state: AfterState,
+        trail: Any,
+        steps: Transition,
+        most: Array,
+        ignore_stop: Number = False,
     ) -> tuple[AfterState, Array, Array]:
         early = state.left > 0
         most = jnp.where(early, jnp.minimum(most, state.left), most)
-        inner, count, over = self.inner.update_block(state.inner, trail, steps, most, deaf | early)
-        over = jnp.where(early, (count == state.left) & jnp.logical_not(deaf), over)
+        inner, count, over = self.inner.update_block(
+            state.inner, trail, steps, most, ignore_stop | early
+        )
+        over = jnp.where(early, (count == state.left) & jnp.logical_not(ignore_stop), over)
         return AfterState(inner, jnp.maximum(state.left - count, 0), state.spec), count, over
 
     def diagnostics(self, state: AfterState, t: Array) -> dict[str, Array]:

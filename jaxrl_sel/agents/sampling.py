@@ -10,19 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel._util.checks import flag, non_negative, one_of
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.core.agent_traits import AgentTraits
-from jaxrl_sel.core.checks import flag, non_negative, one_of
-from jaxrl_sel.core.counts import Counts
 from jaxrl_sel.core.descriptions import Described, Description, labelled
-from jaxrl_sel.core.draws import gamma, threefry, uniform
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Spec, told_rewards
-from jaxrl_sel.core.reachable import rank_of, rank_of_entry, state_of
-from jaxrl_sel.core.rules import PairDoubling, StepBudget
-from jaxrl_sel.core.tables import gather, largest, sum_slots, total
-from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.wide import unrolling
-from jaxrl_sel.planning.moves import Moves, moves_in, moves_of
+from jaxrl_sel.core.stop_rules import PairDoubling, StepBudget
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
+from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.random import gamma, threefry, uniform
+from jaxrl_sel.ops.vectorised import unrolling
+from jaxrl_sel.planning.moves import TransitionList, moves_in, moves_of
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
 
 _UNBROKEN = 1e-3  # the share of the prior that is expected to be left after its sticks
@@ -123,7 +123,7 @@ class Sampling(Described):
         rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
         scale = 1 / (sums(None) + unseen)
         spread = _flat if self.prior is None else self._spread
-        elsewhere = spread(keys[2], visits.shape, n_states, reachable) if self.plain else largest
+        elsewhere = spread(keys[2], visits.shape, n_states, reachable) if self.plain else reduce_max
         reads = n_states if self.prior is None else self.sticks
 
         def backup(bias: jax.Array) -> jax.Array:
@@ -151,7 +151,7 @@ class Sampling(Described):
 
         def expect(bias: jax.Array) -> jax.Array:
             broken = sum_slots(lambda state, share: share * gather(bias, state), states, shares)
-            return broken + left * total(bias) / jnp.float32(n_states)
+            return broken + left * reduce_sum(bias) / jnp.float32(n_states)
 
         return expect
 
@@ -169,7 +169,7 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     """`Moves.sums` with a gamma draw for each count, and the number of moves."""
     (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
 
-    def drawn(moves: Moves, pairs: Array) -> Moves:
+    def drawn(moves: TransitionList, pairs: Array) -> TransitionList:
         names = (
             rank_of_entry(counts.reachable, pairs, n_actions),
             rank_of(counts.reachable, moves.states),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl_sel import agents, envs, equivalence, problems, representations
-from jaxrl_sel.core.checks import one_of, whole
+from jaxrl_sel._util.checks import one_of, whole
 from jaxrl_sel.core.protocols import check_world
 from jaxrl_sel.problems import Problem, judged
 from jaxrl_sel.sweeping.varying import combinations

@@ -9,14 +9,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from jaxrl_sel._util.checks import flag, one_of
+from jaxrl_sel._util.files import read_text
 from jaxrl_sel.commands.catalogue import Catalogue, as_list
-from jaxrl_sel.core.checks import flag, one_of
 from jaxrl_sel.core.descriptions import describe, describe_world
-from jaxrl_sel.core.files import read_text
 from jaxrl_sel.problems import Problem
-from jaxrl_sel.results.data import Results
 from jaxrl_sel.results.metrics import choose_metric
-from jaxrl_sel.sweeping.progress import Progress
+from jaxrl_sel.results.results import Results
+from jaxrl_sel.sweeping.resume.folder import ResumeFolder
 from jaxrl_sel.sweeping.running import Options, Planned, Prepared
 from jaxrl_sel.sweeping.sweeps import check_sweep, one_each, plan_sweep
 from jaxrl_sel.sweeping.varying import with_settings
@@ -55,7 +55,7 @@ class Sweep:
     table: int
 
 
-def prepare(sweeps: Sequence[Sweep], options: Options, progress: Progress) -> list[Prepared]:
+def prepare(sweeps: Sequence[Sweep], options: Options, progress: ResumeFolder) -> list[Prepared]:
     """The sweeps of each [[sweep]] table, checked against `progress` and ready to run."""
     groups = [list(group) for _, group in groupby(sweeps, lambda sweep: sweep.table)]
     return [

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl_sel.results import Results, folders, load
 from jaxrl_sel.results.manifests import Manifest, Record, digest
 from jaxrl_sel.results.merging import SOLVED
-from jaxrl_sel.sweeping.progress import Progress
+from jaxrl_sel.sweeping.resume.folder import ResumeFolder
 from jaxrl_sel.sweeping.running import Planned, Prepared
 
 FIGURE, SHARES, TABLE = "regret.png", "models.png", "summary.csv"
@@ -42,7 +42,7 @@ class Replacement:
         """Refuse, unless told to overwrite, if the folder holds results."""
         self._check(resumed=())
 
-    def check_run(self, ready: Sequence[Prepared], progress: Progress) -> None:
+    def check_run(self, ready: Sequence[Prepared], progress: ResumeFolder) -> None:
         """Refuse, unless told to overwrite, if the sweeps that are `ready` would lose anything."""
         self._written = [plan.name for own in ready for plan in own.plans]
         self._check(resumed=list(filter(progress.has, self._written)))

@@ -14,7 +14,7 @@ from jaxrl_sel.commands.printing import say
 from jaxrl_sel.commands.replacing import Replacement
 from jaxrl_sel.results import folders
 from jaxrl_sel.sweeping import hosts
-from jaxrl_sel.sweeping.progress import dropping, opened
+from jaxrl_sel.sweeping.resume.folder import dropping, opened
 from jaxrl_sel.sweeping.running import Options, shard_of
 
 
@@ -24,7 +24,7 @@ def run(
     """Run an experiment, with the `chosen` options of `sweep`."""
     watched = sys.stderr is not None and sys.stderr.isatty()
     file, options = file or experiment.DEFAULT, Options(progress=watched, **chosen)
-    options.place()  # which refuses an absent GPU before any world is built
+    options.placement()  # which refuses an absent GPU before any world is built
     sweeps, shard = experiment.read(file), options.shard
     names, shared = [sweep.plan.name for sweep in sweeps], shard is not None or hosts.connected()
     folder = out or (reports.RESULTS if shared else folders.folder_of(file, reports.RESULTS))
@@ -51,7 +51,7 @@ def run(
             progress.begin()
             target.begin(rerun=rerun)
         folders.claim(folder, file)
-        used = [place for each in ready for place in each.by_place()] or [options.place()]
+        used = [place for each in ready for place in each.by_placement()] or [options.placement()]
         places = " and on ".join(dict.fromkeys(map(str, used)))
         say(f"Running on {places}, and saving in {folder}", err=True)
         reports.write(target, experiment.finished(sweeps, ready))

@@ -7,10 +7,10 @@ from typing import Any
 
 from typer import echo
 
+from jaxrl_sel._util.checks import one_of
 from jaxrl_sel.commands import reports
 from jaxrl_sel.commands.printing import say
 from jaxrl_sel.commands.replacing import COMMAND, FIGURE, Replacement
-from jaxrl_sel.core.checks import one_of
 from jaxrl_sel.results import Study, folders, merging
 from jaxrl_sel.results.manifests import Manifest
 

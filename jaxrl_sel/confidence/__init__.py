@@ -1,11 +1,12 @@
 """Radii and confidence sets, each with its inner maximisation. All are pure functions."""
 
+from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.confidence.bounds import Bounds, ConfidenceSet, RememberingSet
 from jaxrl_sel.confidence.divergence import kl_ball, kl_balls
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import box
-from jaxrl_sel.confidence.kl import kl_interval
-from jaxrl_sel.confidence.l1 import l1_ball
+from jaxrl_sel.confidence.kl_maximum import kl_interval
+from jaxrl_sel.confidence.l1_maximum import l1_ball
 from jaxrl_sel.confidence.radii import (
     hoeffding_radius,
     jaksch_reward_radius,
@@ -17,7 +18,6 @@ from jaxrl_sel.confidence.rows import Rows, RowSet
 from jaxrl_sel.confidence.sets import jaksch, l1_bounds, laplace, remark_4, section_2
 from jaxrl_sel.confidence.tight import Tight, missing_mass
 from jaxrl_sel.confidence.variance import bernstein, bernstein_radius, ucrl3_interval, ucrl3_set
-from jaxrl_sel.core.settings import export_under_defaults
 
 __all__ = [
     "Bounds",

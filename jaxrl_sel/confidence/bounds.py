@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
+from jaxrl_sel._util.pytrees import Array, Number, tree_where
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.reachable import MaskedBackup
-from jaxrl_sel.core.trees import Array, Number, choose
+from jaxrl_sel.counts.reachable import MaskedBackup
 
 
 class Bounds(NamedTuple):
@@ -54,7 +54,7 @@ class _Lesser:
 
     def favourite(self, bias: jax.Array) -> Favourite:
         lower = self.both & (self.second(bias) < self.first(bias))
-        return choose(lower, favourite(self.second, bias), favourite(self.first, bias))
+        return tree_where(lower, favourite(self.second, bias), favourite(self.first, bias))
 
     def contains(self, rows: Rows) -> jax.Array:
         return self.first.contains(rows) & (self.second.contains(rows) | jnp.logical_not(self.both))

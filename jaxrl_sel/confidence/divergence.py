@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
-from jaxrl_sel.core.ranking import first_largest
-from jaxrl_sel.core.tables import Slots, gather, largest, map_slots, sum_slots, total
-from jaxrl_sel.core.trees import Array, Number
-from jaxrl_sel.core.wide import unrolling
+from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.sorting import first_largest
+from jaxrl_sel.ops.vectorised import unrolling
 
 _NEWTON_STEPS, _LONGEST_STEP = 4, 4.0
 _NEAREST = 1e-6  # the least x, relative to the mean gap. It costs the maximum no more than that.
@@ -37,7 +37,7 @@ class KLBall(MaskedRowSet):
 
     def _solve(self, bias: jax.Array) -> tuple[Array, Slots, Array]:
         """The mean gap m, each slot's (g - m) / m, and the best x / m."""
-        gaps: Any = largest(bias) - bias
+        gaps: Any = reduce_max(bias) - bias
         if self.targets is None:
             gaps = jnp.expand_dims(gaps, range(1, self.shares.ndim))
         else:
@@ -69,7 +69,7 @@ class KLBall(MaskedRowSet):
     def __call__(self, bias: jax.Array) -> jax.Array:
         mean, spreads, x = self._solve(bias)
         loss = mean * (1 + (1 + x) * jnp.expm1(self._level(spreads, x)))
-        return (largest(bias) - jnp.maximum(loss, 0)).T
+        return (reduce_max(bias) - jnp.maximum(loss, 0)).T
 
     def favourite(self, bias: jax.Array) -> Favourite:
         _, spreads, x = self._solve(bias)
@@ -78,11 +78,11 @@ class KLBall(MaskedRowSet):
         )
         best, states = first_largest(bias - bias.min()), self.centres.states.T
         shares = jnp.where(states == best, 0, shares)
-        return favourite_of(shares, states, Favourite(best, 1 - total(shares)))
+        return favourite_of(shares, states, Favourite(best, 1 - reduce_sum(shares)))
 
     def contains(self, rows: Rows) -> jax.Array:
         p, q = self.centres.values, rows.on(self.centres)
-        divergence = total(jnp.where(p > 0, p * jnp.log(p / jnp.maximum(q, _TINY)), 0), -1)
+        divergence = reduce_sum(jnp.where(p > 0, p * jnp.log(p / jnp.maximum(q, _TINY)), 0), -1)
         return divergence <= self.radius.T + ROUNDING
 
 

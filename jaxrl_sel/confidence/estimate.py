@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.tables import gather
-from jaxrl_sel.core.trees import Array, Number, T, pytree, static
+from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.ops.indexing import gather
 
 
 def of_pairs(tables: T, pairs: Array) -> T:

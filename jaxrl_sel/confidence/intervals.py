@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number, tree_index
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
-from jaxrl_sel.core.ranking import in_order, order_of, ranks, running_total
-from jaxrl_sel.core.tables import Slots, gather, largest, map_slots, sum_slots, total
-from jaxrl_sel.core.trees import Array, Number, take
-from jaxrl_sel.core.wide import unrolling
+from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.sorting import in_order, order_of, ranks, running_total
+from jaxrl_sel.ops.vectorised import unrolling
 
 
 class Intervals(NamedTuple):
@@ -64,7 +64,7 @@ class Box(MaskedRowSet):
         self.lower = jnp.where(listed, lower, 0).T
         self.room = jnp.where(listed, upper - lower, 0).T
         self.targets = None if successors is None else jnp.where(listed, successors + 1, 0).T
-        self.free = jnp.maximum(1 - total(self.lower), 0)
+        self.free = jnp.maximum(1 - reduce_sum(self.lower), 0)
         self.each, self.all = jnp.maximum(each_other, 1e-20).T, jnp.asarray(all_others).T
 
     def _in_slots(self, by_state: Array, unused: float) -> Slots:
@@ -95,7 +95,7 @@ class Box(MaskedRowSet):
     def _fill_in_order(self, order: Array, free: Array) -> Filled:
         def fill(left: tuple[Array, Array], state: Array) -> tuple[tuple[Array, Array], Array]:
             free, for_others = left
-            listed, lower, room = take((self.listed, self.lower, self.room), state)
+            listed, lower, room = tree_index((self.listed, self.lower, self.room), state)
             added = jnp.minimum(free, jnp.where(listed, room, jnp.minimum(self.each, for_others)))
             return (free - added, for_others - jnp.where(listed, 0, added)), lower + added
 
@@ -104,7 +104,7 @@ class Box(MaskedRowSet):
         return Filled(shares, jnp.expand_dims(order, range(1, shares.ndim)), None, 0 * free)
 
     def __call__(self, bias: jax.Array) -> jax.Array:
-        best, places = largest(bias), ranks(bias)
+        best, places = reduce_max(bias), ranks(bias)
         shares, _, others, spilt = self.fill(places, self.free)
         ordered = in_order(best - bias, places)
         if others is None:
@@ -134,8 +134,8 @@ class Box(MaskedRowSet):
         within = (inside >= lower - ROUNDING) & (inside <= upper + ROUNDING)
         return (
             (within | ~listed).all(-1)
-            & (largest(outside, -1) <= each_other + ROUNDING)
-            & (total(outside, -1) <= all_others + ROUNDING)
+            & (reduce_max(outside, -1) <= each_other + ROUNDING)
+            & (reduce_sum(outside, -1) <= all_others + ROUNDING)
         )
 
 

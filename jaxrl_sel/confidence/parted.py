@@ -5,12 +5,12 @@ from typing import Any
 
 import jax
 
+from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of, favourite, first_memory
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
 from jaxrl_sel.confidence.rows import Favourite, Rows
-from jaxrl_sel.core.crowded import Crowded
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.counts.crowded import Crowded
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.trees import Number
+from jaxrl_sel._util.pytrees import Number
 
 
 def _at_least_one(count: Number) -> jax.Array:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import Slots, gather, largest, sum_slots, total
-from jaxrl_sel.core.trees import Array
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.indexing import Slots, gather, reduce_max, reduce_sum, sum_slots
 
 ROUNDING = 1e-6  # by how much a row may miss a set and still count as inside it
 
@@ -41,12 +41,12 @@ class Rows(NamedTuple):
         if self.successors is None:
             return jnp.where(states >= 0, along_rows(self.values, jnp.maximum(states, 0)), 0)
         matches = (self.successors[..., None] == states[..., None, :]) & (states[..., None, :] >= 0)
-        return total(jnp.where(matches, self.values[..., None], 0), -2)
+        return reduce_sum(jnp.where(matches, self.values[..., None], 0), -2)
 
     def dot(self, vector: Array) -> jax.Array:
         """[...] Σ value × the entry of `vector` [S] for its state."""
         if self.successors is None:
-            return total(self.values * vector, -1)
+            return reduce_sum(self.values * vector, -1)
         targets = jnp.maximum(self.successors, 0).T
         return sum_slots(lambda x, target: x * gather(vector, target), self.values.T, targets).T
 
@@ -99,6 +99,6 @@ def favourite_of(shares: Slots, states: Slots, other: Favourite) -> Favourite:
     shares, states = jnp.asarray(shares), jnp.asarray(states)
     # XLA may round `shares` anew for each reader, so they are never tested for equality.
     slot = lax.broadcasted_iota(np.int32, shares.shape, 0) == lax.argmax(shares, 0, np.int32)
-    most, state = largest(shares), jnp.where(slot, states, 0).sum(0, dtype=np.int32)
+    most, state = reduce_max(shares), jnp.where(slot, states, 0).sum(0, dtype=np.int32)
     state = jnp.where(other.probability >= most, other.state, state)
     return Favourite(state.T, jnp.maximum(most, other.probability).T)

@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 
+from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence import radii
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.l1 import l1_ball
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel.confidence.l1_maximum import l1_ball
 
 
 def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array) -> Bounds:

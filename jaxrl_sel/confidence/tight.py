@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
-from jaxrl_sel.confidence.kl import kl_interval, kl_upper_of_zero
+from jaxrl_sel.confidence.kl_maximum import kl_interval, kl_upper_of_zero
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.trees import Array, Number, pytree
 
 
 def missing_mass(n_seen: Number, wait: Number, delta: Number) -> jax.Array:
@@ -31,20 +31,20 @@ def missing_mass(n_seen: Number, wait: Number, delta: Number) -> jax.Array:
     return jnp.where(wait > 0, -jnp.expm1(jnp.log(delta / (k * (k + 1))) / w), 1)
 
 
-class Sightings(NamedTuple):
+class SupportHistory(NamedTuple):
     """How many next states each pair had seen [S, A], and a count of visits by which it had."""
 
     n_seen: Array
     since: Array
 
 
-def no_sightings(spec: Spec) -> Sightings:
-    return Sightings(*jnp.zeros((2, spec.capacity, spec.n_actions), np.int32))
+def no_sightings(spec: Spec) -> SupportHistory:
+    return SupportHistory(*jnp.zeros((2, spec.capacity, spec.n_actions), np.int32))
 
 
 def tight_intervals(
-    estimate: Estimate, delta: Number, last: Sightings
-) -> tuple[Intervals, Sightings]:
+    estimate: Estimate, delta: Number, last: SupportHistory
+) -> tuple[Intervals, SupportHistory]:
     """Intervals for G estimates that all hold with probability 1 - δ.
 
     Each next state has a KL interval at δ/2GS, and the missing mass has its bound at δ/2G.
@@ -59,21 +59,23 @@ def tight_intervals(
     # With the states last, these vectorise.
     lower, upper = (bound.T for bound in kl_interval(estimate.probabilities.T, visits.T, each))
     unseen = kl_upper_of_zero(visits, each), missing_mass(n_seen, visits - since, share)
-    return Intervals(lower, upper, seen, estimate.successors, *unseen), Sightings(n_seen, since)
+    return Intervals(lower, upper, seen, estimate.successors, *unseen), SupportHistory(
+        n_seen, since
+    )
 
 
 @pytree
 class Tight:
     """`tight_intervals` at 2δ/3 and KL bounds on the rewards at δ/3, or at δ if those are known."""
 
-    def init(self, spec: Spec) -> Sightings:
+    def init(self, spec: Spec) -> SupportHistory:
         return no_sightings(spec)
 
     def __call__(
-        self, estimate: Estimate, delta: Number, last: Sightings
-    ) -> tuple[Bounds, Sightings]:
-        intervals, sightings = tight_intervals(
+        self, estimate: Estimate, delta: Number, last: SupportHistory
+    ) -> tuple[Bounds, SupportHistory]:
+        intervals, support_history = tight_intervals(
             estimate, delta * (1 if estimate.known_rewards else 2 / 3), last
         )
         _, rewards = kl_interval(estimate.rewards, estimate.visits, delta / (3 * estimate.n_groups))
-        return Bounds(rewards, Box(intervals).masked(estimate.reachable)), sightings
+        return Bounds(rewards, Box(intervals).masked(estimate.reachable)), support_history

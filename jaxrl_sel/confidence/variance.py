@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.radii import hoeffding_radius
-from jaxrl_sel.core.trees import Array, Number
-from jaxrl_sel.core.wide import unrolling
+from jaxrl_sel.ops.vectorised import unrolling
 
 _PEEL = 1.12  # η
 _HALVINGS = 10

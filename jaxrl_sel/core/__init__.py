@@ -4,11 +4,11 @@ Axis letters throughout the package: S states, A actions, K next states of a pai
 J models, G groups of a stop rule, and N checkpoints.
 """
 
-from jaxrl_sel.core.counts import Counts
+from jaxrl_sel._util.pytrees import pytree, static
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.planner import Plan, Planner, Selector
 from jaxrl_sel.core.protocols import Agent, Outcome, PerStep, Spec, Transition, World
-from jaxrl_sel.core.rules import (
+from jaxrl_sel.core.stop_rules import (
     ClassDoubling,
     PairDoubling,
     RewardTest,
@@ -16,9 +16,9 @@ from jaxrl_sel.core.rules import (
     StopRule,
     Tally,
 )
-from jaxrl_sel.core.sums import Sum
 from jaxrl_sel.core.traits import Declared, WorldTraits
-from jaxrl_sel.core.trees import pytree, static
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.ops.fixed_point import Sum
 
 __all__ = [
     "Agent",

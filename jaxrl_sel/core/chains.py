@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel._util.pytrees import Array, pytree
 
 MAX_SLOTS = 2**19  # M·A·W, so that a slot's number and 12 bits of its threshold fit in one word
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jaxrl_sel._util.pytrees import is_concrete
 from jaxrl_sel.core.agent_traits import has_method
-from jaxrl_sel.core.trees import is_concrete
 
 
 class Described:

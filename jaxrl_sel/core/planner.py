@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel._util.checks import kind_of
+from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.core.agent_traits import RESERVED, agent_traits, check_names
 from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.checks import kind_of
-from jaxrl_sel.core.counts import Counts
-from jaxrl_sel.core.ledger import Ledger
 from jaxrl_sel.core.protocols import Spec, Transition, check_states
-from jaxrl_sel.core.rules import StopRule
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.core.stop_rules import StopRule
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.counts.models import ModelCounts
 
 _PROGRESS = ("episode_length", "longest_episode", "sweeps", "model")  # recorded for any planner
 
@@ -73,14 +73,14 @@ def checked_plan(
     return state, dataclasses.replace(plan, policy=policy)
 
 
-class Room(NamedTuple):
+class TableGrowth(NamedTuple):
     """By how much to multiply the first guess at an agent's `states` and at its `slots`."""
 
     states: int = 1
     slots: int = 1
 
 
-class View(Protocol):
+class StateMap(Protocol):
     """J representations fitted to one world, and stepped together. Their states have numbers."""
 
     @property
@@ -93,7 +93,7 @@ class View(Protocol):
 
     @property
     def buckets(self) -> int:
-        """For joint counts. They do not grow with `Room`, since they can change a run."""
+        """For joint counts. They do not grow with `TableGrowth`, since they can change a run."""
 
     @property
     def smallest(self) -> int | None:
@@ -113,19 +113,19 @@ class View(Protocol):
     def update(self, memory: Any, step: Transition) -> Any:
         """Their memories after `step`."""
 
-    def moving(self, memory: Any) -> Any:
+    def carried(self, memory: Any) -> Any:
         """The small part of the memory that each step changes, on which a block is walked."""
 
-    def move(self, moving: Any, step: Transition) -> Any:
+    def move(self, carried: Any, step: Transition) -> Any:
         """That part after `step`."""
 
-    def peek(self, memory: Any, moving: Any, observation: Array, model: Array) -> Array:
+    def state_of(self, memory: Any, carried: Any, observation: Array, model: Array) -> Array:
         """The state of one `model` with this moving part, if that state has a number yet."""
 
-    def foresee(self, memory: Any, moving: Any, observation: Array) -> tuple[Array, Array]:
-        """What `states` [J] would be after `settle`, and whether any would be new, or misread."""
+    def lookahead(self, memory: Any, carried: Any, observation: Array) -> tuple[Array, Array]:
+        """What `states` [J] would be after `commit`, and whether any would be new, or misread."""
 
-    def settle(self, memory: Any, moving: Any) -> Any:
+    def commit(self, memory: Any, carried: Any) -> Any:
         """The whole memory, with this moving part."""
 
     def states(self, memory: Any, observation: Array) -> Array:
@@ -151,7 +151,7 @@ class Selector(ABC):
     joint = False
 
     @abstractmethod
-    def view(self, world: Any, room: Room) -> View:
+    def state_map(self, world: Any, growth: TableGrowth) -> StateMap:
         """Its models, fitted to `world`."""
 
     @abstractmethod
@@ -159,7 +159,9 @@ class Selector(ABC):
         """Its own first state."""
 
     @abstractmethod
-    def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
+    def plan(
+        self, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array
+    ) -> tuple[Any, Plan]:
         """Its next state and a plan, after `t` steps."""
 
     def findings(self, state: Any) -> dict[str, Array]:
@@ -168,7 +170,7 @@ class Selector(ABC):
 
 
 @pytree
-class Observed:
+class IdentityMap:
     """The view whose one model takes the observation as its state."""
 
     spec: Spec
@@ -184,15 +186,15 @@ class Observed:
     def update(self, memory: None, step: Any) -> None:
         return None
 
-    move = settle = update
+    move = commit = update
 
-    def moving(self, memory: None) -> None:
+    def carried(self, memory: None) -> None:
         return None
 
-    def peek(self, memory: None, moving: None, observation: Array, model: Array) -> Array:
+    def state_of(self, memory: None, carried: None, observation: Array, model: Array) -> Array:
         return observation
 
-    def foresee(self, memory: None, moving: None, observation: Array) -> tuple[Array, Array]:
+    def lookahead(self, memory: None, carried: None, observation: Array) -> tuple[Array, Array]:
         return self.states(memory, observation), jnp.bool(False)
 
     def states(self, memory: None, observation: Array) -> Array:
@@ -209,16 +211,18 @@ class Observed:
 
 
 @pytree
-class Alone(Selector):
+class SingleModel(Selector):
     """A planner, as a selector with one model to choose from."""
 
     base: Planner
 
-    def view(self, world: Any, room: Room) -> View:
-        return Observed(dataclasses.replace(check_states(world.spec), mean_rewards=None))
+    def state_map(self, world: Any, growth: TableGrowth) -> StateMap:
+        return IdentityMap(dataclasses.replace(check_states(world.spec), mean_rewards=None))
 
     def init(self, spec: Spec) -> Any:
         return self.base.init(spec)
 
-    def plan(self, state: Any, ledger: Ledger, key: jax.Array, t: Array) -> tuple[Any, Plan]:
-        return checked_plan(self.base, state, ledger.of(0), key, t)
+    def plan(
+        self, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array
+    ) -> tuple[Any, Plan]:
+        return checked_plan(self.base, state, model_counts.counts(0), key, t)

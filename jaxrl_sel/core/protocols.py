@@ -9,21 +9,13 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.core.agent_traits import agent_traits, check_names, has_method
 from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.descriptions import Described
-from jaxrl_sel.core.traits import own_world as own_world
 from jaxrl_sel.core.traits import traits_of
-from jaxrl_sel.core.trees import Array, Number, pytree, static
-
-
-class Transition(NamedTuple):
-    """One step, as an agent sees it. Under a representation the observations are its states."""
-
-    observation: Array
-    action: Array
-    reward: Array
-    next_observation: Array
+from jaxrl_sel.core.traits import unwrapped as unwrapped
+from jaxrl_sel.counts.step import Transition as Transition
 
 
 class Outcome(NamedTuple):
@@ -125,21 +117,21 @@ class Blockwise(Agent, Protocol):
     So a block of steps can be walked first and counted afterwards. Every planner's adapter is one.
     """
 
-    def moving(self, state: Any) -> Any:
+    def carried(self, state: Any) -> Any:
         """That part, or None if the observation is enough."""
 
     @property
     def chain(self) -> Chain | None:
         """The world's states and that part as one chain, if it has such a part and knows one."""
 
-    def act_from(self, state: Any, moving: Any, observation: Array, key: jax.Array) -> Array:
-        """The action that `act` would give, were `moving` its moving part."""
+    def act_from(self, state: Any, carried: Any, observation: Array, key: jax.Array) -> Array:
+        """The action that `act` would give, were `carried` its moving part."""
 
-    def move(self, moving: Any, step: Transition) -> Any:
+    def move(self, carried: Any, step: Transition) -> Any:
         """The moving part after `step`."""
 
     def update_block(
-        self, state: Any, trail: Any, steps: Transition, most: Array, deaf: Number = False
+        self, state: Any, trail: Any, steps: Transition, most: Array, ignore_stop: Number = False
     ) -> tuple[Any, Array, Array]:
         """`update` on the first of `steps` [N], until the episode is over or earlier.
 
@@ -148,7 +140,7 @@ class Blockwise(Agent, Protocol):
           trail: [N + 1] the moving part before each step, and after the last.
           steps: the block.
           most: how many it may keep.
-          deaf: whether to go on though its episode is over.
+          ignore_stop: whether to go on though its episode is over.
 
         Returns:
           The state, how many steps it kept, and whether the episode is over.

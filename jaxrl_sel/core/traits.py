@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_sel.core.accounts import Accounts, digits_of
+from jaxrl_sel._util.pytrees import Array, Number, numpy_for
+from jaxrl_sel.accounting.accounts import Accounts, digits_of
+from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.crowded import Crowding
-from jaxrl_sel.core.trees import Array, Number, numpy_for
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.counts.crowded import Crowding
 
 Entries = dict[str, Array]
 """What a step adds to each total of its world's `Accounts`."""
@@ -88,7 +88,7 @@ def step_with_entries(world: Any, state: Any, action: Array, key: jax.Array) -> 
     return state, outcome, {name: jax.numpy.float32(term) for name, term in terms}
 
 
-def own_world(env: Any) -> Any:
+def unwrapped(env: Any) -> Any:
     """The world of a problem, or `env` if it is a world already."""
     inner = traits_of(env).inner
     return env if inner is None else inner

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_entries, numbers, whole
+from jaxrl_sel._util.checks import check_entries, numbers, whole
 
 MAX_HORIZON = 2 * 10**9  # clocks and counts are 32-bit
 MAX_CHECKPOINTS = 10**6

@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.draws import threefry
-from jaxrl_sel.core.kernel import inside_kernel
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static, zeros_like_shapes
 from jaxrl_sel.core.protocols import (
     Agent,
     Transition,
@@ -20,15 +19,21 @@ from jaxrl_sel.core.protocols import (
     findings_of,
     spec_for,
 )
-from jaxrl_sel.core.sums import Sum
-from jaxrl_sel.core.tables import once
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
-from jaxrl_sel.core.trees import Array, Number, pytree, static, zeros_like_shapes
-from jaxrl_sel.core.wide import wide
-from jaxrl_sel.engine.strays import first_strays, is_users_agent, is_users_world, strays_of
-from jaxrl_sel.engine.streams import Streams, as_key, key_of_seed, streams_of, with_fitting_key
+from jaxrl_sel.engine.keys import Streams, as_key, key_of_seed, streams_of, with_fitting_key
+from jaxrl_sel.engine.range_checks import (
+    first_out_of_range,
+    is_users_agent,
+    is_users_world,
+    out_of_range_in,
+)
+from jaxrl_sel.ops.fixed_point import Sum
+from jaxrl_sel.ops.indexing import once
+from jaxrl_sel.ops.kernel import inside_kernel
+from jaxrl_sel.ops.random import threefry
+from jaxrl_sel.ops.vectorised import vectorised
 
-Words = tuple[tuple[Array, Array], ...]
+RandomWords = tuple[tuple[Array, Array], ...]
 """The two hashed words of the world's key, and then of the agent's, for one step or several."""
 
 
@@ -45,7 +50,7 @@ class State:
       over: whether the agent plans before its next step.
       episodes: plans made.
       totals: [D] by name, as in the world's `Accounts`.
-      strays: by name, how often a user's code gave something out of range.
+      out_of_range: by name, how often a user's code gave something out of range.
       true_threefry: whether the world, and whether the agent, needs keys of that slower kind.
     """
 
@@ -57,10 +62,10 @@ class State:
     over: Array
     episodes: Array
     totals: dict[str, Sum]
-    strays: dict[str, Array]
+    out_of_range: dict[str, Array]
     true_threefry: tuple[bool, bool] = static()
 
-    def keys(self, words: Words) -> tuple[jax.Array, ...]:
+    def keys(self, words: RandomWords) -> tuple[jax.Array, ...]:
         """The world's key and the agent's, for one step."""
         pairs = zip(words, self.true_threefry, strict=True)
         return tuple(as_key(first, second, kind) for (first, second), kind in pairs)
@@ -70,7 +75,7 @@ class Logged(NamedTuple):
     """What `summed` needs of a step, or of each [N] in a block: by name, its entries and strays."""
 
     entries: Entries
-    strays: dict[str, Array]
+    out_of_range: dict[str, Array]
 
 
 @pytree
@@ -95,7 +100,7 @@ def start(world: World, agent: Agent, key: Array) -> State:
         over=jnp.bool(True),
         episodes=jnp.int32(0),
         totals=accounts_of(world).zeros(),
-        strays=first_strays(world, agent, observation),
+        out_of_range=first_out_of_range(world, agent, observation),
         true_threefry=(for_world, for_agent),
     )
 
@@ -123,7 +128,7 @@ def start_agent(world: World, agent: Agent, observation: Array, words: Array) ->
     return with_fitting_key(begin, go_on if is_users_agent(agent) else None, words)
 
 
-def words_for(state: State, length: int) -> Words:
+def words_for(state: State, length: int) -> RandomWords:
     """[length] the randomness of the next steps, hashed at once."""
     clock = state.t + jnp.arange(length, dtype=np.int32)
     return tuple(threefry(stream, clock) for stream in (state.streams.world, state.streams.acting))
@@ -144,13 +149,13 @@ def world_step(
     """
     action = once(jnp.int32(chosen))
     hidden, outcome, entries = step_with_entries(world, hidden, action, key)
-    strays = strays_of(world, state.strays, chosen, outcome)
-    logged = Logged({name: entries[name] for name in state.totals}, strays)
+    out_of_range = out_of_range_in(world, state.out_of_range, chosen, outcome)
+    logged = Logged({name: entries[name] for name in state.totals}, out_of_range)
     return hidden, Transition(observation, action, outcome.reward, outcome.observation), logged
 
 
 def step(
-    world: World, agent: Agent, state: State, words: Words
+    world: World, agent: Agent, state: State, words: RandomWords
 ) -> tuple[State, Logged, Transition]:
     """One step. The clock and the totals are left to `summed`."""
     world_key, agent_key = state.keys(words)
@@ -170,13 +175,17 @@ def summed(world: World, state: State, logged: Logged, kept: Array) -> State:
 
     A total whose entries [N] are not in `logged` stays as it is.
     """
-    accounts, totals, strays = accounts_of(world), dict(state.totals), dict(state.strays)
+    accounts, totals, out_of_range = (
+        accounts_of(world),
+        dict(state.totals),
+        dict(state.out_of_range),
+    )
     for name, entries in logged.entries.items():
         totals[name] += accounts.sum_of(name, entries, kept)
-    for name, flags in logged.strays.items():
-        strays[name] += (flags & kept).sum(dtype=np.int32)
+    for name, flags in logged.out_of_range.items():
+        out_of_range[name] += (flags & kept).sum(dtype=np.int32)
     t = state.t + kept.sum(dtype=np.int32)
-    return dataclasses.replace(state, t=t, totals=totals, strays=strays)
+    return dataclasses.replace(state, t=t, totals=totals, out_of_range=out_of_range)
 
 
 def plan(agent: Agent, state: State) -> State:
@@ -198,7 +207,7 @@ def record(world: World, agent: Agent, state: State) -> Record:
     """What a checkpoint here would keep."""
     sums = accounts_of(world).curves(state.totals, state.t, regrets=world.gain is not None)
     own = diagnostics_of(agent, state.agent, state.t)
-    return Record(sums, {"episodes": state.episodes, **state.strays, **own})
+    return Record(sums, {"episodes": state.episodes, **state.out_of_range, **own})
 
 
 def in_units(
@@ -224,7 +233,10 @@ def blank_records(world: World, agent: Agent, state: State, shape: tuple[int, ..
 
 def shapes_of(world: World, agent: Agent) -> tuple[State, Record]:
     """The shapes of a run's state, and of what a checkpoint keeps of it."""
-    with wide(False), inside_kernel(True):  # which shares the planner's trace with the CPU's run
+    with (
+        vectorised(False),
+        inside_kernel(True),
+    ):  # which shares the planner's trace with the CPU's run
         return _first.eval_shape(world, agent)
 
 
@@ -234,11 +246,15 @@ def _first(world: World, agent: Agent) -> tuple[State, Record]:
     return state, record(world, agent, state)
 
 
-def whole_step(world: World, agent: Agent, state: State, words: Words) -> tuple[State, Transition]:
+def whole_step(
+    world: World, agent: Agent, state: State, words: RandomWords
+) -> tuple[State, Transition]:
     """Any plan that is due, and one step. It keeps no totals, and is not made fast."""
     state, logged, taken = step(world, agent, plan_if_due(agent, state), words)
-    strays = {name: n + jnp.int32(logged.strays[name]) for name, n in state.strays.items()}
-    return dataclasses.replace(state, t=state.t + 1, strays=strays), taken
+    out_of_range = {
+        name: n + jnp.int32(logged.out_of_range[name]) for name, n in state.out_of_range.items()
+    }
+    return dataclasses.replace(state, t=state.t + 1, out_of_range=out_of_range), taken
 
 
 @partial(jax.jit, static_argnames="horizon")

@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.core.checks import fraction, refuse_masked, whole
+from jaxrl_sel._util.checks import fraction, refuse_masked, whole
+from jaxrl_sel._util.pytrees import Array, narrow, pytree, tree_index
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, diagnostics_of, knows_rewards
 from jaxrl_sel.core.traits import Declared, WorldTraits
-from jaxrl_sel.core.trees import Array, narrow, pytree, take
-from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.engine import state as runs
+from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
-from jaxrl_sel.engine.faults import refuse_bad_input
-from jaxrl_sel.engine.run import check_key, fitted_for
+from jaxrl_sel.engine.simulation import check_key, fitted_for
 from jaxrl_sel.engine.state import State
+from jaxrl_sel.engine.status import refuse_bad_input
+from jaxrl_sel.versioning.context import runs_code_of
 
 _MAX_SIZE = 10**6
 
@@ -48,7 +48,7 @@ def replay(env: World, agent: Any, key: Array, horizon: int) -> Iterator[Moment]
     def moments(state: State) -> Iterator[Moment]:
         for t in range(horizon):
             planned, (state, step) = bool(state.over), _next_step(*setting, state)
-            refuse_bad_input(agent, state.strays)
+            refuse_bad_input(agent, state.out_of_range)
             yield Moment(t, jax.device_get(step), planned, state.agent)
 
     return moments(_start(*setting, key))
@@ -61,7 +61,7 @@ _plan = runs_code_of("agent")(jax.jit(runs.plan))
 @runs_code_of("world", "agent")
 @jax.jit
 def _next_step(world: World, agent: Agent, state: State) -> tuple[State, Transition]:
-    return runs.whole_step(world, agent, state, take(runs.words_for(state, 1), 0))
+    return runs.whole_step(world, agent, state, tree_index(runs.words_for(state, 1), 0))
 
 
 @pytree
@@ -123,7 +123,7 @@ class ByHand:
 @runs_code_of("agent")
 @jax.jit
 def _act(agent: Agent, state: State) -> Array:
-    _, key = state.keys(take(runs.words_for(state, 1), 0))
+    _, key = state.keys(tree_index(runs.words_for(state, 1), 0))
     return agent.act(state.agent, state.observation, key)
 
 

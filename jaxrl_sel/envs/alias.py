@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.trees import Array
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.vectorised import is_vectorised
 
 
 def alias_table(outcomes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def tiled(slots: np.ndarray, width: int) -> np.ndarray:
 def draw(slot: Array, word: Array) -> jax.Array:
     """The outcome that a random uint32 `word` picks from its `slot` [3], number `word` mod W."""
     below = word < slot[0]
-    if is_wide():
+    if is_vectorised():
         return jnp.where(below, slot[1], slot[2]).astype(np.int32)
     # As a sum, the draw is made once. XLA would repeat a plain `where` for each of its readers.
     return jnp.where(jnp.stack([below, ~below]), slot[1:], 0).sum(dtype=np.uint32).astype(np.int32)

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size, one_of
+from jaxrl_sel._util.checks import check_size, one_of
 from jaxrl_sel.envs.finite import MAX_ENTRIES, MAX_STATES
 from jaxrl_sel.envs.inputs import distributions
 from jaxrl_sel.envs.overrides import ANY, Overrides

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import flag, numbers, one_of, optional, whole
-from jaxrl_sel.core.trees import Array
+from jaxrl_sel._util.checks import flag, numbers, one_of, optional, whole
+from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.envs.functions import FunctionWorld, from_function
 
 # The range of each task's rewards, and what to pay at its end if every step would pay the same.

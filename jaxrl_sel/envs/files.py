@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.checks import flag, one_of
-from jaxrl_sel.core.files import ARCHIVE_FAULTS, read_text
+from jaxrl_sel._util.checks import flag, one_of
+from jaxrl_sel._util.files import ARCHIVE_FAULTS, read_text
 from jaxrl_sel.envs.cassandra import Parser
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
 from jaxrl_sel.envs.grids import grid_world

@@ -9,24 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.accounts import (
+from jaxrl_sel._util.checks import check_size, flag, one_of
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel.accounting.accounts import (
     Accounts,
     digits_needed,
     digits_of,
     finest_difference,
     scales_for,
 )
+from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.chains import MAX_SLOTS, Chain
-from jaxrl_sel.core.checks import check_size, flag, one_of
-from jaxrl_sel.core.crowded import Crowding, crowding_of
 from jaxrl_sel.core.protocols import Outcome, Spec
-from jaxrl_sel.core.tables import at
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
-from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import InUnits, Units
+from jaxrl_sel.counts.crowded import Crowding, crowding_of
 from jaxrl_sel.envs.alias import alias_table, draw, tiled
 from jaxrl_sel.exact.gain import find_trap, solve_table
 from jaxrl_sel.exact.table import Table, reachable
+from jaxrl_sel.ops.indexing import at
 
 MAX_STATES = 10**6
 MAX_ENTRIES = 2**26

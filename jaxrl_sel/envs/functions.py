@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.accounts import Accounts, digits_needed, digits_of, scales_for
-from jaxrl_sel.core.checks import gist, kind_of, whole
+from jaxrl_sel._util.checks import gist, kind_of, whole
+from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static
+from jaxrl_sel.accounting.accounts import Accounts, digits_needed, digits_of, scales_for
+from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
-from jaxrl_sel.core.trees import Array, Number, narrow, pytree, static
-from jaxrl_sel.core.units import InUnits, Units
-from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import MAX_STATES
+from jaxrl_sel.versioning.context import runs_code_of
 
 _FINE = 2.0**-12  # the rewards are unknown, so they may be this much smaller than 1 and either end
 _FINEST = 2.0**-60  # below which the last digit's worth is too small for float32

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
-from jaxrl_sel.core.units import LARGEST_REWARD
+from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
+from jaxrl_sel.accounting.units import LARGEST_REWARD
 from jaxrl_sel.envs.finite import check_world_size
 
 MAX_DENSE = 2**28

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.checks import check_size
+from jaxrl_sel._util.checks import check_size
 from jaxrl_sel.envs.finite import MAX_ENTRIES
 
 ANY = -1

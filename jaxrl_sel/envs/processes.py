@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxrl_sel.core.units import Units
+from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
 from jaxrl_sel.envs.inputs import Namer, rows_of
 from jaxrl_sel.exact.table import Table

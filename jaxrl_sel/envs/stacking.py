@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_sel.core.counts import row_width
+from jaxrl_sel.counts.counts import row_width
 from jaxrl_sel.envs.alias import tiled
 from jaxrl_sel.envs.finite import FiniteWorld
 

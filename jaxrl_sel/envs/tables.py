@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_entries, flag, numbers, whole
-from jaxrl_sel.core.units import Units
+from jaxrl_sel._util.checks import check_entries, flag, numbers, whole
+from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size, finite_world
 from jaxrl_sel.envs.inputs import Layout, distributions, start_of
 from jaxrl_sel.envs.processes import Process

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import non_negative, numbers, optional
+from jaxrl_sel._util.checks import non_negative, numbers, optional
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.inputs import normalised, rows_of, start_of
 from jaxrl_sel.envs.processes import Process, restarting

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxrl_sel.core.checks import fixed_fraction, whole
+from jaxrl_sel._util.checks import fixed_fraction, whole
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 

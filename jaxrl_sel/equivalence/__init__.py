@@ -1,6 +1,6 @@
 """State-action equivalence: profiles, classes, pooling and clustering. All are pure functions."""
 
-from jaxrl_sel.core.settings import export_under_defaults
+from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.equivalence.clustering import cluster
 from jaxrl_sel.equivalence.given import known_pooling
 from jaxrl_sel.equivalence.pooling import pool

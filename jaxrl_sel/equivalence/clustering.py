@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.checks import refuse_masked
+from jaxrl_sel._util.pytrees import Array, Number, tree_where
 from jaxrl_sel.confidence.radii import hoeffding_radius, weissman_radius
-from jaxrl_sel.core.checks import refuse_masked
-from jaxrl_sel.core.kernel import one_kernel
-from jaxrl_sel.core.ranking import first_largest
-from jaxrl_sel.core.tables import at, put, sum_slots
-from jaxrl_sel.core.trees import Array, Number, choose
 from jaxrl_sel.equivalence.profiles import sorted_rows
+from jaxrl_sel.ops.indexing import at, put, sum_slots
+from jaxrl_sel.ops.kernel import one_kernel
+from jaxrl_sel.ops.sorting import first_largest
 
 _BALANCE = 4  # the largest ratio of samples per pair between clusters that merge by default
 
@@ -154,7 +154,7 @@ def _nearest(
         means = (a + weight * (b - a) for a, b in zip(own[:2], other[:2], strict=True))
         joint = _Balls(next(means), next(means), *radii(n))
         valid = _valid(pairs, labels, i, k, joint, as_published)
-        return put(overlaps, -1, k), jnp.where(valid, k, i), choose(valid, joint, own)
+        return put(overlaps, -1, k), jnp.where(valid, k, i), tree_where(valid, joint, own)
 
     overlaps: Array = jnp.where(open_to, centres.overlap(own), -1)
     return lax.while_loop(

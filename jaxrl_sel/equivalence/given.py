@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_entries, numbers
-from jaxrl_sel.core.counts import is_dense
+from jaxrl_sel._util.checks import check_entries, numbers
+from jaxrl_sel.counts.counts import is_dense
 from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.equivalence.structure import Structure
 

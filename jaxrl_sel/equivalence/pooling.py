@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows, along_rows
 from jaxrl_sel.confidence.sets import support_size
 from jaxrl_sel.core.agent_traits import AgentTraits
-from jaxrl_sel.core.ranking import in_order, ranks
-from jaxrl_sel.core.reachable import dealt, if_reachable, rank_of, state_of
-from jaxrl_sel.core.tables import at, gather, put, sum_by_group
-from jaxrl_sel.core.trees import Array, Number, pytree, static
+from jaxrl_sel.counts.reachable import dealt, if_reachable, rank_of, state_of
 from jaxrl_sel.equivalence.clustering import cluster
+from jaxrl_sel.ops.indexing import at, gather, put, sum_by_group
+from jaxrl_sel.ops.sorting import in_order, ranks
 
 
 def pool(

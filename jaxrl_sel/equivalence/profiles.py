@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.ranking import in_order, ranks
-from jaxrl_sel.core.tables import total
-from jaxrl_sel.core.trees import Array, Number
+from jaxrl_sel._util.pytrees import Array, Number
+from jaxrl_sel.ops.indexing import reduce_sum
+from jaxrl_sel.ops.sorting import in_order, ranks
 
 
 def profile(rows: Array) -> jax.Array:
@@ -30,7 +30,7 @@ def transport_distance(p: Array, q: Array) -> jax.Array:
     p, q = sorted_rows(p), sorted_rows(q)
     width = max(p.shape[-1], q.shape[-1])
     p, q = (jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, width - x.shape[-1])]) for x in (p, q))
-    return total(jnp.abs(p - q), -1) / 2
+    return reduce_sum(jnp.abs(p - q), -1) / 2
 
 
 def similar(

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import refuse_masked
-from jaxrl_sel.core.tables import at, gather, put
-from jaxrl_sel.core.trees import Array, is_concrete
+from jaxrl_sel._util.checks import refuse_masked
+from jaxrl_sel._util.pytrees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.ops.indexing import at, gather, put
 
 _DIGITS = 9  # probabilities that agree this far are equal
 _ROUNDING = 1e-12  # and so are rewards that differ by less than this share of their own size

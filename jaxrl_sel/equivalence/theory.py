@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jaxrl_sel._util.pytrees import Number
 from jaxrl_sel.confidence.radii import log_subsets
-from jaxrl_sel.core.trees import Number
 
 
 def regret_bound(

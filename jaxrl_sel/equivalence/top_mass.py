@@ -11,31 +11,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
-from jaxrl_sel.confidence.kl import kl_interval
+from jaxrl_sel.confidence.kl_maximum import kl_interval
 from jaxrl_sel.confidence.rows import Rows
-from jaxrl_sel.confidence.tight import Sightings, no_sightings, tight_intervals
-from jaxrl_sel.core.counts import slots_for
+from jaxrl_sel.confidence.tight import SupportHistory, no_sightings, tight_intervals
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.core.ranking import in_order, ranks, running_total
-from jaxrl_sel.core.tables import at, gather, sum_by_group, total
-from jaxrl_sel.core.trees import Array, Number, pytree
+from jaxrl_sel.counts.counts import slots_for
 from jaxrl_sel.equivalence.pooling import KnownPooling
+from jaxrl_sel.ops.indexing import at, gather, reduce_sum, sum_by_group
+from jaxrl_sel.ops.sorting import in_order, ranks, running_total
 
 
 class TopMass(NamedTuple):
     """What the set remembers.
 
     Attributes:
-      sightings: for each pair's own intervals.
+      support_history: for each pair's own intervals.
       rows: [S, A, K] the counts at the last plan, whose ranks later samples are tried on.
       hits: [K, C] samples that fell in their pair's top k + 1, as ranked before them.
       trials: [K, C] samples whose pair had seen that many states.
     """
 
-    sightings: Sightings
+    support_history: SupportHistory
     rows: Rows
     hits: Array
     trials: Array
@@ -58,7 +58,7 @@ class TightByClass:
 
     def __call__(self, own: Estimate, delta: Number, last: TopMass) -> tuple[Bounds, TopMass]:
         delta = delta * (4 / 3 if own.known_rewards else 1)
-        intervals, sightings = tight_intervals(own, delta / 2, last.sightings)
+        intervals, support_history = tight_intervals(own, delta / 2, last.support_history)
         rows = Rows(own.transitions, own.successors)
         # Only in rows that are cut does a state change its slot.
         counts, before = rows.values.T, (last.rows.on(rows) if own.cut else last.rows.values).T
@@ -79,7 +79,7 @@ class TightByClass:
         earned = self._by_class(own.rewards * own.visits)
         _, rewards = kl_interval(earned / jnp.maximum(visits, 1), visits, share)
         transitions = Box(tighten(intervals, RankBounds(*by_rank), own.n_states))
-        memory = TopMass(sightings, rows, hits, trials)
+        memory = TopMass(support_history, rows, hits, trials)
         return Bounds(gather(rewards, self.known.classes), transitions), memory
 
     def _by_class(self, table: Array) -> jax.Array:
@@ -138,7 +138,7 @@ def tighten(own: Intervals, by_rank: RankBounds, n_states: Number) -> Intervals:
         jnp.where(listed, x, 0) for x in (jnp.maximum(low, floor), jnp.minimum(high, ceiling))
     )
     outside = jnp.minimum(together, each * (n_states - listed.sum(0, dtype=np.int32)))
-    filled = (lower <= upper).all(0) & (total(lower) <= 1) & (total(upper) + outside >= 1)
+    filled = (lower <= upper).all(0) & (reduce_sum(lower) <= 1) & (reduce_sum(upper) + outside >= 1)
     return own._replace(
         lower=jnp.where(filled, lower, low).T,
         upper=jnp.where(filled, upper, high).T,

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from jaxrl_sel.exact.table import Moves, decimals, laplacian
+from jaxrl_sel.exact.table import TransitionList, decimals, laplacian
 
 _FEW = 32  # states, for which elimination is the quicker method
 _MAX_UPDATES = 10**8
@@ -21,7 +21,7 @@ class Absorbing:
     """The `chain` [S, S], stopped at the states marked in `ends` [S], which it is sure to reach."""
 
     def __init__(self, chain: sparse.csr_array, ends: np.ndarray) -> None:
-        self.moves, self._inside = Moves.of(chain), np.flatnonzero(~ends)
+        self.moves, self._inside = TransitionList.of(chain), np.flatnonzero(~ends)
         self._factors, self._eliminated = None, list[Solver]()
         if len(self._inside) > _FEW:
             with suppress(RuntimeError):  # singular in float64
@@ -56,7 +56,7 @@ class Absorbing:
             earlier = change
 
 
-def _eliminate(moves: Moves, inside: list[int]) -> Solver:
+def _eliminate(moves: TransitionList, inside: list[int]) -> Solver:
     """Gaussian elimination whose pivots are sums of exits, so that no probability is subtracted.
 
     That is the method of Grassmann, Taksar and Heyman. States with few neighbours go first.

@@ -231,8 +231,8 @@ def _iterate_values(
         earlier, policy = policy, improve(policy, values, rounding(bias))
         stalled = np.ptp(change) > 0.9 * residual and np.array_equal(earlier, policy)
         residual = np.ptp(change)
-        moving = patient and np.abs(change - before).max() > residual / 100
-        if (stalled and not moving) or not residual > rounding(bias):
+        carried = patient and np.abs(change - before).max() > residual / 100
+        if (stalled and not carried) or not residual > rounding(bias):
             break
     return policy, change, bias
 

@@ -9,9 +9,9 @@ from jaxrl_sel.exact.absorbing import Absorbing
 from jaxrl_sel.exact.table import (
     MAX_POLICIES,
     ROUNDING,
-    Moves,
     Optimum,
     Table,
+    TransitionList,
     closed_classes,
     decimals,
     improve,
@@ -31,7 +31,7 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
     rarest = np.log10(table.transitions.data.min())
     spent = int(np.ptp(sizes) if len(sizes) else 0) - int(rarest)
     with localcontext(Context(prec=_DIGITS + spent, traps=[])) as context:
-        rewards, moves = decimals(table.rewards), Moves.of(table.transitions)
+        rewards, moves = decimals(table.rewards), TransitionList.of(table.transitions)
         states = np.arange(len(policy))
         for _ in range(MAX_POLICIES):
             earned = rewards[states, policy]

@@ -61,7 +61,7 @@ class Optimum(NamedTuple):
     gaps: np.ndarray
 
 
-class Moves(NamedTuple):
+class TransitionList(NamedTuple):
     """The entries of a transition matrix that change the state. Staying takes what they leave.
 
     Attributes:
@@ -79,7 +79,7 @@ class Moves(NamedTuple):
     chances: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "Moves":
+    def of(cls, matrix: sparse.csr_array) -> "TransitionList":
         n_rows, n_states = matrix.shape
         rows = np.arange(n_rows).repeat(np.diff(matrix.indptr))
         origins = rows // (n_rows // n_states)

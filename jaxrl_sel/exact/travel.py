@@ -11,8 +11,8 @@ from scipy.sparse.linalg import splu
 from jaxrl_sel.exact.absorbing import Absorbing
 from jaxrl_sel.exact.table import (
     MAX_POLICIES,
-    Moves,
     Table,
+    TransitionList,
     decimals,
     improve,
     rounding,
@@ -87,7 +87,7 @@ def _in_decimals(table: Table, policy: np.ndarray, target: int) -> float:
     """The longest of the shortest expected times to `target`, by policy iteration."""
     arrived = np.arange(len(policy)) == target
     with localcontext(Context(prec=60, traps=[])):
-        moves, steps = Moves.of(table.transitions), decimals(np.ones(len(policy)))
+        moves, steps = TransitionList.of(table.transitions), decimals(np.ones(len(policy)))
         for _ in range(MAX_POLICIES):
             times = Absorbing(table.chain(policy), arrived).totals(steps)
             savings = -moves.drift(times).reshape(table.rewards.shape)

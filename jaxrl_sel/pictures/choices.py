@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from jaxrl_sel.agents.stages import log2_plus_one
-from jaxrl_sel.agents.stages import stages as schedule
+from jaxrl_sel.agents.selection.blb_stages import log2_plus_one
+from jaxrl_sel.agents.selection.blb_stages import stages as schedule
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.engine.run import Run
-from jaxrl_sel.results.data import Results
+from jaxrl_sel.engine.simulation import Run
 from jaxrl_sel.results.parts import AgentResults
 from jaxrl_sel.results.plots import COLOURS, literal, new_axes
+from jaxrl_sel.results.results import Results
 
 _SIZE = (6.4, 3.6)  # inches
 _NAMED = 6  # models that get a colour of their own

@@ -9,8 +9,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, to_rgba_array
 
 from jaxrl_sel import equivalence
-from jaxrl_sel.core.checks import check_entries, numbers
-from jaxrl_sel.core.protocols import own_world
+from jaxrl_sel._util.checks import check_entries, numbers
+from jaxrl_sel.core.protocols import unwrapped
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve
@@ -33,7 +33,7 @@ def policy(
       values: [S]. By default the optimal bias, if `actions` is not given either.
       ax: where to draw. By default a new figure.
     """
-    world: FiniteWorld = own_world(env)
+    world: FiniteWorld = unwrapped(env)
     rows, columns, states = _floor(world)
     if actions is None:
         optimum = solve(world)
@@ -73,7 +73,7 @@ def classes(env: FiniteWorld | Problem, labels: Any = None, *, ax: Axes | None =
     Returns:
       The axes.
     """
-    world: FiniteWorld = own_world(env)
+    world: FiniteWorld = unwrapped(env)
     rows, columns, states = _floor(world)
     truth = equivalence.of(world).classes
     given = truth if labels is None else _table("labels", labels, truth.shape, int)

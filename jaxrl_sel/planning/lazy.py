@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxrl_sel._util.pytrees import Array, Number, T
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
-from jaxrl_sel.core.counts import VAST
-from jaxrl_sel.core.tables import at, largest, places_of, put, repeat
-from jaxrl_sel.core.trees import Array, Number, T
-from jaxrl_sel.core.wide import is_wide
+from jaxrl_sel.counts.counts import VAST
+from jaxrl_sel.ops.indexing import at, places_of, put, reduce_max, repeat
+from jaxrl_sel.ops.vectorised import is_vectorised
 from jaxrl_sel.planning.value_iteration import Solution, are_best
 
 _ROWS, _ENTRIES = 32, 2048  # at least so many of each are worked out at once
@@ -22,7 +22,7 @@ def is_worthwhile(estimate: Estimate) -> bool:
     """Whether `LazySet` saves more time than its overhead and its second program cost."""
     n_states, n_actions, width = estimate.transitions.shape
     large = n_actions >= 4 and n_states * n_actions >= 512 and n_actions * width >= 32
-    return (large or estimate.transitions.size >= VAST) and not is_wide()
+    return (large or estimate.transitions.size >= VAST) and not is_vectorised()
 
 
 class LazySet(NamedTuple):
@@ -46,15 +46,15 @@ class LazySet(NamedTuple):
         def with_due(values: Array, unknown: Array) -> tuple[Array, Array, Array]:
             return values, unknown, unknown & are_best(values.T).T
 
-        def settle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def commit(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             values, unknown, due = carry
             values = self._worked_out(values, due, lambda part: part.bounds().backup(bias))
             return with_due(values, unknown & ~due)
 
-        best = largest(bias)
+        best = reduce_max(bias)
         most = jnp.minimum(self.bounds().rewards, 1) + best
         first = with_due(most, (self.estimate.visits > 0) & (bias < best).any())
-        return jnp.asarray(lax.while_loop(lambda carry: carry[2].any(), settle, first)[0])
+        return jnp.asarray(lax.while_loop(lambda carry: carry[2].any(), commit, first)[0])
 
     def next_memory(self, visits: Array) -> Any:
         """The set's memory after this plan, given the `visits` [S, A] at the last."""

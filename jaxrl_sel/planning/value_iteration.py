@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.reachable import MaskedBackup, dealt
-from jaxrl_sel.core.tables import UNROLLED, largest
-from jaxrl_sel.core.trees import Array, Number, choose
-from jaxrl_sel.core.wide import is_wide, most_of_all
+from jaxrl_sel._util.pytrees import Array, Number, tree_where
+from jaxrl_sel.counts.reachable import MaskedBackup, dealt
+from jaxrl_sel.ops.indexing import UNROLLED, reduce_max
+from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000
@@ -52,7 +52,7 @@ def _precision(value: jax.Array) -> jax.Array:
 
 def _best(by_action: jax.Array) -> jax.Array:
     if len(by_action) > UNROLLED:
-        return largest(by_action)
+        return reduce_max(by_action)
     return reduce(lambda a, b: jnp.where(a > b, a, b), by_action)
 
 
@@ -87,7 +87,7 @@ def evi(
         real = jnp.arange(len(bias), dtype=np.int32) < n_states
 
     def top(x: jax.Array) -> jax.Array:
-        return largest(jnp.where(real, x, -np.inf))
+        return reduce_max(jnp.where(real, x, -np.inf))
 
     def sweep(last: Solution) -> Solution:
         values = backup(last.bias).T.astype(bias.dtype)  # states last, so that they vectorise
@@ -103,13 +103,15 @@ def evi(
         return ~last.converged & (last.sweeps < max_sweeps) & jnp.isfinite(last.residual)
 
     def several(last: Solution) -> Solution:
-        return lax.fori_loop(0, _PER_LOOK, lambda _, x: choose(keep_going(x), sweep(x), x), last)
+        return lax.fori_loop(
+            0, _PER_LOOK, lambda _, x: tree_where(keep_going(x), sweep(x), x), last
+        )
 
     zero = jnp.zeros((), bias.dtype)
     values = jnp.zeros(jax.eval_shape(backup, bias).shape[::-1], bias.dtype)
     first = Solution(values, bias, zero, zero, zero, jnp.int32(0), jnp.bool(False))
     last = lax.while_loop(
-        lambda x: most_of_all(keep_going(x)), several if is_wide() else sweep, first
+        lambda x: max_over_batch(keep_going(x)), several if is_vectorised() else sweep, first
     )
     return last._replace(values=last.values.T)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxrl_sel.core.checks import whole
+from jaxrl_sel._util.checks import whole
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.problems.making import hidden_world, known_problem
 from jaxrl_sel.representations import action, automaton, constant, identity, orders, product, window

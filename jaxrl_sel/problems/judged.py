@@ -8,19 +8,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.accounts import finest_difference
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel.accounting.accounts import finest_difference
+from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.descriptions import describe_world
-from jaxrl_sel.core.protocols import Outcome, Spec, check_world, own_world
+from jaxrl_sel.core.protocols import Outcome, Spec, check_world, unwrapped
 from jaxrl_sel.core.traits import Declared, WorldTraits, accounts_of, step_with_entries, traits_of
-from jaxrl_sel.core.trees import Array, Number, pytree, static
-from jaxrl_sel.core.units import InUnits, Units
-from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.representations.fitting import check_readable
 from jaxrl_sel.representations.markov import induced_mdp
 from jaxrl_sel.representations.model import Representation, check_models
 from jaxrl_sel.representations.reachable import is_searchable
+from jaxrl_sel.versioning.context import runs_code_of
 
 _OF_RANGE, _OF_DIFFERENCE = 1e-8, 1e-4  # how close two gains must be, to be the same
 
@@ -102,7 +102,7 @@ def problem(env: Any, models: Sequence[Representation], gain: float | None = Non
         model could not be tested. Without one, results hold rewards and no regret.
     """
     check_world(env)
-    env, models = own_world(env), check_models(models)
+    env, models = unwrapped(env), check_models(models)
     best: Number = traits_of(env).units.checked("gain", gain)
     check_readable(models, env)
     verdicts: list[bool | None] = []

@@ -1,6 +1,6 @@
 """State representations: finite-state machines over the history, which compose."""
 
-from jaxrl_sel.core.settings import export_under_defaults
+from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.representations.custom import function, machine
 from jaxrl_sel.representations.families import orders, resolutions, subsets
 from jaxrl_sel.representations.learned import learn_aggregation, learn_memory

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static
 from jaxrl_sel.core.chains import Chain
 from jaxrl_sel.core.protocols import Spec, Transition
-from jaxrl_sel.core.tables import at, gather
-from jaxrl_sel.core.trees import Array, is_concrete, pytree, static
+from jaxrl_sel.ops.indexing import at, gather
 from jaxrl_sel.representations.model import Machine, Representation, symbol
 from jaxrl_sel.representations.numbering import Numbering
 
@@ -83,8 +83,8 @@ class Memory(NamedTuple):
 
 
 @pytree
-class Bank:
-    """The `View` of J representations.
+class ModelStack:
+    """The `StateMap` of J representations.
 
     Attributes:
       machines: their workings.
@@ -108,38 +108,38 @@ class Bank:
     def init(self, observation: Array) -> Memory:
         numbering = None if self.complete else self.numbering
         zeros = jnp.zeros(len(self.sizes), np.int32)
-        return self.settle(Memory(None, zeros, numbering, zeros), self.machines.init(observation))
+        return self.commit(Memory(None, zeros, numbering, zeros), self.machines.init(observation))
 
     def update(self, memory: Memory, step: Transition) -> Memory:
-        return self.settle(memory, self.move(memory.machines, step))
+        return self.commit(memory, self.move(memory.machines, step))
 
-    def moving(self, memory: Memory) -> Any:
+    def carried(self, memory: Memory) -> Any:
         return memory.machines
 
-    def move(self, moving: Any, step: Transition) -> Any:
-        return self.machines.update(moving, step)
+    def move(self, carried: Any, step: Transition) -> Any:
+        return self.machines.update(carried, step)
 
-    def peek(self, memory: Memory, moving: Any, observation: Array, model: Array) -> Array:
-        place = at(self.offsets, model) + self.machines.index(moving, model)
+    def state_of(self, memory: Memory, carried: Any, observation: Array, model: Array) -> Array:
+        place = at(self.offsets, model) + self.machines.index(carried, model)
         return at((memory.numbering or self.numbering).numbers, place)
 
-    def foresee(self, memory: Memory, moving: Any, observation: Array) -> tuple[Array, Array]:
+    def lookahead(self, memory: Memory, carried: Any, observation: Array) -> tuple[Array, Array]:
         if memory.numbering is None:
-            return self.settle(memory, moving).states, jnp.bool(False)
-        states = symbol(self.machines.index(moving), self.sizes)
+            return self.commit(memory, carried).states, jnp.bool(False)
+        states = symbol(self.machines.index(carried), self.sizes)
         numbers = gather(memory.numbering.numbers, self.offsets + jnp.maximum(states, 0))
         unused = jnp.minimum(memory.numbering.counts, np.array(self.capacities, np.int32) - 1)
         return jnp.where(numbers < 0, unused, numbers), jnp.any((states | numbers) < 0)
 
-    def settle(self, memory: Memory, moving: Any) -> Memory:
-        states, numbering, misread = self.machines.index(moving), memory.numbering, memory.misread
+    def commit(self, memory: Memory, carried: Any) -> Memory:
+        states, numbering, misread = self.machines.index(carried), memory.numbering, memory.misread
         if numbering is not None:  # a complete bank's states were all checked beforehand
             states = symbol(states, self.sizes)
             misread, states = misread + (states < 0), jnp.maximum(states, 0)
             capacities = np.array(self.capacities, np.int32)
             numbering = numbering.including(states, self.offsets, capacities)
         numbers = (numbering or self.numbering).numbers
-        return Memory(moving, gather(numbers, self.offsets + states), numbering, misread)
+        return Memory(carried, gather(numbers, self.offsets + states), numbering, misread)
 
     def states(self, memory: Memory, observation: Array) -> Array:
         return memory.states
@@ -155,7 +155,7 @@ class Bank:
             return {}
         return {"misread": memory.misread, "unnumbered": memory.numbering.unnumbered}
 
-    def only(self, model: int) -> "Bank":
+    def only(self, model: int) -> "ModelStack":
         """The view of one model. Its shapes are the same for all, so they share a program."""
         one, numbering = slice(model, model + 1), self.numbering
         return dataclasses.replace(

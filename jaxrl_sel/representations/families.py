@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import numbers, whole
+from jaxrl_sel._util.checks import numbers, whole
 from jaxrl_sel.representations.memories import window
 from jaxrl_sel.representations.model import MAX_MODELS, Representation, check_count
 from jaxrl_sel.representations.readers import features, grid

@@ -5,20 +5,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_sel.core.checks import check_size, gist, kind_of
-from jaxrl_sel.core.digests import digest
-from jaxrl_sel.core.joint import buckets_for
-from jaxrl_sel.core.planner import Room
+from jaxrl_sel._util.cache import LruCache
+from jaxrl_sel._util.checks import check_size, gist, kind_of
+from jaxrl_sel._util.pytrees import Array, is_concrete
+from jaxrl_sel.core.planner import TableGrowth
 from jaxrl_sel.core.protocols import Spec, Transition, World
-from jaxrl_sel.core.recent import Recent
 from jaxrl_sel.core.traits import traits_of
-from jaxrl_sel.core.trees import Array, is_concrete
-from jaxrl_sel.core.versions import Context, runs_code_of
-from jaxrl_sel.representations.bank import Bank, Machines, by_kind
+from jaxrl_sel.counts.joint import buckets_for
+from jaxrl_sel.representations.bank import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.chains import product_chain
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.representations.numbering import Numbering
 from jaxrl_sel.representations.reachable import explore, is_searchable
+from jaxrl_sel.versioning.context import Context, runs_code_of
+from jaxrl_sel.versioning.digests import digest
 
 MAX_DECLARED = 2**26
 _SMALL = 64  # models up to this size get room for every state and move, without a pilot run
@@ -27,21 +27,21 @@ _BLIND = (1024, 32)  # states and slots, where a world is traced and so no pilot
 
 Models = tuple[Representation, ...]
 
-_fitted = Recent[Bank](8)
+_fitted = LruCache[ModelStack](8)
 
 
 @runs_code_of("world", "models")
-def fit(models: Models, world: World, room: Room) -> Bank:
+def fit(models: Models, world: World, growth: TableGrowth) -> ModelStack:
     """The bank of `models` in `world`. The last few are kept, since a sweep's agents share them."""
     if not is_concrete((models, world)):
-        return _fit(models, world, room)
+        return _fit(models, world, growth)
     leaves, structure = jax.tree.flatten((models, world))
-    key = room, structure, digest(leaves), Context.current()
+    key = growth, structure, digest(leaves), Context.current()
     with jax.ensure_compile_time_eval():
-        return _fitted.get(key, lambda: _fit(models, world, room))
+        return _fitted.get(key, lambda: _fit(models, world, growth))
 
 
-def _fit(models: Models, world: Any, room: Room) -> Bank:
+def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
     sizes = np.array([model.size for model in models])
     check_size("the numbering of all the models' states", (sizes.sum(),), MAX_DECLARED)
     check_readable(models, world)
@@ -64,10 +64,13 @@ def _fit(models: Models, world: Any, room: Room) -> Bank:
     n_actions = world.spec.n_actions
     buckets = buckets_for(capacities.tolist(), n_actions, min(int(capacities.max()), branching))
     if not complete:
-        capacities, branching = np.minimum(sizes, capacities * room.states), branching * room.slots
+        capacities, branching = (
+            np.minimum(sizes, capacities * growth.states),
+            branching * growth.slots,
+        )
         numbering = _blank(sizes, capacities.max())
     capacity = int(capacities.max())
-    return Bank(
+    return ModelStack(
         machines=machines,
         sizes=sizes.astype(np.int32),
         offsets=(sizes.cumsum() - sizes).astype(np.int32),

@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel.core.checks import check_entries, check_size, numbers, whole
+from jaxrl_sel._util.checks import check_entries, check_size, numbers, whole
+from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array
-from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.representations.memories import automaton, product
 from jaxrl_sel.representations.model import Representation
 from jaxrl_sel.representations.readers import identity, lookup
+from jaxrl_sel.versioning.context import runs_code_of
 
 MAX_STATES = 64
 _SPAN = 128  # steps through which gradients flow

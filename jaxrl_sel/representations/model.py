@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree, static
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.trees import Array, Number, numpy_for, pytree, static
 
 MAX_SIZE = 2**24
 MAX_MODELS = 4096

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel.core.tables import add, at, gather, put
-from jaxrl_sel.core.trees import Array, pytree
+from jaxrl_sel._util.pytrees import Array, pytree
+from jaxrl_sel.ops.indexing import add, at, gather, put
 
 
 @pytree

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.core.versions import runs_code_of
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
 from jaxrl_sel.representations.model import Representation, out_of_range
+from jaxrl_sel.versioning.context import runs_code_of
 
 MAX_NODES = 2**20
 

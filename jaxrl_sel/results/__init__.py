@@ -1,8 +1,8 @@
 """Statistics, storage and plots of a sweep."""
 
-from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.merging import merge
 from jaxrl_sel.results.parts import AgentResults, Policy
+from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.statistics import Row
 from jaxrl_sel.results.study import Study
 from jaxrl_sel.results.summary import Summary

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import optional
+from jaxrl_sel._util.checks import optional
 
 if TYPE_CHECKING:
-    from jaxrl_sel.results.data import Results
+    from jaxrl_sel.results.results import Results
 
 
 def to_pandas(worlds: Mapping[str, "Results"]) -> Any:

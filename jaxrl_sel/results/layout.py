@@ -9,7 +9,7 @@ from jaxrl_sel.results import storage
 from jaxrl_sel.results.parts import AgentResults, Shard
 
 if TYPE_CHECKING:
-    from jaxrl_sel.results.data import Results
+    from jaxrl_sel.results.results import Results
 
 _WHOLE = ("world", "versions", "shown")  # the fields that are stored as they are
 

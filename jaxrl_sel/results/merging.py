@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.parts import AgentResults
+from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.storage import as_stored
 
 SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain")  # the fingerprint fixes them

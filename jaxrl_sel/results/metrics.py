@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxrl_sel.core.checks import one_of
+from jaxrl_sel._util.checks import one_of
 
 METRICS = {
     "regret": "Regret",

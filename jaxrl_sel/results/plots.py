@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, ScalarFormatter
 
-from jaxrl_sel.core.checks import fraction, one_of
+from jaxrl_sel._util.checks import fraction, one_of
 from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
 
 # Okabe and Ito's colour-blind safe palette, less its yellow. Dashes tell lines apart in grey too.

@@ -7,7 +7,7 @@ import numpy as np
 from jaxrl_sel.results.parts import SEEN
 
 if TYPE_CHECKING:
-    from jaxrl_sel.results.data import Results
+    from jaxrl_sel.results.results import Results
 
 _FAULTS = {
     "unconverged": "plans did not converge",

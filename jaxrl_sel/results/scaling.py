@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxrl_sel.core.checks import fraction, one_of
-from jaxrl_sel.results.data import Results
+from jaxrl_sel._util.checks import fraction, one_of
 from jaxrl_sel.results.metrics import METRICS
+from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
 from jaxrl_sel.results.tables import ByLabel, figure, margin, resolutions
 

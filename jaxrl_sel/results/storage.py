@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from jaxrl_sel.core.files import ARCHIVE_FAULTS
+from jaxrl_sel._util.files import ARCHIVE_FAULTS
 
 FORMAT_VERSION = 1
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_sel.results import exports, folders
-from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.manifests import Manifest, Record
+from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.scaling import Scaling, scaling
 from jaxrl_sel.results.summary import as_csv
 from jaxrl_sel.results.tables import ByLabel, with_margins

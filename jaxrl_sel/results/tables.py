@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from jaxrl_sel.core.trees import T
+from jaxrl_sel._util.pytrees import T
 from jaxrl_sel.results import latex
 
 _DIGITS = 15  # all that a float64 holds

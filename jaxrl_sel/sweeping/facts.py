@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from jaxrl_sel._util.cache import LruCache
 from jaxrl_sel.core.descriptions import describe_world
-from jaxrl_sel.core.protocols import own_world
-from jaxrl_sel.core.recent import Recent
+from jaxrl_sel.core.protocols import unwrapped
 from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import uniform_gain
@@ -18,7 +18,7 @@ from jaxrl_sel.exact.table import Table, reachable
 from jaxrl_sel.exact.travel import diameter_of_table
 from jaxrl_sel.sweeping.fingerprints import of_world
 
-_measured = Recent[dict[str, Any]](1024)
+_measured = LruCache[dict[str, Any]](1024)
 
 
 def facts_of(env: Any) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def facts_of(env: Any) -> dict[str, Any]:
     start can be left for ever.
     """
     gain, ends = None if env.gain is None else float(env.gain), traits_of(env).units.ends
-    finite = isinstance(world := own_world(env), FiniteWorld)
+    finite = isinstance(world := unwrapped(env), FiniteWorld)
     return {
         **describe_world(env),
         "gain": gain,
@@ -40,7 +40,7 @@ def facts_of(env: Any) -> dict[str, Any]:
 
 def measurements(env: Any, facts: dict[str, Any], most_states: float) -> dict[str, Any]:
     """The diameter and the uniform agent's gain, if it is finite and small enough."""
-    world = own_world(env)
+    world = unwrapped(env)
     if not isinstance(world, FiniteWorld) or world.n_states > most_states:
         return {}
     return _measured.get(facts["fingerprint"], lambda: _measure(world))

@@ -12,15 +12,15 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from jaxrl_sel.core.digests import digest
-from jaxrl_sel.core.kernel import inside_kernel
-from jaxrl_sel.core.protocols import Agent, World, own_world
-from jaxrl_sel.core.trees import take, without_keys
-from jaxrl_sel.core.versions import foreign_code, runs_code_of
-from jaxrl_sel.core.wide import wide
+from jaxrl_sel._util.pytrees import tree_index, without_keys
+from jaxrl_sel.core.protocols import Agent, World, unwrapped
+from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.state import findings, record, start, whole_step, words_for
-from jaxrl_sel.engine.streams import key_of_seed
 from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.ops.kernel import inside_kernel
+from jaxrl_sel.ops.vectorised import vectorised
+from jaxrl_sel.versioning.context import foreign_code, runs_code_of
+from jaxrl_sel.versioning.digests import digest
 
 _DIGITS = 16
 _CALLBACKS = ("pure_callback", "io_callback")
@@ -29,7 +29,7 @@ _known = WeakKeyDictionary[Any, str]()  # by jaxpr, which JAX keeps while the co
 
 def of_world(env: World) -> str:
     """Of a world's numbers, and of its code if that is a user's."""
-    world = own_world(env)
+    world = unwrapped(env)
     return _short(_numbers(world, np.float64), foreign_code(world) and of_world_code(world))
 
 
@@ -89,13 +89,13 @@ def _world_step(world: World, key: jax.Array, action: jax.Array) -> Any:
 @jax.jit
 def _agent_step(world: World, agent: Agent, key: jax.Array, _: jax.Array) -> Any:
     first = start(world, agent, key)
-    state = whole_step(world, agent, first, take(words_for(first, 1), 0))[0]
+    state = whole_step(world, agent, first, tree_index(words_for(first, 1), 0))[0]
     return state, record(world, agent, state), findings(agent, state)
 
 
 def _of_traced(step: Any, *setting: Any) -> str:
     key = jax.eval_shape(key_of_seed, np.uint32(0))
-    with wide(False), inside_kernel(True):
+    with vectorised(False), inside_kernel(True):
         return _of_jaxpr(step.trace(*setting, key, np.int32(0)).jaxpr)
 
 

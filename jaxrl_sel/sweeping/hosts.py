@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from jax._src import distributed  # JAX has no public way to its key-value store
 
-from jaxrl_sel.results.data import Results, load
 from jaxrl_sel.results.merging import merge
+from jaxrl_sel.results.results import Results, load
 
 _CHUNK = 2**21  # bytes that a host sends at once
 _TRANSFER_MS = 3_600_000  # to fetch a chunk that is already there

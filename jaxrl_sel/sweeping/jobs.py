@@ -6,19 +6,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.core.planner import Room
+from jaxrl_sel.core.planner import TableGrowth
 from jaxrl_sel.core.protocols import World, guesses_sizes
-from jaxrl_sel.core.versions import Context
-from jaxrl_sel.engine.abreast import MAX_BATCH
-from jaxrl_sel.engine.faults import FATAL
+from jaxrl_sel.engine.adapter import as_agent
+from jaxrl_sel.engine.batched.runner import MAX_BATCH
 from jaxrl_sel.engine.recording import Recorder, recording
-from jaxrl_sel.engine.runners import bytes_of
+from jaxrl_sel.engine.runner import bytes_of
 from jaxrl_sel.engine.state import Record, in_units, shapes_of
+from jaxrl_sel.engine.status import FATAL
 from jaxrl_sel.results.losing import late_times, still_losing
 from jaxrl_sel.results.parts import SEEN, AgentResults
 from jaxrl_sel.sweeping.fingerprints import of_agent
+from jaxrl_sel.versioning.context import Context
 
 
 class Job:
@@ -26,12 +26,12 @@ class Job:
 
     Attributes:
       stops: the checkpoints, and the times that the late figures need.
-      room: for the agent's tables. If a run outgrows them, all are begun again with more.
+      growth: for the agent's tables. If a run outgrows them, all are begun again with more.
       max_batch: the most runs that a device takes at once on the batched schedule.
       t: [seeds] the steps that each run took before this sweep.
       backends: [seeds] where each ran, or "" if it has not ended.
       context: in which its code is traced and run, in any thread.
-      keeper: what saves its runs, if anything does.
+      checkpointer: what saves its runs, if anything does.
     """
 
     def __init__(
@@ -49,14 +49,14 @@ class Job:
         self.seeds, self.times, self.half = seeds, times, int(times[-1]) // 2
         self.stops = np.union1d(times, [self.half or 1, *late_times(int(times[-1]))])
         self.seconds = self.compile_seconds = 0.0
-        self.room, self.max_batch = Room(), MAX_BATCH
-        self.keeper: Any = None
+        self.growth, self.max_batch = TableGrowth(), MAX_BATCH
+        self.checkpointer: Any = None
         self.context, self.fingerprint = Context.of(env, learner, record), ""
 
     def fit(self) -> None:
         """Fit the agent to the world and the room, and begin with no runs."""
         with self.context.entered():
-            fitted = as_agent(self.learner, self.env, self.coverage, self.room)
+            fitted = as_agent(self.learner, self.env, self.coverage, self.growth)
             self.agent = recording(fitted, self.record)
             self._state, self._record = shapes_of(self.env, self.agent)
         # That of the first fit, since shards may come to need different room.
@@ -84,7 +84,7 @@ class Job:
         """Equal for the jobs that one compiled batch can hold."""
         leaves, structure = jax.tree.flatten((self.env, self.agent))
         kinds = ((np.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
-        return structure, *kinds, self.stops.tobytes(), self.room
+        return structure, *kinds, self.stops.tobytes(), self.growth
 
     def curve(self, name: str, like: Any = None) -> np.ndarray:
         """[seeds, stops, ...] one of the `curves`. A new one has entries `like` [M, ...] these."""

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl_sel.agents.represented import On, check_base
+from jaxrl_sel._util.checks import fraction
 from jaxrl_sel.agents.sampling import optimistic_sampling
-from jaxrl_sel.core.checks import fraction
+from jaxrl_sel.agents.selection.selector import On, check_base
 from jaxrl_sel.problems.judged import Problem
-from jaxrl_sel.results.data import Results
+from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval
 from jaxrl_sel.results.tables import Printed, figure, resolutions
 from jaxrl_sel.sweeping.sweeps import sweep
 
 
-class Place(NamedTuple):
+class RankedModel(NamedTuple):
     """One candidate's standing.
 
     Attributes:
@@ -43,17 +43,17 @@ class Place(NamedTuple):
 class Ranking(Printed):
     """The candidates' `places`, best first, and their runs' `results`. It prints as a table."""
 
-    places: Sequence[Place]
+    places: Sequence[RankedModel]
     results: Results
     level: float
 
     @property
-    def contenders(self) -> list[Place]:
+    def contenders(self) -> list[RankedModel]:
         """The first, and those that are not clearly behind it."""
         return [place for place in self.places if not place.behind > place.margin]
 
     @property
-    def winner(self) -> Place | None:
+    def winner(self) -> RankedModel | None:
         """The first, or None if some other is not clearly behind it."""
         return self.places[0] if len(self.contenders) == 1 else None
 
@@ -124,7 +124,9 @@ def rank(
     margins = confidence_interval(behind, each)[1] - behind.mean(0)
     figures = np.stack([late.mean(0), behind.mean(0), margins], 1).tolist()
     places = [
-        Place(j, labels[j], *figures[j], runs[j].findings["visited"].mean().item(), models[j].size)  # type: ignore[call-arg]
+        RankedModel(
+            j, labels[j], *figures[j], runs[j].findings["visited"].mean().item(), models[j].size
+        )  # type: ignore[call-arg]
         for j in order
     ]
     return Ranking(places, results, level)

@@ -16,20 +16,20 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_sel.core.adapter import check_coverage
-from jaxrl_sel.core.checks import check_size, flag, one_of, whole
+from jaxrl_sel._util.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.protocols import World
-from jaxrl_sel.engine.faults import warn_of_trap
-from jaxrl_sel.engine.places import Place, Work, choose_place
-from jaxrl_sel.results.data import Results
+from jaxrl_sel.engine.adapter import check_coverage
+from jaxrl_sel.engine.devices import Placement, Work, choose_placement
+from jaxrl_sel.engine.status import warn_of_trap
 from jaxrl_sel.results.merging import SOLVED, joined
 from jaxrl_sel.results.parts import Shard
+from jaxrl_sel.results.results import Results
 from jaxrl_sel.sweeping import hosts
-from jaxrl_sel.sweeping.crews import run_jobs, threads_for
 from jaxrl_sel.sweeping.facts import facts_of, measurements
+from jaxrl_sel.sweeping.job_groups import run_jobs, threads_for
 from jaxrl_sel.sweeping.jobs import Job
-from jaxrl_sel.sweeping.progress import Progress, opened
-from jaxrl_sel.sweeping.resuming import Keeper
+from jaxrl_sel.sweeping.resume.checkpointer import Checkpointer
+from jaxrl_sel.sweeping.resume.folder import ResumeFolder, opened
 from jaxrl_sel.version import __version__
 
 MAX_RECORDS = 10**8  # agents × seeds × checkpoints, at about 60 bytes each
@@ -61,8 +61,8 @@ class Options(NamedTuple):
     resume: str | PathLike[str] | None = None
     rerun: Sequence[str] = ()
 
-    def place(self, work: Work | None = None) -> Place:
-        return choose_place(self.device, self.schedule, self.cores, work)
+    def placement(self, work: Work | None = None) -> Placement:
+        return choose_placement(self.device, self.schedule, self.cores, work)
 
 
 def run_sweeps(plans: Sequence[Planned], options: Options) -> list[Results]:
@@ -78,10 +78,10 @@ class Prepared:
     """Sweeps of the same seeds that have passed every check, and have changed nothing yet."""
 
     def __init__(
-        self, plans: Sequence[Planned], options: Options, progress: Progress | None
+        self, plans: Sequence[Planned], options: Options, progress: ResumeFolder | None
     ) -> None:
         self.plans, self.options, self.progress = plans, options, progress
-        self.place = options.place()
+        self.placement = options.placement()
         self.seeds, self.shard = plans[0].seeds, None
         if options.shard is not None:
             self.seeds, self.shard = shard_of(self.seeds, options.shard)
@@ -95,7 +95,7 @@ class Prepared:
         self.own, self.facts = hosts.own_seeds(self.seeds), [facts_of(plan.env) for plan in plans]
         self.jobs = [self._jobs(plan) for plan in plans] if len(self.own) else []
         if self.jobs:
-            threads_for([job for jobs in self.jobs for job in jobs], self.place)
+            threads_for([job for jobs in self.jobs for job in jobs], self.placement)
         for plan, jobs, facts in zip(plans, self.jobs, self.facts, strict=False):
             if progress is not None:
                 _attach(progress, plan, jobs, {k: v for k, v in facts.items() if k not in SOLVED})
@@ -131,14 +131,14 @@ class Prepared:
                 warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
         return finished
 
-    def by_place(self) -> dict[Place, list[Job]]:
+    def by_placement(self) -> dict[Placement, list[Job]]:
         """This host's jobs, by where they run."""
-        every, by_place = [job for jobs in self.jobs for job in jobs], defaultdict(list)
+        every, by_placement = [job for jobs in self.jobs for job in jobs], defaultdict(list)
         sharing = Counter(job.program for job in every)
         for job in every:
             work = Work(job.agent, sharing[job.program] * len(job.seeds), int(job.times[-1]))
-            by_place[self.options.place(work)].append(job)
-        return by_place
+            by_placement[self.options.placement(work)].append(job)
+        return by_placement
 
     def _run_own(self) -> list[Results]:
         """This host's part of each sweep, or nothing if it has no seeds."""
@@ -146,15 +146,15 @@ class Prepared:
         if self.progress is not None and every:
             self.progress.begin()
             for job in every:
-                job.keeper.restore()
+                job.checkpointer.restore()
         most = _MEASURED_ALONE if len(self.plans) == 1 else _MEASURED_TOGETHER
         measure = partial(measurements, most_states=math.inf if self.options.measure else most)
         pool = ThreadPoolExecutor(1)  # which works while XLA compiles
         try:
             measured = pool.map(measure, (plan.env for plan in self.plans), self.facts)
             shown = self.options.progress and hosts.is_first()
-            for place, jobs in self.by_place().items():
-                run_jobs(jobs, place, self.progress, shown=shown)
+            for placement, jobs in self.by_placement().items():
+                run_jobs(jobs, placement, self.progress, shown=shown)
             return [
                 Results(
                     plan.times,
@@ -172,12 +172,14 @@ class Prepared:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _attach(progress: Progress, plan: Planned, jobs: Sequence[Job], world: dict[str, Any]) -> None:
+def _attach(
+    progress: ResumeFolder, plan: Planned, jobs: Sequence[Job], world: dict[str, Any]
+) -> None:
     """Give each job its keeper, if what is saved is of the same job."""
-    shelves = progress.shelves(plan.name, plan.agents)
+    snapshot_stores = progress.snapshot_stores(plan.name, plan.agents)
     for job in jobs:
         try:
-            job.keeper = Keeper(job, shelves[job.label], world)
+            job.checkpointer = Checkpointer(job, snapshot_stores[job.label], world)
         except ValueError as error:
             raise progress.refusal(job.label, error) from error
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel.core.checks import check_entries, check_size, numbers, one_of, whole
+from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, whole
 from jaxrl_sel.core.protocols import World, check_world
 from jaxrl_sel.engine.checkpoints import checkpoint_times
 from jaxrl_sel.engine.recording import Recorder
-from jaxrl_sel.engine.run import MAX_SEED
-from jaxrl_sel.results.data import Results
+from jaxrl_sel.engine.simulation import MAX_SEED
+from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.study import Study
 from jaxrl_sel.sweeping.labels import label_agents, label_worlds
 from jaxrl_sel.sweeping.running import MAX_RECORDS, Options, Planned, run_sweeps

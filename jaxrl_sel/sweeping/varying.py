@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_sel.core.checks import whole
+from jaxrl_sel._util.checks import whole
 from jaxrl_sel.core.descriptions import as_settings, describe, describe_world
 
 MAX_VARIANTS = 10_000

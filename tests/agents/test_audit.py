@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from jaxrl_sel.agents.audit import AuditState, audited
 from jaxrl_sel.confidence import Bounds
+from jaxrl_sel.planning.audit import AuditState, audited
 from jaxrl_sel.planning.value_iteration import Solution
 
 LAST = AuditState(np.float32([0, 1, 2]), np.float32([2, 1, 0]), np.True_)

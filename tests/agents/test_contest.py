@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl_sel.agents.contest import BEST, FAVOURITE, HOPEFUL, Contest
+from jaxrl_sel.agents.selection.contest import BEST, FAVOURITE, HOPEFUL, Contest
 
 LATE = 10**9  # when the allowance has fallen to 400 steps' worth of reward
 OWED = 777

@@ -8,8 +8,8 @@ import pytest
 import jaxrl_sel as js
 from experiments.own_sets import sorting_set
 from jaxrl_sel import agents
+from jaxrl_sel._util.pytrees import tree_index
 from jaxrl_sel.confidence import Bounds, l1_bounds, laplace
-from jaxrl_sel.core.trees import take
 from tests import reference, reference_equivalence
 from tests.support import (
     Figure,
@@ -183,7 +183,7 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 @unoptimised()
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
-    counts = take(run.final_state.agent.counts, 0)
+    counts = tree_index(run.final_state.agent.counts, 0)
 
     def plan_with(spare):
         def pad(x, fill=0):

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 
 import jaxrl_sel as js
 from jaxrl_sel.confidence import laplace
-from jaxrl_sel.core.adapter import as_agent, check_coverage
+from jaxrl_sel.engine.adapter import as_agent, check_coverage
 
 agents = js.agents
 RIVER = js.envs.river_swim(6)

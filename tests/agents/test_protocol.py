@@ -6,7 +6,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import Transition
-from jaxrl_sel.core.adapter import as_agent
+from jaxrl_sel.engine.adapter import as_agent
 from tests.support import assert_schedules_agree, only, sweep
 
 RIVER = js.envs.river_swim(4, noise="bernoulli")

@@ -6,10 +6,10 @@ import pytest
 from scipy.special import softmax
 
 import jaxrl_sel as js
-from jaxrl_sel.agents.evidence import evidence, fit_model
+from jaxrl_sel.agents.selection.evidence import evidence, fit_model
 from jaxrl_sel.core import Transition
-from jaxrl_sel.core.joint import JointSize
-from jaxrl_sel.core.ledger import empty_ledger
+from jaxrl_sel.counts.joint import JointSize
+from jaxrl_sel.counts.models import empty_model_counts
 from tests.support import only, sweep, unoptimised
 
 
@@ -43,14 +43,19 @@ def test_evidence_is_that_of_a_plain_sum_over_the_steps(branching):
 
     @jax.jit
     def weigh():
-        ledger = empty_ledger((4, 16, 2), branching, binary=False, joint=JointSize(sizes, 16))
-        steps = Transition(paths.T[:-1], log.action, rewards, paths.T[1:])
-        ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(step), None), ledger, steps)
-        ledger = dataclasses.replace(ledger, n_states=np.int32(sizes))
-        fits = jax.lax.map(
-            lambda j: fit_model(np.zeros(16, np.float32), 10**8, ledger.of(j)), np.arange(4)
+        model_counts = empty_model_counts(
+            (4, 16, 2), branching, binary=False, joint=JointSize(sizes, 16)
         )
-        return fits, evidence(ledger, fits)
+        steps = Transition(paths.T[:-1], log.action, rewards, paths.T[1:])
+        model_counts, _ = jax.lax.scan(
+            lambda model_counts, step: (model_counts.record(step), None), model_counts, steps
+        )
+        model_counts = dataclasses.replace(model_counts, n_states=np.int32(sizes))
+        fits = jax.lax.map(
+            lambda j: fit_model(np.zeros(16, np.float32), 10**8, model_counts.counts(j)),
+            np.arange(4),
+        )
+        return fits, evidence(model_counts, fits)
 
     fits, found = weigh()
     expected = plain_evidence(

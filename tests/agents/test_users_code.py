@@ -7,9 +7,9 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Estimate, laplace
-from jaxrl_sel.core.adapter import as_agent
 from jaxrl_sel.core.agent_traits import agent_traits
-from jaxrl_sel.core.ledger import empty_ledger
+from jaxrl_sel.counts.models import empty_model_counts
+from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.state import shapes_of
 from tests.support import counts_of, sweep, unoptimised
 
@@ -64,7 +64,7 @@ def test_fields_named_like_the_engines_own_mean_nothing():
     assert set(traced(Left())[1]) == {"episodes", "stray_actions"}
     planner = Fixed(policy=np.ones(6, int))
     for agent in (planner, agents.on(js.representations.identity(6), planner)):
-        assert traced(agent)[0].ledger.joint is None
+        assert traced(agent)[0].model_counts.joint is None
     assert js.core.descriptions.describe(planner).label == "Fixed"
 
 
@@ -184,7 +184,7 @@ def test_a_stop_rule_and_the_counts_show_the_moves_of_a_crowded_state():
         step = moment.step
         moves[moment.t, step.observation, step.action, step.next_observation] = 1
     last = moments[-1].state
-    assert last.ledger.crowded is not None
+    assert last.model_counts.crowded is not None
     assert moves[:, 3, :, 1:].any()
     np.testing.assert_array_equal(jax.jit(lambda s: s.counts.transitions)(last)[0], moves.sum(0))
     np.testing.assert_array_equal(last.plan.rules[0].own.transitions, moves[:-1].sum(0))
@@ -193,11 +193,13 @@ def test_a_stop_rule_and_the_counts_show_the_moves_of_a_crowded_state():
 def test_a_table_too_large_to_be_dense_lists_the_likeliest_moves():
     @jax.jit
     def after(next_states):
-        ledger = empty_ledger((1, 5000, 1), 2, binary=True, crowded=np.array([0], np.int32))
+        model_counts = empty_model_counts(
+            (1, 5000, 1), 2, binary=True, crowded=np.array([0], np.int32)
+        )
         steps = js.core.Transition(
             0 * next_states[:, None], 0 * next_states, 0.0 * next_states, next_states[:, None]
         )
-        counts = ledger.record_block(steps, next_states >= 0).of(0).in_one_table()
+        counts = model_counts.record_block(steps, next_states >= 0).of(0).in_one_table()
         return counts.visits[0, 0], counts.successors[0, 0], counts.transitions[0, 0]
 
     with unoptimised():

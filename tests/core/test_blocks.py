@@ -1,13 +1,13 @@
-"""The wide forms against plain loops."""
+"""The vectorised forms against plain loops."""
 
 import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from jaxrl_sel.core.blocks import Grouped, claim_slots
-from jaxrl_sel.core.tables import NOWHERE, sum_by_group
-from jaxrl_sel.core.wide import wide
+from jaxrl_sel.ops.blocks import Grouped, claim_slots
+from jaxrl_sel.ops.indexing import NOWHERE, sum_by_group
+from jaxrl_sel.ops.vectorised import vectorised
 from tests.support import generators
 
 
@@ -46,6 +46,6 @@ def test_wide_sums_by_group(n_rows, n_groups):
     expected = np.zeros((n_groups, 2))
     np.add.at(expected, groups[1:], rows[1:])
     groups[0] = NOWHERE
-    with wide(True):
+    with vectorised(True):
         sums = jax.jit(sum_by_group, static_argnums=2)(rows, groups.astype(np.int32), n_groups)
     np.testing.assert_allclose(sums, expected, 1e-5)

@@ -7,7 +7,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Estimate, laplace
 from jaxrl_sel.confidence.parted import with_likeliest
-from jaxrl_sel.core.crowded import Crowded
+from jaxrl_sel.counts.crowded import Crowded
 from jaxrl_sel.equivalence.pooling import LearnedPooling
 from tests.support import assert_schedules_agree, counts_of, dense, only, sweep, unoptimised
 

@@ -8,8 +8,8 @@ import types
 import pytest
 
 import jaxrl_sel as js
-from jaxrl_sel.core.digests import digest
-from jaxrl_sel.core.versions import Context
+from jaxrl_sel.versioning.context import Context
+from jaxrl_sel.versioning.digests import digest
 
 IMPORTS = """import collections, dataclasses, enum, functools, logging, sys, threading, types
 import jax, numpy as np, optax, scipy.sparse
@@ -120,7 +120,7 @@ def test_a_long_chain_of_objects_needs_no_recursion():
 
 def test_another_process_gives_the_same_digests():
     cases = [*READ, ("P = set('abcdef')\ndef f(x): return x in {'a', 'b', 'c'} or P", "")]
-    script = f"""from jaxrl_sel.core.digests import digest
+    script = f"""from jaxrl_sel.versioning.digests import digest
 for source, _ in {cases!r}:
     exec({IMPORTS!r} + source, scope := {{"__name__": "__main__"}})
     print(digest(scope["f"]))"""

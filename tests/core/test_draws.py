@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxrl_sel.core.draws import gamma
+from jaxrl_sel.ops.random import gamma
 
 KEY, N = np.array([1, 2], np.uint32), 50_000
 NAMES = np.arange(N, dtype=np.int32) // 7, np.arange(N, dtype=np.int32) % 7

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrl_sel.core.kernel import one_kernel
-from jaxrl_sel.core.tables import at
+from jaxrl_sel.ops.indexing import at
+from jaxrl_sel.ops.kernel import one_kernel
 
 
 def test_unused_and_large_constant_inputs_do_not_abort():

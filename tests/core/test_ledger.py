@@ -4,7 +4,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import Transition
-from jaxrl_sel.core.ledger import empty_ledger
+from jaxrl_sel.counts.models import empty_model_counts
 
 S, A, STEPS = 12, 2, 2000
 
@@ -20,13 +20,15 @@ def test_counts_are_those_of_numpy(kind, branching):
         "binary": rng.integers(2, size=STEPS),
         "fixed": fixed[states, actions],
     }[kind].astype(np.float32)
-    ledger = empty_ledger(
+    model_counts = empty_model_counts(
         (1, S, A), branching, binary=kind == "binary", fixed=fixed if kind == "fixed" else None
     )
     steps = Transition(states[:, None], actions, rewards, following[:, None])
-    ledger, _ = jax.lax.scan(lambda ledger, step: (ledger.record(step), None), ledger, steps)
+    model_counts, _ = jax.lax.scan(
+        lambda model_counts, step: (model_counts.record(step), None), model_counts, steps
+    )
 
-    counts = jax.tree.map(np.asarray, ledger.of(0))
+    counts = jax.tree.map(np.asarray, model_counts.counts(0))
     expected, found = np.zeros((2, S, A, S))
     np.add.at(expected, (states, actions, following), 1)
     slots = np.arange(S) if counts.successors is None else counts.successors
@@ -35,12 +37,12 @@ def test_counts_are_those_of_numpy(kind, branching):
     for power, total in ((1, counts.rewards), (2, counts.squares)):
         expected = np.bincount(states * A + actions, rewards**power, S * A).reshape(S, A)
         np.testing.assert_allclose(total.precise_value(), expected, 1e-4)  # the last state shows 0
-    assert ledger.overflowed == 0
+    assert model_counts.overflowed == 0
 
 
 def test_a_table_past_the_limit_is_refused_before_it_is_made():
     with pytest.raises(ValueError, match="the limit is 134,217,728"):
-        empty_ledger((1, 10**6, 10), 10**6, binary=True, fixed=None)
+        empty_model_counts((1, 10**6, 10), 10**6, binary=True, fixed=None)
 
 
 def test_a_vast_table_keeps_its_visits():

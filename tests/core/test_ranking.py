@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl_sel.core.ranking import first_largest, in_order, ranks
+from jaxrl_sel.ops.sorting import first_largest, in_order, ranks
 
 
 @pytest.mark.parametrize("shape", [(1,), (40,), (600,), (2100,), (3, 5), (20, 2, 3), (600, 2)])

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from jaxrl_sel.core.adapter import as_agent
-from jaxrl_sel.engine import batched, places, walks
-from jaxrl_sel.engine.abreast import Abreast
+from jaxrl_sel.engine import devices
+from jaxrl_sel.engine.adapter import as_agent
+from jaxrl_sel.engine.batched import advance as batched
+from jaxrl_sel.engine.batched import walks
+from jaxrl_sel.engine.batched.runner import BatchedRunner
+from jaxrl_sel.engine.batched.seed_axis import over_seeds
 from jaxrl_sel.engine.state import start, words_for
-from jaxrl_sel.engine.together import over_seeds
 from tests.support import (
     assert_same_runs,
     assert_schedules_agree,
@@ -44,7 +46,7 @@ def test_a_users_own_vmaps_make_one_batch():
 
 @only_cpu
 def test_agents_that_differ_in_numbers_share_a_program_and_a_small_memory_splits_it(monkeypatch):
-    monkeypatch.setattr(places, "_CPU_BYTES", 2**21)
+    monkeypatch.setattr(devices, "_CPU_BYTES", 2**21)
     agents = [js.agents.ucrl2(delta) for delta in (0.5, 0.1, 0.001)]
     with compilations() as names, small_programs():
         results = sweep(RIVER, agents, 3000, 9, checkpoints=200, schedule="batched")
@@ -52,8 +54,8 @@ def test_agents_that_differ_in_numbers_share_a_program_and_a_small_memory_splits
     for label, expected in sweep(RIVER, agents, 3000, 9, checkpoints=200).regret.items():
         np.testing.assert_array_equal(results.regret[label], expected)
         assert set(results.backends[label]) == {"cpu, batched"}
-    place = places.choose_place(None, "batched", None)
-    assert Abreast([(RIVER, as_agent(UCRL2, RIVER))], place, 1000, 27).width < 9
+    place = devices.choose_placement(None, "batched", None)
+    assert BatchedRunner([(RIVER, as_agent(UCRL2, RIVER))], place, 1000, 27).width < 9
 
 
 @pytest.mark.slow
@@ -128,7 +130,7 @@ def test_a_memory_of_random_rewards_has_no_product_chain():
 
 @only_cpu
 def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
-    widths, advance = [], Abreast._advance
+    widths, advance = [], BatchedRunner._advance
 
     def short_of_memory(runner, *given):
         widths.append(runner.width)
@@ -136,7 +138,7 @@ def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
         return advance(runner, *given)
 
-    monkeypatch.setattr(Abreast, "_advance", short_of_memory)
+    monkeypatch.setattr(BatchedRunner, "_advance", short_of_memory)
     with small_programs():
         results = sweep(RIVER, js.agents.uniform(), 500, 4, schedule="batched")
     assert list(dict.fromkeys(widths)) == [4, 2]
@@ -145,10 +147,10 @@ def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
 
 def test_by_default_a_gpu_gets_only_the_work_that_it_is_faster_at(monkeypatch):
     def place(agent, n_runs=4096, horizon=10**6, device=None, schedule=None):
-        work = places.Work(as_agent(agent, RIVER), n_runs, horizon)
-        return places.choose_place(device, schedule, None, work)
+        work = devices.Work(as_agent(agent, RIVER), n_runs, horizon)
+        return devices.choose_placement(device, schedule, None, work)
 
-    monkeypatch.setattr(places, "on_cpu", lambda: False)
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [backend])
     learns, told = js.agents.c_ucrl2(), js.agents.c_ucrl2(js.equivalence.of(RIVER).classes)

@@ -134,7 +134,7 @@ def test_a_representation_is_tested_and_fitted_again():
 
     def found():
         fitted = js.core.adapter.as_agent(agent, river)
-        return js.problem(river, [model]).markov, fitted.view.capacities
+        return js.problem(river, [model]).markov, fitted.state_map.capacities
 
     assert found() == ((True,), (3,))
     states[2] = 1

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import jaxrl_sel as js
-from jaxrl_sel.core.draws import threefry
-from jaxrl_sel.engine.streams import as_key
+from jaxrl_sel.engine.keys import as_key
+from jaxrl_sel.ops.random import threefry
 
 STREAM = np.array([123, 2**32 - 7], np.uint32)
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 
 import jaxrl_sel as js
+from jaxrl_sel.accounting.accounts import digits_of, scales_for
 from jaxrl_sel.core import Sum
-from jaxrl_sel.core.accounts import digits_of, scales_for
 from jaxrl_sel.representations import constant, identity
 from tests.support import generators, only, random_rows, small_programs, sweep
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
+from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.core import Outcome, PerStep, Spec, pytree
-from jaxrl_sel.core.units import Units
 from tests.support import only, small_programs, sweep, unoptimised
 
 KEY, UNIFORM = js.key(0), js.agents.uniform()

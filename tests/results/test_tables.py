@@ -9,7 +9,7 @@ from jaxrl_sel.core import Description
 from jaxrl_sel.results import AgentResults, Results
 from jaxrl_sel.results.latex import escape
 from jaxrl_sel.results.tables import figure, resolutions, with_margins
-from jaxrl_sel.sweeping.ranking import Place, Ranking
+from jaxrl_sel.sweeping.ranking import RankedModel, Ranking
 
 TIMES = np.array([10, 100, 1000])
 MEANS = np.array([0.0031, 0.4284, 0.4291])
@@ -42,7 +42,8 @@ def test_every_table_tells_its_rows_apart_in_any_units(scale, shift, seeds):
     results, metric = made(scale, shift, seeds), "average_reward"
     means = MEANS + SPREAD[:seeds].mean()
     places = [
-        Place(0, "", scale * m + shift, scale * (means[-1] - m), scale * 1e-4, 1, 1) for m in means
+        RankedModel(0, "", scale * m + shift, scale * (means[-1] - m), scale * 1e-4, 1, 1)
+        for m in means
     ]
     for cells in (
         column(results.summary(metric), 1),

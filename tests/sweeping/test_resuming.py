@@ -12,16 +12,17 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import PerStep, pytree
-from jaxrl_sel.engine.runners import Runner
-from jaxrl_sel.sweeping import crews, progress
+from jaxrl_sel.engine.runner import Runner
+from jaxrl_sel.sweeping import job_groups
+from jaxrl_sel.sweeping.resume.folder import opened
 from tests.support import assert_same_runs, sweep, unoptimised
 
 RIVER, A, B = js.envs.river_swim(6), js.agents.ucrl2(), js.agents.ucrl2(0.5)
 # It saves at every piece, so that kills also fall within saves.
 EAGER = """import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-import jaxrl_sel.sweeping.progress
-jaxrl_sel.sweeping.progress.SECONDS = 0
+import jaxrl_sel.sweeping.resume.folder
+jaxrl_sel.sweeping.resume.folder.SECONDS = 0
 import jaxrl_sel.__main__"""
 
 
@@ -145,7 +146,7 @@ def test_a_full_disk_a_second_run_and_a_damaged_file_destroy_nothing(monkeypatch
         patch.setattr(np, "savez", full_disk)
         with pytest.raises(OSError, match=r"No space left on device: 'out"):
             sweep(RIVER, A, 2000, 1, resume="out")
-    with progress.opened("out", ()), pytest.raises(ValueError, match="another run is using out"):
+    with opened("out", ()), pytest.raises(ValueError, match="another run is using out"):
         sweep(RIVER, A, 2000, 1, resume="out")
     assert saved() == before
     ((path, content),) = before.items()
@@ -157,6 +158,6 @@ def test_a_full_disk_a_second_run_and_a_damaged_file_destroy_nothing(monkeypatch
 
 
 def test_a_sweep_that_memory_cannot_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(crews, "host_memory", lambda: 10**8)
+    monkeypatch.setattr(job_groups, "host_memory", lambda: 10**8)
     with pytest.raises(ValueError, match=r"needs about 0\.\d GB for its curves"):
         sweep(RIVER, A, 10**6, 10**4)

@@ -1,0 +1,1 @@
+"""Checks, files and pytrees: helpers that know nothing of reinforcement learning."""

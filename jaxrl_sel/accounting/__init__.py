@@ -1,0 +1,1 @@
+"""The units of rewards, and a run's exact totals in them."""

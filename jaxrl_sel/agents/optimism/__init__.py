@@ -1,0 +1,1 @@
+"""The optimistic planner, and the published algorithms that are presets of it."""

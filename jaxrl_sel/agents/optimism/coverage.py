@@ -1,0 +1,100 @@
+"""Grades an optimistic agent's plans against the true world. Nothing here reaches a plan."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel._util.pytrees import Array, pytree
+from jaxrl_sel.agents.optimism.stopping import Outlook
+from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
+from jaxrl_sel.counts.counts import is_dense
+from jaxrl_sel.counts.reachable import if_reachable
+from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.equivalence.structure import misassigned, partition
+from jaxrl_sel.ops.indexing import at
+
+_PROBE_ROUNDING = 1e-5  # a user's maximiser may sum a whole row
+
+
+@pytree
+class CoverageCheck:
+    """The truth that is needed for the grades asked for.
+
+    Attributes:
+      classes: [S, A] the true classes, or None.
+      by_class: [SA] the pairs in order of their class, or None.
+      rewards: [S, A] the true means, or None.
+      rows: [S, A, K] the true transitions, or None.
+    """
+
+    classes: Array | None = None
+    by_class: Array | None = None
+    rewards: Array | None = None
+    rows: Rows | None = None
+
+    def notes_on(self, outlook: Outlook) -> dict[str, Array]:
+        """By name: the share of pairs "misassigned", and whether the set "covered" the MDP."""
+        notes_on: dict[str, Array] = {}
+        reachable = outlook.own.reachable
+        if self.classes is not None and outlook.pooled.classes is not None:
+            notes_on["misassigned"] = misassigned(
+                outlook.pooled.classes, self.classes, self.by_class
+            )
+            if reachable is not None:  # the other pairs have no samples, so each is a cluster
+                notes_on["misassigned"] *= jnp.float32(self.classes.size) / outlook.own.n_pairs
+        if self.rows is not None and self.rewards is not None:
+            rewards, transitions = outlook.bounds
+            if isinstance(transitions, RowSet):
+                held = _in_every_pair(reachable, transitions.contains(self.rows))
+            else:
+                held = _passes_probes(transitions, self.rows, outlook)
+            notes_on["covered"] = held & _in_every_pair(
+                reachable, self.rewards <= rewards + ROUNDING
+            )
+        return notes_on
+
+
+def coverage_check_for(world: FiniteWorld, *, clusters: bool, coverage: bool) -> CoverageCheck:
+    """The referee that grades learned `clusters`, or `coverage`, or both."""
+    classes = partition(world.probabilities, world.rewards) if clusters else None
+    by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
+    if not coverage:
+        return CoverageCheck(classes, by_class)
+    rows = Rows(jnp.float32(world.probabilities), world.successors)
+    if is_dense(world.n_states, world.successors.shape[-1]):
+        pairs = jnp.indices(world.successors.shape, sparse=True)[:2]
+        table = jnp.zeros((*world.unit_rewards.shape, world.n_states), np.float32)
+        rows = Rows(table.at[*pairs, world.successors].add(rows.values), None)
+    return CoverageCheck(classes, by_class, jnp.float32(world.unit_rewards), rows)
+
+
+def _in_every_pair(reachable: Array | None, holds: Array) -> Array:
+    """Whether `holds` [S, A] is true throughout the `reachable` states."""
+    return jnp.all(if_reachable(reachable, holds, True))
+
+
+def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:
+    """Whether max p·u is at least the true p·u, for a set that gives nothing but its maximum.
+
+    It tries the plan's bias, each state alone and left out, and for each pair the states that its
+    estimate understates, and those that it has not seen. That decides it for L1 balls and boxes.
+    """
+    (n_states, n_actions), reachable = outlook.own.visits.shape, outlook.own.reachable
+    states = jnp.arange(n_states, dtype=np.int32)
+    estimate = Rows(outlook.pooled.probabilities, outlook.pooled.successors)
+
+    def holds(direction: Array) -> Array:
+        u = jnp.float32(if_reachable(reachable, direction, 0))
+        below = truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())
+        return _in_every_pair(reachable, below)
+
+    def probe(i: Array, held: Array) -> Array:
+        state, action = i // n_actions, i % n_actions
+        p, q = (
+            jax.tree.map(lambda x: at(x, state, action), r).at(states) for r in (truth, estimate)
+        )
+        directions = jnp.stack([states == state, states != state, p > q, q == 0])
+        return held & lax.map(holds, directions).all()
+
+    return lax.fori_loop(0, n_states * n_actions, probe, holds(outlook.bias))

@@ -1,0 +1,117 @@
+"""The stages and the bounds of BLB (Maillard, Munos and Ryabko 2011)."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_sel._util.checks import confidence_level, whole
+from jaxrl_sel._util.pytrees import Array, Number, numpy_for
+
+N_STAGES = 30  # they last 2**31 - 2 steps, which is past the longest horizon
+_MAX_STAGE = 300
+
+
+def log2_plus_one(t: float) -> float:
+    return math.log2(t) + 1
+
+
+class Stage(NamedTuple):
+    """The constants of stage i, which lasts 2**i steps.
+
+    Attributes:
+      end: the time at which it ends.
+      trial: n = max(1, floor(2**(2i/3) / J)), the steps of exploration for each model.
+      share: δ_i / δ, from equation (1).
+      diameter: f(2**i - 1 + 2**(2i/3)), the guess at the diameter in equation (3).
+    """
+
+    end: Number
+    trial: Number
+    share: Number
+    diameter: Number
+
+    def bound(self, n_states: Number, n_actions: Number, delta: Number) -> Array:
+        """B, from equation (3)."""
+        xp = numpy_for(self.trial)
+        level = xp.log(self.trial / self.share) - xp.log(
+            xp.asarray(delta, xp.result_type(self.share))
+        )
+        return 34 * self.diameter * n_states * xp.sqrt(n_actions * level / self.trial)
+
+
+def _stage(i: int, n_models: int, f: Callable[[float], float]) -> Stage:
+    if not callable(f):
+        raise ValueError(f"f is {f!r}; it must be a function of time")
+    exploration = 2 ** (2 * i / 3)  # exact when 3 divides i, so the floor is safe
+    share = 2 ** (1 - i) / (2**i - (1 / n_models + 1) * exploration + 4)
+    if not 0 <= (diameter := f(2**i - 1 + exploration)) < math.inf:
+        raise ValueError(f"f is {diameter} in stage {i}; it must be finite, and at least 0")
+    return Stage(2 ** (i + 1) - 2, max(1, int(exploration) // n_models), share, diameter)
+
+
+def stages(n_models: int, f: Callable[[float], float]) -> Stage:
+    """[I] all stages, with stage i at index i - 1."""
+    rows = [_stage(i, n_models, f) for i in range(1, N_STAGES + 1)]
+    dtypes = (np.int32, np.int32, np.float32, np.float32)
+    return Stage(*map(np.array, zip(*rows, strict=True), dtypes))
+
+
+def blb_bound(
+    stage: int,
+    n_states: Any,
+    n_actions: int,
+    n_models: int,
+    delta: float = 0.05,
+    f: Callable[[float], float] = log2_plus_one,
+) -> Array:
+    """B = 34 f(t_i) S sqrt(A ln(n/δ_i) / n), from equation (3), in float64.
+
+    Args:
+      stage: i, from 1.
+      n_states: [...] S, of one model or several.
+      n_actions: A.
+      n_models: J.
+      delta: δ.
+      f: the guess at the diameter, as a function of time.
+    """
+    own = _stage(whole("stage", stage, 1, _MAX_STAGE), whole("n_models", n_models, 1, 2**31), f)
+    own = own._replace(trial=float(own.trial), share=np.float64(own.share))
+    return own.bound(np.asarray(n_states), n_actions, confidence_level(delta))
+
+
+def blb_regret_bound(
+    t: Any,
+    diameter: float,
+    n_states: int,
+    n_actions: int,
+    n_models: int,
+    delta: float = 0.05,
+    f: Callable[[float], float] = log2_plus_one,
+    gain: float = 1.0,
+) -> np.ndarray:
+    """[...] the explicit bound of section 5.3 on the realised regret of BLB as published.
+
+    It is a sum over the stages that have begun by each time. One with f(t_i) < D adds 2^i g*, and
+    any other adds (34 f(t_i) S sqrt(JA ln(2^(8i/3) / Jδ)) + 2) 2^(2i/3)
+    + 34 DS sqrt(A ln(2^(3i) / δ) 2^i). The δ_i add up to a chance of failure of 2δ.
+
+    Args:
+      t: [...] times, such as `results.times`.
+      diameter: D, of the Markov model.
+      n_states: S, of the same.
+      n_actions: A.
+      n_models: J.
+      delta: δ.
+      f: as in `blb_bound`.
+      gain: g*, or a bound on it.
+    """
+    begun, delta = np.log2(np.asarray(t, float) + 1).astype(int), confidence_level(delta)
+    i = np.arange(1.0, whole("the last stage", begun.max(), 0, _MAX_STAGE) + 1)
+    guess = np.array([_stage(int(each), n_models, f).diameter for each in i])
+    level = np.maximum(np.log(2 ** (8 * i / 3) / (n_models * delta)), 0)
+    choosing = 34 * guess * n_states * np.sqrt(n_models * n_actions * level) + 2
+    choosing = choosing * 2 ** (2 * i / 3)
+    learning = 34 * diameter * n_states * np.sqrt(n_actions * np.log(8**i / delta) * 2**i)
+    return np.cumsum([0, *np.where(guess < diameter, 2**i * gain, choosing + learning)])[begun]

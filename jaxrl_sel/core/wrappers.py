@@ -1,0 +1,25 @@
+"""Base classes for agents that need to know the world before they run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+from jaxrl_sel.core.protocols import Agent, World
+
+
+class Wrapper(ABC):
+    """The base class of agents that hold an `inner` agent or planner."""
+
+    inner: Any
+
+    @abstractmethod
+    def around(self, fitted: Callable[[Any], Agent]) -> Agent:
+        """The same wrapper, around `fitted(inner)`."""
+
+
+class CoverageChecked(ABC):
+    """The base class of planners whose plans can be compared with the true world."""
+
+    @abstractmethod
+    def with_coverage(self, world: World, coverage: bool) -> Self:
+        """The same planner with notes that do so, among them "covered" if `coverage` is true."""

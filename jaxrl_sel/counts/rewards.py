@@ -1,0 +1,68 @@
+"""Sums of rewards by pair, kept as simply as the world allows."""
+
+from typing import Protocol
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_sel._util.pytrees import Array, pytree
+from jaxrl_sel.ops.fixed_point import Sum
+from jaxrl_sel.ops.indexing import add
+
+
+class RewardSums(Protocol):
+    """What each pair has paid."""
+
+    def record(self, pair: Array, reward: Array) -> "RewardSums":
+        """Count one step, or a block [N] of them."""
+
+    def sums(self, visits: Array) -> tuple[Sum, Sum]:
+        """[P] sums of rewards and of their squares, given the `visits` [P]."""
+
+
+@pytree
+class GeneralRewardSums:
+    """[P, 2] sums of rewards and of their squares."""
+
+    moments: Sum
+
+    def record(self, pair: Array, reward: Array) -> RewardSums:
+        powers = reward[..., None] * jnp.where(np.array([True, False]), 1, reward[..., None])
+        return GeneralRewardSums(self.moments.add_at(powers, pair))
+
+    def sums(self, visits: Array) -> tuple[Sum, Sum]:
+        high, low = self.moments.high, self.moments.low
+        return Sum(high[:, 0], low[:, 0]), Sum(high[:, 1], low[:, 1])
+
+
+@pytree
+class BinaryRewardSums:
+    """[P] how often each pair paid 1 rather than 0."""
+
+    ones: Array
+
+    def record(self, pair: Array, reward: Array) -> RewardSums:
+        return BinaryRewardSums(add(self.ones, reward > 0, pair))
+
+    def sums(self, visits: Array) -> tuple[Sum, Sum]:
+        return (Sum.repeated(1.0, self.ones),) * 2
+
+
+@pytree
+class FixedRewardSums:
+    """[P] what each pair always pays. Its sums show nothing of a pair that was never played."""
+
+    rewards: Array
+
+    def record(self, pair: Array, reward: Array) -> RewardSums:
+        return self
+
+    def sums(self, visits: Array) -> tuple[Sum, Sum]:
+        return Sum.repeated(self.rewards, visits), Sum.repeated(self.rewards**2, visits)
+
+
+def empty_reward_sums(n_pairs: int, *, binary: bool) -> RewardSums:
+    """Nothing paid yet, in a world whose rewards are `binary`, 0 or 1, or are not."""
+    if binary:
+        return BinaryRewardSums(jnp.zeros(n_pairs, np.int32))
+    return GeneralRewardSums(Sum.zeros((n_pairs, 2)))

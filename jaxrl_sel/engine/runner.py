@@ -1,0 +1,128 @@
+"""Compiled batches of runs, on either schedule, in pieces that are short enough to interrupt."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_sel._util.pytrees import Array, is_key, without_keys
+from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.engine.checkpoints import MAX_HORIZON
+from jaxrl_sel.engine.state import Record, State
+
+Setting = tuple[World, Agent]
+Saved = Sequence[tuple[np.ndarray, Sequence[np.ndarray]]]
+"""Some runs [m] of a batch, each time with the leaves [m] of the states that they go on from."""
+
+_GROWTH = 8
+
+
+class Piece(NamedTuple):
+    """A stretch of a batch's n runs, on the host, in which they passed M checkpoints in all.
+
+    Attributes:
+      steps: how many they took together.
+      runs: [M] whose each checkpoint was.
+      columns: [M] which it was.
+      records: [M] at those.
+      findings: [n] by name in the last piece, and None in the others.
+      states: the batch's states, on the device. The next piece overwrites them.
+    """
+
+    steps: int
+    runs: np.ndarray
+    columns: np.ndarray
+    records: Record
+    findings: dict[str, np.ndarray] | None
+    states: State
+
+
+class Runner:
+    """Settings that share one program, compiled for a place.
+
+    Attributes:
+      width: the most runs in a batch.
+      window: the most checkpoints that a run passes in a piece.
+    """
+
+    width: int
+    window: int
+
+    def pieces(
+        self, variants: np.ndarray, seeds: np.ndarray, times: np.ndarray, saved: Saved = ()
+    ) -> Iterator[Piece]:
+        """Run up to `width` `seeds`, each in the setting of its variant, through `times`."""
+        n, spare = len(seeds), (0, self.width - len(seeds))
+        setting = self._setting(np.pad(variants, spare))
+        states = self._start(setting, np.pad(seeds.astype(np.uint32), spare))
+        states = _with_saved(states, saved) if saved else states
+        t, (step_budget, seconds) = np.array(states.t, np.int64)[:n], self._pace(n)
+        stops = np.pad(times.astype(np.int32), (0, self.window))
+        windows = np.lib.stride_tricks.sliding_window_view(stops, self.window)
+        done = times.searchsorted(t, "right")
+        while True:
+            began, ahead = time.perf_counter(), windows[np.pad(done, spare, constant_values=-1)]
+            states, records, spent = self._advance(setting, states, ahead, step_budget)
+            before, t = t, np.array(states.t, np.int64)[:n]
+            spent = (t - before).max() if spent is None else np.max(spent)
+            step_budget = int(spent * min(_GROWTH, seconds / (time.perf_counter() - began)))
+            step_budget, reached = (
+                min(max(1, step_budget), MAX_HORIZON),
+                times.searchsorted(t, "right"),
+            )
+            runs, slots = np.nonzero(np.arange(self.window) < (reached - done)[:, None])
+            passed = jax.tree.map(partial(_entries, runs * self.window + slots), records)
+            found = self._findings(setting, states) if reached.min() == len(times) else None
+            found = jax.tree.map(lambda table: np.asarray(table)[:n], found)
+            yield Piece(int((t - before).sum()), runs, done[runs] + slots, passed, found, states)
+            if found is not None:
+                return
+            done = reached
+
+    def _setting(self, variants: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _start(self, setting: Any, seeds: np.ndarray) -> State:
+        raise NotImplementedError
+
+    def _advance(
+        self, setting: Any, states: State, times: np.ndarray, step_budget: int
+    ) -> tuple[State, Record, Array | None]:
+        """The states, the records, and the effort spent if that is not just the steps taken."""
+        raise NotImplementedError
+
+    def _findings(self, setting: Any, states: State) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def _pace(self, n: int) -> tuple[int, float]:
+        """The effort of the first piece of `n` runs, and the seconds that a piece should take."""
+        raise NotImplementedError
+
+
+def _entries(places: np.ndarray, table: Array) -> np.ndarray:
+    return np.asarray(table).reshape(-1, *table.shape[2:]).take(places, 0)
+
+
+def on_host(states: State) -> State:
+    """`states` in NumPy, where they last only until the next piece."""
+    return jax.tree.map(lambda leaf: np.asarray(without_keys(leaf)), states)
+
+
+def _with_saved(states: State, saved: Saved) -> State:
+    leaves, structure = jax.tree.flatten(states)
+    for i, leaf in enumerate(leaves):
+        table: Any = np.array(without_keys(leaf))
+        for runs, own in saved:
+            table[runs] = own[i]
+        if is_key(leaf):
+            table = jax.random.wrap_key_data(table, impl=jax.random.key_impl(leaf))
+        leaves[i] = jax.device_put(table, leaf.sharding)
+    return jax.tree.unflatten(structure, leaves)
+
+
+def bytes_of(tree: Any) -> int:
+    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(tree))

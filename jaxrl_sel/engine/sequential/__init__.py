@@ -1,0 +1,1 @@
+"""The CPU's schedule: one seed at a time on each core."""

@@ -1,0 +1,112 @@
+"""The CPU schedule: one seed at a time, step by step, in one kernel."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel._util.pytrees import Array, Number, tree_update
+from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.core.traits import accounts_of
+from jaxrl_sel.engine.sequential.by_pair import by_pair_of
+from jaxrl_sel.engine.state import (
+    Logged,
+    Record,
+    State,
+    blank_records,
+    plan_if_due,
+    record,
+    step,
+    summed,
+    words_for,
+)
+from jaxrl_sel.ops.indexing import add, at, once, put
+from jaxrl_sel.ops.kernel import in_sequence, one_kernel
+
+BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
+
+
+class _Going(NamedTuple):
+    """A run's state, and in a small world its `visits` [S·A] that are not yet in the totals."""
+
+    state: State
+    visits: Any
+
+
+def advance(
+    world: World, agent: Agent, state: State, times: Array, step_budget: Number
+) -> tuple[State, Record]:
+    """Run on through some checkpoints. A checkpoint pauses an episode, and never ends it.
+
+    Args:
+      world: the world.
+      agent: the agent.
+      state: where the run stands.
+      times: [N] increasing step counts, all above `state.t`, padded at the end with zeros.
+      step_budget: the most steps to take.
+
+    Returns:
+      The state where it stopped, and records [N], which hold for the times that it reached.
+    """
+    # The whole run is one kernel if planning allows it. Otherwise the steps of each episode are.
+    last = state.t + jnp.minimum(times.max() - state.t, step_budget)
+    return one_kernel(_advance, world, agent, state, times, last)
+
+
+def _advance(
+    world: World, agent: Agent, state: State, times: Array, last: Array
+) -> tuple[State, Record]:
+    by_pair = by_pair_of(world)
+
+    def stretch(carry: tuple[State, Record, Array]) -> tuple[State, Record, Array]:
+        state, records, i = carry
+        until = jnp.minimum(at(times, i), last)
+
+        def episode(going: _Going) -> _Going:
+            going = going._replace(state=plan_if_due(agent, going.state))
+            block = partial(_block, world, agent, by_pair.names if by_pair else (), until)
+            return one_kernel(
+                lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, going
+            )
+
+        going = _Going(state, by_pair and by_pair.no_visits())
+        state, visits = lax.while_loop(lambda x: x.state.t < until, episode, going)
+        state = state if by_pair is None else by_pair.added(state, visits)
+        return state, tree_update(records, i, record(world, agent, state)), i + 1
+
+    first = state, blank_records(world, agent, state, times.shape), jnp.int32(0)
+    return lax.while_loop(lambda carry: carry[0].t < last, stretch, first)[:2]
+
+
+def _block(
+    world: World, agent: Agent, by_pair: tuple[str, ...], until: Array, going: _Going
+) -> _Going:
+    """Up to `BLOCK` steps, whose keys are hashed at once, and whose entries are summed at once.
+
+    The totals named in `by_pair` are left to the visits.
+    """
+    length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
+
+    def one(carry: tuple[_Going, Logged, Array]) -> tuple[_Going, Logged, Array]:
+        (before, visits), log, i = carry
+        state, logged, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
+        if by_pair:
+            visits = add(visits, 1, once(logged.entries[by_pair[0]]))
+        logged = logged._replace(entries={name: logged.entries[name] for name in log.entries})
+        log = jax.tree.map(lambda row, value: put(row, value, i), log, logged)
+        return _Going(state, visits), log, i + 1
+
+    dtype = np.uint32 if accounts_of(world).digits else np.float32
+    blank = Logged(
+        {name: jnp.zeros(BLOCK, dtype) for name in going.state.totals if name not in by_pair},
+        {name: jnp.zeros(BLOCK, bool) for name in going.state.out_of_range},
+    )
+    (state, visits), log, steps = lax.while_loop(
+        lambda carry: ~carry[0].state.over & (carry[2] < length),
+        in_sequence(one, (world, agent, going)),
+        (going, blank, jnp.int32(0)),
+    )
+    return _Going(summed(world, state, log, jnp.arange(BLOCK, dtype=np.int32) < steps), visits)

@@ -1,0 +1,201 @@
+"""One run, as a pure function."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_batching import sequential_vmap
+
+from jaxrl_sel._util.checks import flag, whole
+from jaxrl_sel._util.jax_defaults import under_defaults
+from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
+from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
+from jaxrl_sel.engine.adapter import as_agent, check_coverage
+from jaxrl_sel.engine.batched import advance as batched
+from jaxrl_sel.engine.batched.seed_axis import together
+from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, padded
+from jaxrl_sel.engine.devices import choose_schedule
+from jaxrl_sel.engine.keys import key_of_seed
+from jaxrl_sel.engine.recording import Recorder, recording
+from jaxrl_sel.engine.sequential import advance as sequential
+from jaxrl_sel.engine.state import Record, State, findings, in_units, start, transitions
+from jaxrl_sel.engine.status import FATAL, Status, growth_needed, refuse_bad_input, warn_of_trap
+from jaxrl_sel.ops.vectorised import on_cpu, vectorised
+from jaxrl_sel.versioning.context import Context, runs_code_of
+
+MAX_SEED = 2**32 - 1
+_MAX_LOGGED = 10**7
+
+
+@pytree
+class Run:
+    """One seed's history. The curves are cumulative, in float32. Regrets are None if g* is unknown.
+
+    Attributes:
+      times: [N] steps taken at each checkpoint.
+      regret: [N] t·g* - Σ mean reward.
+      realised_regret: [N] t·g* - Σ reward paid.
+      gap_regret: [N] Σ Bellman gap.
+      reward: [N] Σ reward paid.
+      diagnostics: [N] by name: "episodes", and whatever the agent reports.
+      findings: by name, what the agent keeps at the horizon, such as a selector's last policy.
+      status: counts of what went wrong.
+      final_state: the world's and the agent's states at the horizon.
+    """
+
+    times: Array
+    reward: Array
+    diagnostics: Mapping[str, Array]
+    findings: Mapping[str, Array]
+    status: Status
+    final_state: State
+    regret: Array | None = None
+    realised_regret: Array | None = None
+    gap_regret: Array | None = None
+
+    @property
+    def episodes(self) -> Array:
+        return self.diagnostics["episodes"]
+
+
+@under_defaults
+def key(seed: int) -> jax.Array:
+    """The key that `sweep` gives to `seed`. It is `jax.random.key(seed)` under JAX's defaults."""
+    return key_of_seed(np.uint32(whole("seed", seed, 0, MAX_SEED)) if is_concrete(seed) else seed)
+
+
+@runs_code_of("env", "agent", "record")
+def simulate(
+    env: World,
+    agent: Any,
+    key: Array,
+    horizon: int,
+    *,
+    checkpoints: Any = None,
+    coverage: bool = False,
+    record: Recorder | None = None,
+    schedule: str | None = None,
+) -> Run:
+    """Run one agent in one world. It can be jitted, and vmapped over keys, agents and worlds.
+
+    Args:
+      env: the world, or a problem.
+      agent: an agent or a planner, such as `agents.ucrl2()`.
+      key: any JAX key. `js.key(17)` gives the run of seed 17 in `sweep`.
+      horizon: the number of steps, at most 2e9. It must be static.
+      checkpoints: the times to record, or a count of evenly spaced ones. By default they are a
+        geometric grid. The horizon is always the last.
+      coverage: whether an optimistic agent also records "covered": that the true MDP was in its
+        confidence set at every plan so far. The run is the same.
+      record: maps the agent's state to an array, or a dict of them, to add to the diagnostics.
+      schedule: "sequential" runs the entries of a `vmap` one by one, and "batched" runs them all
+        at once. By default it is the first if JAX's default device is a CPU.
+    """
+    times = checkpoint_times(horizon, checkpoints)
+    if flag("coverage", coverage):
+        check_coverage([agent])
+    run = _batched if choose_schedule(schedule, cpu=on_cpu()) == "batched" else _sequential
+    _, (curves, diagnostics, found, status, state) = _with_growth(
+        env, agent, key, padded(times), run, bool(coverage), record
+    )
+
+    def cut(curve: Array) -> Array:
+        if is_concrete(curve):  # on the host, or each new length would compile a slice
+            return jax.device_put(np.asarray(curve)[: len(times)])
+        return curve[: len(times)]
+
+    curves, diagnostics = jax.tree.map(cut, (curves, diagnostics))
+    steps = jax.device_put(times.astype(np.int32))
+    return Run(
+        steps, **curves, diagnostics=diagnostics, findings=found, status=status, final_state=state
+    )
+
+
+@runs_code_of("env", "agent")
+def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
+    """[T] each observation, action, reward and next observation of the run that `simulate` makes.
+
+    It holds every step, so `horizon` is at most 1e7.
+    """
+    horizon = whole("horizon", horizon, 1, _MAX_LOGGED)
+    last, steps = transitions(env, fitted_for(env, agent, key, horizon), key, horizon)
+    if is_concrete(last.out_of_range):
+        refuse_bad_input(agent, last.out_of_range)
+    return steps
+
+
+def fitted_for(env: World, agent: Any, key: Array, horizon: int) -> Agent:
+    """The agent as `simulate` runs it, with all the room that the run turns out to need."""
+    check_key(key)
+    check_world(env)
+    if not guesses_sizes(fitted := as_agent(agent, env)):
+        return fitted
+    return _with_growth(env, agent, key, padded(np.array([horizon])), _sequential, False, None)[0]
+
+
+def _with_growth(
+    env: World,
+    agent: Any,
+    key: Array,
+    times: Array,
+    run: Callable[..., Any],
+    coverage: bool,
+    record: Recorder | None,
+) -> tuple[Agent, Any]:
+    """The fitted agent and its `run`, which begins again if it outgrows its tables."""
+    check_key(key)
+    check_world(env)
+    warn_of_trap(env, stacklevel=4)
+    growth = TableGrowth()
+    while True:
+        fitted = recording(as_agent(agent, env, coverage, growth), record)
+        _, diagnostics, *_ = outputs = run(env, fitted, key, times)
+        # Only an agent that guesses, or code that is checked as it runs, makes the call wait.
+        checked = guesses_sizes(fitted) or any(name in diagnostics for name in FATAL)
+        if not (checked and is_concrete(diagnostics)):
+            return fitted, outputs
+        refuse_bad_input(agent, diagnostics)
+        if growth == (growth := growth_needed(fitted, growth, diagnostics)):
+            return fitted, outputs
+
+
+def check_key(key: Any) -> None:
+    if isinstance(key, int | np.integer):
+        raise TypeError(f"this takes a key, not a seed; pass js.key({key})")
+
+
+_Outputs = tuple[dict[str, Array], dict[str, Array], dict[str, Array], Status, State]
+
+
+@jax.jit
+def _sequential(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+    @sequential_vmap  # seeds in lockstep would lose the single kernel, and most of the speed
+    @Context.current().bind  # a `vmap` around a user's `jit` traces it after `simulate` has ended
+    def one(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+        with vectorised(False):
+            first = start(world, agent, key)
+            return _outputs(
+                world, agent, times, *sequential.advance(world, agent, first, times, MAX_HORIZON)
+            )
+
+    return one(world, agent, key, times)
+
+
+@jax.jit
+def _batched(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+    def one(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+        first = start(world, agent, key)
+        return _outputs(
+            world, agent, times, *batched.advance(world, agent, first, times, np.inf)[:2]
+        )
+
+    return together(one, world, agent, key, times)
+
+
+def _outputs(world: World, agent: Agent, times: Array, state: State, records: Record) -> _Outputs:
+    curves = {k: in_units(world, k, x.value(), times, jnp.float32) for k, x in records.sums.items()}
+    faults = (records.diagnostics.get(name, jnp.int32(0)).max() for name in Status._fields)
+    return curves, records.diagnostics, findings(agent, state), Status(*faults), state

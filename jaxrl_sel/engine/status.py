@@ -1,0 +1,87 @@
+"""What can go wrong in a run, and what is done about it."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_sel._util.jax_defaults import under_defaults
+from jaxrl_sel._util.pytrees import Array, is_concrete
+from jaxrl_sel.core.descriptions import describe
+from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.protocols import Agent, guesses_sizes, unwrapped
+from jaxrl_sel.core.traits import traits_of
+from jaxrl_sel.engine.range_checks import MESSAGES
+
+FATAL = ("misread", *MESSAGES)
+_GROWTH = 2
+
+
+class Status(NamedTuple):
+    """What went wrong in a run.
+
+    Attributes:
+      unconverged: plans that stopped at `max_sweeps`, or on a NaN.
+      overflowed: steps whose next state did not fit in the table of counts.
+      unnumbered: states of a representation for which that table had no row left.
+      misread: steps at which a representation gave a state outside its size.
+      stray_rewards: rewards outside the world's range.
+      stray_observations: observations outside its states, the first included.
+      stray_actions: actions that it does not have.
+      stray_gaps: gaps or mean rewards too large to add up.
+    """
+
+    unconverged: Array
+    overflowed: Array
+    unnumbered: Array
+    misread: Array
+    stray_rewards: Array
+    stray_observations: Array
+    stray_actions: Array
+    stray_gaps: Array
+
+    @property
+    @under_defaults
+    def ok(self) -> Array:
+        return sum(count != 0 for count in self) == 0  # type: ignore[return-value]
+
+
+def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
+    """Raise if a run's `diagnostics` show that its world, agent or a model broke its promise."""
+    for name, message in MESSAGES.items():
+        if np.any(diagnostics.get(name, 0)):
+            raise ValueError(message)
+    if np.any(misread := diagnostics.get("misread", 0)):
+        model, names = (
+            np.nonzero(np.asarray(misread))[-1][0],
+            describe(learner).settings.get("models"),
+        )
+        name = names[model] if names else f"model {model}"
+        raise ValueError(
+            f"{name!r} gave a state outside its size, or met an observation that it cannot read"
+        )
+
+
+def warn_of_trap(env: Any, stacklevel: int) -> None:
+    """Name the world's trap, if it has one, before it is run."""
+    world = unwrapped(env)
+    if is_concrete(trap := traits_of(world).trap) and trap >= 0:
+        warnings.warn(
+            f"{world.name} has a trap: from state {int(trap)}, its better rewards are out of reach "
+            "for ever. Regret is then linear for any learner; give that state a way back",
+            UserWarning,
+            stacklevel + 1,
+        )
+
+
+def growth_needed(
+    agent: Agent, growth: TableGrowth, diagnostics: Mapping[str, Array]
+) -> TableGrowth:
+    """`growth`, or more if the agent's tables were a guess that a run outgrew."""
+    if not guesses_sizes(agent):
+        return growth
+    outgrown = (np.any(diagnostics[name]) for name in ("unnumbered", "overflowed"))
+    return TableGrowth(
+        *(size * _GROWTH if out else size for size, out in zip(growth, outgrown, strict=True))
+    )

@@ -1,0 +1,1 @@
+"""Array operations in the forms that compile well. They know nothing of reinforcement learning."""

@@ -1,0 +1,136 @@
+"""Running sums that do not drift, whatever the order of addition."""
+
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel._util.pytrees import Array, Number, pytree
+from jaxrl_sel.ops.indexing import add, at
+
+BITS = 30
+UNIT = 2.0**-BITS
+_WORD = 2.0**32 * UNIT
+_ONE_BITS = np.float32(1).view(np.uint32)
+
+
+@pytree
+class Sum:
+    """Sums of terms in [-1, 1], as 64-bit counts of `UNIT`.
+
+    The count is held in two words, so that it works with JAX's x64 mode off.
+
+    Attributes:
+      high: [...] int32.
+      low: [...] uint32.
+    """
+
+    high: Array
+    low: Array
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...] = ()) -> Self:
+        return cls(jnp.zeros(shape, np.int32), jnp.zeros(shape, np.uint32))
+
+    @classmethod
+    def over(cls, terms: Array) -> "Sum":
+        """The sums along the last axis of up to 2**15 terms in [-1, 1]."""
+        return cls.over_units(_units(terms))
+
+    @classmethod
+    def over_units(cls, units: Array) -> "Sum":
+        """`over`, for terms that are int32 counts of `UNIT`."""
+        return _in_halves(lambda half: half.sum(-1, dtype=np.int32), units)
+
+    @classmethod
+    def through(cls, add_up: Callable[[Array], Array], terms: Array) -> "Sum":
+        """`add_up`, which sums up to 2**15 integers, on `terms` that are rounded as by `add_at`."""
+        return _in_halves(add_up, _rounded(terms).astype(np.int32))
+
+    @classmethod
+    def of(cls, value: Number) -> Self:
+        """A sum that has reached `value`, which is at least 0."""
+        high, rest = jnp.divmod(jnp.asarray(value, np.float32), _WORD)
+        return cls(high.astype(np.int32), (rest / UNIT).astype(np.uint32))
+
+    @classmethod
+    def repeated(cls, value: Number, times: Array) -> "Sum":
+        """The sum of `times` terms that all equal `value`, which is in [-1, 1]."""
+        return cls.repeated_units(_units(value), times)
+
+    @classmethod
+    def repeated_units(cls, units: Array, times: Array) -> "Sum":
+        """`repeated`, for a term that is an int32 count of `UNIT`."""
+        a, b = units.astype(np.uint32), times.astype(np.uint32)
+        a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
+        high = (a1 * b1 - jnp.where(units < 0, b, 0)).astype(np.int32)  # `a` is then 2**32 too much
+        return Sum(high, a0 * b0) + _shifted(a1 * b0) + _shifted(a0 * b1)
+
+    def __add__(self, other: "Sum") -> "Sum":
+        low = self.low + other.low
+        return Sum(self.high + other.high + (low < other.low), low)
+
+    def __sub__(self, other: "Sum") -> "Sum":
+        return Sum(self.high - other.high - (self.low < other.low), self.low - other.low)
+
+    def at(self, *index: Number) -> "Sum":
+        return Sum(at(self.high, *index), at(self.low, *index))
+
+    def add_at(self, value: Number, *index: Number) -> "Sum":
+        """Add a term in [0, 1], rounded to a multiple of 2**-23, to the sum at `index`."""
+        if np.ndim(index[0]):  # a block of steps
+            zeros = jnp.zeros_like(self.high)
+            return self + Sum.through(lambda half: add(zeros, half, *index), value)
+        units = _rounded(value)
+        low = add(self.low, units, *index)
+        # The carry reads the updated table: reading the old one would copy it at every step.
+        return Sum(add(self.high, at(low, *index) < units, *index), low)
+
+    def total(self) -> "Sum":
+        """All the sums of the table, added up."""
+        return lax.reduce(self, Sum.zeros(), Sum.__add__, range(self.low.ndim))
+
+    def carried(self) -> "Sum":
+        """The same number [D], whose sums are its digits in base 2**30, from the highest.
+
+        All but the first are left at most 1/2 in size, so adding them up in floats cancels nothing.
+        """
+        if len(self.low) == 1:
+            return self
+        digits, half = [self.at(i) for i in range(len(self.low))], Sum.of(0.5)
+        for i in range(len(digits) - 1, 0, -1):
+            high, low = (raised := digits[i] + half).high, raised.low
+            digits[i] = Sum(jnp.zeros_like(high), low & (2**BITS - 1)) - half
+            digits[i - 1] += Sum(high >> BITS, high.astype(np.uint32) << (32 - BITS) | low >> BITS)
+        return jax.tree.map(lambda *words: jnp.stack(words), *digits)
+
+    def value(self) -> jax.Array:
+        """The sums in float32."""
+        low = jnp.asarray(self.low).astype(np.int32)  # signed, so small negative sums stay precise
+        return (self.high + (low < 0)).astype(np.float32) * _WORD + low.astype(np.float32) * UNIT
+
+    def precise_value(self) -> np.ndarray:
+        """The sums in float64, on the host."""
+        return np.asarray(self.high) * _WORD + np.asarray(self.low) * UNIT
+
+
+def _units(value: Number) -> jax.Array:
+    return (jnp.asarray(value, np.float32) / UNIT).astype(np.int32)
+
+
+def _rounded(value: Number) -> jax.Array:
+    # The fraction bits of 1 + value are the term: far cheaper than a cast, which saturates.
+    return (lax.bitcast_convert_type(1 + jnp.float32(value), np.uint32) - _ONE_BITS) << 7
+
+
+def _in_halves(add_up: Callable[[Array], Array], units: Array) -> Sum:
+    upper, lower = add_up(units >> 16), add_up(units & 0xFFFF)
+    return _shifted(upper) + Sum(jnp.zeros_like(lower), lower.astype(np.uint32))
+
+
+def _shifted(count: Array) -> Sum:
+    """`count` times 2**16 units."""
+    return Sum((count >> 16).astype(np.int32), (count << 16).astype(np.uint32))

@@ -1,0 +1,73 @@
+"""Ranks along the first axis, without a sort wherever that lets a loop stay one kernel."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.indexing import at, first_true, put, sum_slots
+from jaxrl_sel.ops.vectorised import is_vectorised
+
+
+def _by_sorting(values: Array) -> bool:
+    """Whether a sort beats comparing all pairs. For one vector, that must also repay the kernel."""
+    return len(values) > (2048 if values.ndim == 1 and not is_vectorised() else 512)
+
+
+def ranks(values: Array, ties: Array | None = None) -> jax.Array:
+    """[N, ...] each entry's place in decreasing order, from 0.
+
+    Args:
+      values: [N, ...].
+      ties: [N, ...] orders equal values, larger first. After that the first comes first.
+    """
+    values = jnp.asarray(values)
+    if _by_sorting(values):
+        order = jnp.lexsort([-values] if ties is None else [-jnp.asarray(ties), -values], 0)
+        return jnp.argsort(order, 0).astype(np.int32)
+    index = lax.broadcasted_iota(np.int32, values.shape, 0)
+    keys = (values, -index) if ties is None else (values, jnp.asarray(ties), -index)
+
+    def before(*rival: jax.Array) -> jax.Array:
+        wins = rival[-1] > keys[-1]
+        for theirs, own in zip(rival[-2::-1], keys[-2::-1], strict=True):
+            wins = (theirs > own) | ((theirs == own) & wins)
+        return wins.astype(np.int32)
+
+    if values.ndim == 1 and (is_vectorised() or len(values) <= 64):  # as one table of comparisons
+        return jax.vmap(before, out_axes=1)(*keys).sum(1, dtype=np.int32)
+    return sum_slots(before, *keys)
+
+
+def in_order(values: Array, places: Array) -> jax.Array:
+    """[N, ...] `values`, each moved to its place. The `places` [N, ...] are ranks."""
+    values = jnp.asarray(values)
+    if _by_sorting(values):
+        return lax.sort((jnp.asarray(places), values), 0, num_keys=1)[1]
+    if values.ndim == 1 and not is_vectorised():
+        return lax.fori_loop(
+            0, len(values), lambda i, x: put(x, at(values, i), at(places, i)), values
+        )
+    index = lax.broadcasted_iota(np.int32, values.shape, 0)
+    return sum_slots(lambda value, place: jnp.where(place == index, value, 0), values, places)
+
+
+def order_of(places: Array) -> jax.Array:
+    """[N] the entry at each place, given the ranks `places` [N]."""
+    return in_order(jnp.arange(len(places), dtype=np.int32), places)
+
+
+def running_total(values: Array) -> jax.Array:
+    """[N, ...] `cumsum` along the first axis, in N additions."""
+    if is_vectorised():
+        return jnp.cumsum(values, 0)
+    first = jnp.zeros(values.shape[1:], values.dtype)
+    return lax.scan(lambda so_far, x: (so_far + x,) * 2, first, values)[1]
+
+
+def first_largest(values: Array) -> jax.Array:
+    """`argmax` of `values` [N], which are integers or at least 0, in passes that vectorise."""
+    if values.dtype.kind == "f":  # such floats have the order of their bits
+        values = lax.bitcast_convert_type(jnp.float32(values), np.int32)
+    return first_true(values == values.max())

@@ -1,0 +1,1 @@
+"""Saves a sweep's runs as they go, and carries on from them."""

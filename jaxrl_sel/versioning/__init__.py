@@ -1,0 +1,1 @@
+"""Keeps compiled programs in step with a user's code."""
