@@ -60,7 +60,7 @@ class Optimal(_Unchanging):
     n_actions: int = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> None:
-        if self.n_actions != spec.n_actions:
+        if self.n_actions > spec.n_actions:
             raise ValueError(
                 f"this policy is for {self.n_actions} actions, but the world has {spec.n_actions}"
             )
