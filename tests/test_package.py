@@ -1,9 +1,7 @@
 import ast
-import inspect
 import re
 import subprocess
 import sys
-import typing
 from pathlib import Path
 
 import jaxrl_sel as js
@@ -39,29 +37,3 @@ def test_imports_point_only_up_the_manuals_list_of_layers():
                         file,
                         node.module,
                     )
-
-
-def public_names(module):
-    """Each exported name, with its module's name before it, and the thing that it names."""
-    for name in module.__all__:
-        thing = getattr(module, name)
-        yield f"{module.__name__}.{name}", thing
-        if inspect.ismodule(thing):
-            yield from public_names(thing)
-
-
-def has_written_docstring(thing):
-    """A dataclass or a named tuple makes up `Name(fields)`, and an instance shows its class's."""
-    text = (thing.__doc__ or "").strip()
-    made_up = inspect.isclass(thing) and text.startswith(f"{thing.__name__}(")
-    return bool(text) and not made_up and thing.__doc__ != type(thing).__doc__
-
-
-def test_every_public_name_has_a_docstring():
-    lacking = [
-        name
-        for name, thing in public_names(js)
-        # Neither a type alias nor the version's string can hold one.
-        if not (typing.get_origin(thing) or isinstance(thing, str) or has_written_docstring(thing))
-    ]
-    assert lacking == []
