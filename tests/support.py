@@ -72,23 +72,9 @@ def assert_same_runs(ours, theirs):
 
 
 @contextmanager
-def unoptimised():
-    """For short runs, which take far longer to compile than to run.
-
-    It rounds another way, and `jit` keeps its programs, so it is for those that no other test uses.
-    """
-    jax.config.update("jax_disable_most_optimizations", ON_CPU)
-    try:
-        yield
-    finally:
-        jax.config.update("jax_disable_most_optimizations", False)
-
-
-@contextmanager
 def small_programs():
     """One length of block, and little unrolling. No run depends on them, and it compiles sooner."""
     with (
-        unoptimised(),
         mock.patch.object(batched, "BLOCKS", [batched.SHORT_BLOCK]),
         mock.patch.object(walks, "_UNROLL", 2),
         mock.patch.object(vectorised, "_UNROLL", 2),

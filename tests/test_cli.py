@@ -39,6 +39,7 @@ def contents(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_default_experiment_runs_both_papers_algorithms():
     printed = cli("run")
     assert set(contents("results")) == {

@@ -29,6 +29,7 @@ def test_regret_agrees_with_statisticalrl(agent, figure):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_imeds_median_regret_is_within_a_factor_of_2_of_statisticalrls():
     figure = Figure(84, 30, 74, 314)  # from the same sources, with an error that admits 0
     regrets = only(sweep(RIVER, js.agents.imed_rl(), 10**4, 100).regret)[:, -1]
@@ -63,6 +64,7 @@ def test_imed_acts_as_the_numpy_reference_does(env, offset):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_ucrl3_beats_ucrl2b_and_trusting_repeats_costs_it_coverage():
     results = sweep(
         RIVER, js.vary(js.agents.ucrl3, trust_repeats=[False, True]), 1e5, 40, coverage=True

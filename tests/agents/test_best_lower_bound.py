@@ -69,6 +69,7 @@ def test_the_regret_bound_by_hand():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_regret_agrees_with_an_independent_version():
     env = js.problems.markov_order()
     models = env.models

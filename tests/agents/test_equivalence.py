@@ -19,7 +19,6 @@ from tests.support import (
     dense,
     only,
     sweep,
-    unoptimised,
 )
 
 HORIZON = 1500
@@ -74,7 +73,6 @@ def test_the_printed_estimates_follow_the_numpy_reference(learns):
 
 
 @pytest.mark.slow
-@unoptimised()
 def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
     pooled = partial(agents.optimistic, laplace, pooling=js.equivalence.known_pooling(*TRUTH[:2]))
     learners = {
@@ -89,6 +87,7 @@ def test_class_doubling_never_fires_before_pair_doubling_and_meets_lemma_5():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_stuck():
     env, known = js.envs.ladder(), {"known_rewards": True}
     classes = js.equivalence.of(env).classes
@@ -116,6 +115,7 @@ def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_s
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
     env = js.envs.needle()
     wrong = js.equivalence.of(js.envs.needle(chance=0)).classes
@@ -127,7 +127,6 @@ def test_the_audit_saves_an_agent_that_was_told_wrong_classes():
 
 
 @pytest.mark.slow
-@unoptimised()
 def test_the_audit_is_as_strict_when_all_rewards_are_small():
     ladder = js.envs.ladder()
     env, agent = (
@@ -180,7 +179,6 @@ def test_coverage_changes_no_run_and_sees_a_reward_bound_that_is_too_low():
 
 @pytest.mark.parametrize("base", [agents.c_ucrl2(), agents.tight_ucrl()], ids=["c_ucrl2", "tight"])
 @pytest.mark.slow
-@unoptimised()
 def test_padding_changes_no_plan(base):
     run = js.simulate(RIVER, agents.ucrl2(), js.key(0), 3000)
     counts = tree_index(run.final_state.agent.counts, 0)

@@ -5,7 +5,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.representations import function, grid, identity, lookup, window
-from tests.support import only, sweep, unoptimised
+from tests.support import only, sweep
 
 RIVER = js.envs.river_swim(6, small_reward=0.03, large_reward=0.7)
 
@@ -22,7 +22,6 @@ def test_the_identity_and_unreachable_states_change_nothing():
     np.testing.assert_array_equal(regret["gaps"], regret["plain"])
 
 
-@unoptimised()
 def test_the_padding_that_a_traced_world_needs_changes_nothing():
     agent = js.agents.on(window(2, 6), js.agents.ucrl2())
     traced = jax.jit(lambda env: js.simulate(env, agent, js.key(1), 20_000))(RIVER)
@@ -42,7 +41,6 @@ def wandering():
     return js.envs.from_function(lambda key: (0.0, 0.0), step, 2)
 
 
-@unoptimised()
 def test_states_get_numbers_as_they_are_seen_and_the_policy_can_be_taken_away():
     env, halves = wandering(), grid(4, high=2)  # its upper two cells cannot occur
     results = sweep(env, js.agents.on(halves, js.agents.ucrl2()), 5000, 2)
@@ -56,7 +54,6 @@ def test_states_get_numbers_as_they_are_seen_and_the_policy_can_be_taken_away():
 
 
 @pytest.mark.slow
-@unoptimised()
 def test_tables_grow_when_a_run_outgrows_its_pilot():
     def step(state, action, key):  # only a learner gets far, by taking turns between the actions
         state = jnp.where(action == state % 2, jnp.minimum(state + 1, 99), 0)
@@ -72,7 +69,6 @@ def test_tables_grow_when_a_run_outgrows_its_pilot():
     np.testing.assert_allclose(only(sweep(env, agent, 300_000, 1).reward)[0], run.reward, 1e-6)
 
 
-@unoptimised()
 def test_a_state_outside_its_size_or_a_reward_outside_its_range_is_an_error():
     late = function(lambda x: (x * 3).astype(int), 2, "thirds")
     with pytest.raises(ValueError, match="'thirds' gave a state outside its size"):

@@ -10,7 +10,7 @@ from jaxrl_sel.agents.selection.evidence import evidence, fit_model
 from jaxrl_sel.core import Transition
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import empty_model_counts
-from tests.support import only, sweep, unoptimised
+from tests.support import only, sweep
 
 
 def plain_evidence(paths, actions, rewards, biases, n_actions):
@@ -94,7 +94,6 @@ def test_it_ends_on_the_smallest_markov_model_and_says_so(chosen):
     assert run.gap_regret[-1] == 0
 
 
-@unoptimised()
 def test_weights_fall_with_evidence_and_size(chosen):
     problem, _ = chosen
     run = js.simulate(
@@ -120,7 +119,6 @@ def test_its_findings_are_stored_and_drawn(chosen, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("base", [js.agents.tight_ucrl(), js.agents.c_ucrl2()], ids=["tight", "c"])
-@unoptimised()
 def test_it_takes_any_planner_as_its_base(base):
     problem = js.problems.markov_order(2, 3)
     agent = only(sweep(problem, js.agents.select(problem.models, base=base), 10**5, 4).agents)
@@ -129,6 +127,7 @@ def test_it_takes_any_planner_as_its_base(base):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_without_a_markov_model_it_earns_as_much_as_the_best():
     problem = js.problems.discretisation(grids=[1, 2, 3, 4, 8, 16])
     agent = only(sweep(problem, js.agents.select(problem.models), 10**6, 4).agents)

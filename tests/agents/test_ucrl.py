@@ -74,6 +74,7 @@ IN_OUR_WORLDS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("world", IN_OUR_WORLDS)
+@pytest.mark.optimised
 def test_regret_agrees_with_other_implementations_in_our_worlds(world):
     assert_regrets_agree(js.envs.tabular(*reference_worlds.WORLDS[world]), IN_OUR_WORLDS[world])
 
@@ -81,11 +82,13 @@ def test_regret_agrees_with_other_implementations_in_our_worlds(world):
 @needs_shared
 @pytest.mark.slow
 @pytest.mark.parametrize("world", IN_STATISTICALRL_WORLDS)
+@pytest.mark.optimised
 def test_regret_agrees_with_other_implementations(world):
     assert_regrets_agree(shared_world(world)[0], IN_STATISTICALRL_WORLDS[world])
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_known_structure_and_rewards_give_the_reference_regret():
     env = js.envs.four_rooms(7, goal="teleport")
     truth = js.equivalence.of(env)

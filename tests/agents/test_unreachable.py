@@ -9,7 +9,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Bounds, Estimate, box, hoeffding_radius, laplace
 from jaxrl_sel.planning import evi
-from tests.support import counts_of, dense, unoptimised
+from tests.support import counts_of, dense
 
 agents = js.agents
 SMALL = js.envs.garnet(5, 2, 3, noise="bernoulli")
@@ -47,10 +47,9 @@ def counts_in(env):
 
 def test_a_set_of_ones_own_gives_the_run_of_the_world_without_them():
     agent = agents.optimistic(own_box, stopping=[agents.pair_doubling, agents.replan_test])
-    with unoptimised():
-        small, large = (
-            js.simulate(env, agent, js.key(0), 3000, coverage=True) for env in (SMALL, LARGE)
-        )
+    small, large = (
+        js.simulate(env, agent, js.key(0), 3000, coverage=True) for env in (SMALL, LARGE)
+    )
     for name in ("episodes", "sweeps", "covered"):
         np.testing.assert_array_equal(large.diagnostics[name], small.diagnostics[name])
     visits = (run.final_state.agent.counts.visits[0] for run in (small, large))
@@ -71,8 +70,7 @@ def test_a_plan_and_its_draws_are_those_of_the_world_without_them(make):
         state, plan = jax.jit(agent.plan)(agent.init(env.spec), counts_in(env), js.key(0), 10**4)
         return np.asarray(state.bias), np.asarray(plan.policy)
 
-    with unoptimised():
-        small, large = planned(SMALL), planned(LARGE)
+    small, large = planned(SMALL), planned(LARGE)
     np.testing.assert_allclose(large[0][KEPT], small[0], atol=1e-5)
     np.testing.assert_array_equal(large[1][KEPT], small[1])
 
@@ -84,8 +82,7 @@ def test_a_built_in_set_tells_value_iteration_of_them():
         bias = np.zeros(len(estimate.visits), np.float32)
         return evi(laplace(estimate, 0.05).backup, bias, 1e-4, n_states=estimate.n_states).bias
 
-    with unoptimised():
-        small, large = (np.asarray(solve(counts_in(env))) for env in (SMALL, LARGE))
+    small, large = (np.asarray(solve(counts_in(env))) for env in (SMALL, LARGE))
     np.testing.assert_allclose(large[KEPT], small, atol=1e-5)
 
 

@@ -11,7 +11,7 @@ from jaxrl_sel.core.agent_traits import agent_traits
 from jaxrl_sel.counts.models import empty_model_counts
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.state import shapes_of
-from tests.support import counts_of, sweep, unoptimised
+from tests.support import counts_of, sweep
 
 agents = js.agents
 RIVER = js.envs.river_swim(6)
@@ -113,19 +113,17 @@ def test_a_policy_must_be_an_integer_for_each_state(policy):
 
 
 def test_an_action_that_the_world_lacks_is_refused():
-    with unoptimised():
-        assert js.simulate(RIVER, Fixed(policy=np.ones(6, int)), js.key(0), 20).status.ok
-        for action in (-1, 2):
-            with pytest.raises(ValueError, match="chose an action that is not"):
-                js.simulate(RIVER, Fixed(policy=np.full(6, action)), js.key(0), 20)
+    assert js.simulate(RIVER, Fixed(policy=np.ones(6, int)), js.key(0), 20).status.ok
+    for action in (-1, 2):
+        with pytest.raises(ValueError, match="chose an action that is not"):
+            js.simulate(RIVER, Fixed(policy=np.full(6, action)), js.key(0), 20)
 
 
 def test_follow_takes_a_solved_policy_and_refuses_a_state_outside_the_model():
     policy = js.solve(RIVER).policy
-    with unoptimised():
-        results = sweep(RIVER, agents.follow(js.representations.identity(6), policy), 500, 2)
-        with pytest.raises(ValueError, match="gave a state outside its size"):
-            sweep(RIVER, agents.follow(js.representations.identity(2), policy[:2]), 500, 2)
+    results = sweep(RIVER, agents.follow(js.representations.identity(6), policy), 500, 2)
+    with pytest.raises(ValueError, match="gave a state outside its size"):
+        sweep(RIVER, agents.follow(js.representations.identity(2), policy[:2]), 500, 2)
     assert all(np.abs(curve).max() < 1e-4 for curve in results.gap_regret.values())
     assert "a fixed policy" in str(results.summary())
     for wrong in (policy[:5], policy - 2, policy / 2):
@@ -177,8 +175,7 @@ def test_a_stop_rule_and_the_counts_show_the_moves_of_a_crowded_state():
         rowwise=True,
         stopping=[lambda outlook: Keeping(0 * outlook.own.visits, outlook.own)],
     )
-    with unoptimised():
-        moments = list(js.replay(env, agent, js.key(0), 100))
+    moments = list(js.replay(env, agent, js.key(0), 100))
     moves = np.zeros((100, 16, 2, 16), int)
     for moment in moments:
         step = moment.step
@@ -202,8 +199,7 @@ def test_a_table_too_large_to_be_dense_lists_the_likeliest_moves():
         counts = model_counts.record_block(steps, next_states >= 0).of(0).in_one_table()
         return counts.visits[0, 0], counts.successors[0, 0], counts.transitions[0, 0]
 
-    with unoptimised():
-        found = after(np.array([7, 9, 9, 8, 9, 7], np.int32))
+    found = after(np.array([7, 9, 9, 8, 9, 7], np.int32))
     assert [x.tolist() for x in found] == [6, [9, 7], [3, 2]]
 
 

@@ -9,7 +9,7 @@ from jaxrl_sel.confidence import Estimate, laplace
 from jaxrl_sel.confidence.parted import with_likeliest
 from jaxrl_sel.counts.crowded import Crowded
 from jaxrl_sel.equivalence.pooling import LearnedPooling
-from tests.support import assert_schedules_agree, counts_of, dense, only, sweep, unoptimised
+from tests.support import assert_schedules_agree, counts_of, dense, only, sweep
 
 RIVER = js.envs.river_swim(16)
 P = dense(RIVER)
@@ -31,7 +31,6 @@ def test_keeping_a_restart_apart_changes_no_run():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", [js.agents.optimistic_sampling, js.agents.imed_rl])
-@unoptimised()
 def test_nor_does_it_change_those_of_other_learners(make):
     ours, plain = (
         only(sweep(env, make(), 2000, 20).reward)
@@ -40,7 +39,6 @@ def test_nor_does_it_change_those_of_other_learners(make):
     assert (ours == plain).all(1).sum() >= 19
 
 
-@unoptimised()
 def test_pooling_the_likeliest_states_finds_the_same_clusters_and_is_no_less_hopeful():
     rng = np.random.default_rng(0)
     table = rng.multinomial(rng.integers(3000, 6000, (16, 2)), P)
@@ -71,7 +69,6 @@ def test_pooling_the_likeliest_states_finds_the_same_clusters_and_is_no_less_hop
 
 @pytest.mark.slow
 @pytest.mark.parametrize("told", [1, 2], ids=["classes", "profiles too"])
-@unoptimised()
 def test_classes_still_help_and_their_sets_still_hold(told):
     agent = js.agents.tight_ucrl(*js.equivalence.of(ENV)[:told])
     curves = only(sweep(ENV, agent, 20_000, 20, coverage=True).agents).curves

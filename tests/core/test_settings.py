@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from tests.support import assert_same_runs, compilations, only, sweep, unoptimised
+from tests.support import assert_same_runs, compilations, only, sweep
 
 RIVER = js.envs.river_swim(6)
 STRICT = {
@@ -83,7 +83,6 @@ def test_a_wrapped_function_can_be_sent_to_another_process():
     assert b"laplace" in pickle.dumps(js.confidence.laplace)
 
 
-@unoptimised()
 def test_the_threads_of_a_sweep_take_a_users_x64():
     def step(state, action, key):
         return state, state, jax.numpy.zeros(()).dtype.itemsize / 8

@@ -26,13 +26,11 @@ from tests.support import (
     only_cpu,
     small_programs,
     sweep,
-    unoptimised,
 )
 
 RIVER, UCRL2 = js.envs.river_swim(6), js.agents.ucrl2()
 
 
-@unoptimised()
 def test_a_users_own_vmaps_make_one_batch():
     def regret(delta, key, schedule):
         return js.simulate(RIVER, js.agents.ucrl2(delta), key, 5000, schedule=schedule).regret
@@ -59,6 +57,7 @@ def test_agents_that_differ_in_numbers_share_a_program_and_a_small_memory_splits
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_most_simulated_steps_are_kept():
     env = js.envs.four_rooms(7, goal="teleport")
     agent = as_agent(UCRL2, env)
@@ -84,7 +83,6 @@ def test_walks_step_by_step_agree(env, agent):
     assert_schedules_agree(env, agent, 3000)
 
 
-@unoptimised()
 @pytest.mark.parametrize(
     ("env", "agent"),
     [

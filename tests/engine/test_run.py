@@ -20,6 +20,7 @@ def test_checkpoints_and_the_horizon_only_pause_a_run():
     assert (long.regret[1], long.episodes[1]) == (short.regret[-1], short.episodes[-1])
 
 
+@pytest.mark.optimised
 def test_sums_do_not_drift():
     env = js.envs.tabular([[[1.0]]], [[0.7]])
     results = sweep(env, UCRL2, 4e7, 1)
@@ -77,6 +78,7 @@ def test_x64_changes_no_run():
     np.testing.assert_allclose(swept[0], plain.regret, 1e-6)
 
 
+@pytest.mark.optimised
 def test_a_large_grid_runs_in_a_users_jit_without_a_dense_table():
     env = js.envs.grid_world("\n".join(["S" + "." * 99, *["." * 100] * 98, "." * 99 + "G"]))
     program = jax.jit(lambda key: js.simulate(env, UCRL2, key, 300)).lower(js.key(0)).compile()
@@ -105,6 +107,7 @@ SEEN = js.representations.identity(77)
     ],
 )
 @only_cpu
+@pytest.mark.optimised
 def test_a_step_copies_no_table(env, agent):
     program = jax.jit(lambda key: js.simulate(env, agent, key, 300)).lower(js.key(0)).compile()
     # The step loop is the one that carries the block's random words.

@@ -8,7 +8,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.core import Outcome, PerStep, Spec, pytree
-from tests.support import only, small_programs, sweep, unoptimised
+from tests.support import only, small_programs, sweep
 
 KEY, UNIFORM = js.key(0), js.agents.uniform()
 NAMES = """units unit_gain trap definition observe n_states crowding unjudged outside traits
@@ -49,7 +49,6 @@ def world(first=0, seen=0, reward=0.0, **options):
     return js.envs.from_function(lambda key: (0, first), step, 2, n_states=3, **options)
 
 
-@unoptimised()
 def test_a_worlds_fields_may_have_any_names():
     fields = {"__annotations__": dict.fromkeys(NAMES, int), **dict.fromkeys(NAMES, 1)}
     named = pytree(type("Coin", (Coin,), fields))
@@ -58,7 +57,6 @@ def test_a_worlds_fields_may_have_any_names():
     assert js.problem(named(), [js.representations.constant()]).gain == 0.5
 
 
-@unoptimised()
 def test_a_world_with_units_has_its_results_in_them():
     env = pytree(type("Priced", (Coin,), {"units": Units(10, 4), "gain": 12.0}))(0.25)
     run = js.simulate(env, Playing(1), KEY, 100)
@@ -89,7 +87,6 @@ def test_worlds_and_agents_may_draw_from_poisson():
     assert abs(reward - 4000) < 5 * 4000**0.5
 
 
-@unoptimised()
 def test_code_that_takes_the_fast_keys_keeps_them():
     assert js.simulate(Coin(), Playing(1), KEY, 10).final_state.true_threefry == (False, False)
 
@@ -111,7 +108,6 @@ def test_code_that_takes_the_fast_keys_keeps_them():
         ),
     ],
 )
-@unoptimised()
 def test_what_a_world_gives_out_of_range_is_named(env, message, named):
     with pytest.raises(ValueError, match=message):
         js.simulate(env, UNIFORM, KEY, 10)
@@ -120,14 +116,12 @@ def test_what_a_world_gives_out_of_range_is_named(env, message, named):
 
 
 @pytest.mark.parametrize("action", [2.0, -1.0, 0.9, np.nan])
-@unoptimised()
 def test_an_action_that_the_world_lacks_is_refused(action):
     for run in (js.simulate, js.trajectory, lambda *arguments: list(js.replay(*arguments))):
         with pytest.raises(ValueError, match="the agent chose an action"):
             run(js.envs.river_swim(), Playing(action), KEY, 10)
 
 
-@unoptimised()
 def test_the_ends_of_a_range_are_in_it():
     def step(state, action, key):
         return 1 - state, 0, jnp.where(state, 98.6, 99.9)

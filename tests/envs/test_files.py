@@ -14,7 +14,6 @@ from tests.support import (
     needs_shared,
     random_rows,
     sweep,
-    unoptimised,
 )
 
 DOORS = """# Two doors, a guess, and an end
@@ -293,7 +292,6 @@ def test_the_classic_files_load_with_no_trap(file):
 
 
 @pytest.mark.slow
-@unoptimised()
 def test_a_selector_beats_chance_in_a_file(read):
     env = read(DOORS.replace("* -10", "* -10\nR: guess : left : * : * 10"))
     agents = {

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 import jaxrl_sel as js
 from jaxrl_sel.sweeping.facts import facts_of, measurements
-from tests.support import dense, generators, unoptimised
+from tests.support import dense, generators
 
 CURVES = ("reward", "regret", "realised_regret", "gap_regret")
 S, T = 4, 300
@@ -26,7 +26,6 @@ def drawn(rng):
     return P, rng.uniform(2, 3, (S, 2)), rng.integers(2, size=S)
 
 
-@unoptimised()
 def curves(env, policy):
     """[4, N] those of the fixed `policy`, with the same draws in every world."""
     run = js.simulate(env, dataclasses.replace(FOLLOW, policy=np.int32(policy)), js.key(0), T)
@@ -129,7 +128,6 @@ def test_results_record_whether_a_state_can_be_left_for_ever():
     assert found == [False, True]
 
 
-@unoptimised()
 def test_each_world_of_a_stack_runs_as_it_does_alone():
     rng = np.random.default_rng(0)
     P, R = drawn(rng)[0], rng.random((S, 2, S))

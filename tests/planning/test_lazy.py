@@ -11,7 +11,7 @@ from jaxrl_sel.confidence.bounds import bounds_of, first_memory
 from jaxrl_sel.core import Spec
 from jaxrl_sel.planning import evi
 from jaxrl_sel.planning.lazy import LazySet
-from tests.support import counts_of, dense, only, random_rows, sweep, unoptimised
+from tests.support import counts_of, dense, only, random_rows, sweep
 
 RIVER = js.envs.river_swim(8)
 SETS = {
@@ -31,7 +31,6 @@ def lazy_set(kind, table, rewards, width=None):
 
 
 @pytest.mark.parametrize(("kind", "width"), [*((kind, None) for kind in SETS), ("tight", 9)])
-@unoptimised()
 def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, width):
     rng = np.random.default_rng(0)
     visits = rng.choice([0, 3, 500, 10**5], (20, 6), p=[0.05, 0.05, 0.3, 0.6])
@@ -47,7 +46,6 @@ def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, widt
         assert (ours > exact + 1e-3).any() == (scale > 0)  # so some were left unread
 
 
-@unoptimised()
 def test_only_the_pairs_that_were_played_need_their_memory_renewed():
     rng, renew = np.random.default_rng(0), jax.jit(LazySet.next_memory)
     table, memory = np.zeros((20, 6, 20), int), first_memory(SETS["tight"], Spec(20, 6, 20))
@@ -59,7 +57,6 @@ def test_only_the_pairs_that_were_played_need_their_memory_renewed():
 
 
 @pytest.mark.parametrize("max_sweeps", [1, 2, 3, 10**4])
-@unoptimised()
 def test_a_plan_of_many_sweeps_goes_on_with_the_whole_set(max_sweeps):
     ours, plain = solutions(max_sweeps)
     assert (ours.sweeps, ours.converged) == (plain.sweeps, plain.converged)

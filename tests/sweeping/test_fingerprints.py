@@ -7,7 +7,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.sweeping.fingerprints import of_world
-from tests.support import only, sweep, unoptimised
+from tests.support import only, sweep
 
 # A notebook's cell, which makes a world and an agent.
 CELL = """
@@ -38,8 +38,7 @@ CHANGES = [({"PAY": 0.5}, "world"), ({"BONUS": 0.5}, "world"), ({"ACTION": 1}, "
 
 @pytest.fixture(autouse=True)
 def quick_to_compile():
-    with unoptimised():
-        yield
+    yield
 
 
 def notebook(cell=CELL):

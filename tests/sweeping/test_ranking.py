@@ -4,7 +4,7 @@ from scipy import stats
 
 import jaxrl_sel as js
 from jaxrl_sel.representations import constant, identity, lookup, window
-from tests.support import compilations, only, sweep, unoptimised
+from tests.support import compilations, only, sweep
 
 RIVER = js.envs.river_swim(12, noise="bernoulli")
 MODELS = [constant(), lookup(np.arange(12) // 6), identity(12), window(5, 12)]  # two tiers
@@ -24,7 +24,6 @@ def test_one_program_runs_every_candidate_and_padding_changes_no_run(base):
     np.testing.assert_array_equal(ranking.results.reward["observation"], only(alone.reward))
 
 
-@unoptimised()
 def test_places_and_verdicts():
     problem = js.problems.markov_order(2, 2)
     models = [*problem.models[:2], window(2, 2, "right"), window(2, 2, "$twin$")]

@@ -15,7 +15,7 @@ from jaxrl_sel.core import PerStep, pytree
 from jaxrl_sel.engine.runner import Runner
 from jaxrl_sel.sweeping import job_groups
 from jaxrl_sel.sweeping.resume.folder import opened
-from tests.support import assert_same_runs, sweep, unoptimised
+from tests.support import assert_same_runs, sweep
 
 RIVER, A, B = js.envs.river_swim(6), js.agents.ucrl2(), js.agents.ucrl2(0.5)
 # It saves at every piece, so that kills also fall within saves.
@@ -103,7 +103,6 @@ def keyed(chance):
     return {"mine": Keyed()}
 
 
-@unoptimised()
 def test_changed_code_is_refused_until_that_agent_is_rerun():
     sweep(RIVER, keyed(0.5), 100, 2, resume="out")
     longer = sweep(RIVER, keyed(0.5), 300, 3, resume="out", schedule="batched")
