@@ -117,7 +117,7 @@ def compiled_for_h100(env, agent):
     states = runner.on_rows(runner.begin, devices, 1).eval_shape(setting, shapes(seeds, "devices"))
     arguments = *shapes((states, times), "devices"), shapes(np.float32(0))
     with named_loops():
-        return runner.on_rows(runner.go_on, devices, 2).lower(setting, *arguments).compile()
+        return runner.on_rows(runner.advance_batch, devices, 2).lower(setting, *arguments).compile()
 
 
 def loops_of(text):

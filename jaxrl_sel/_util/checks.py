@@ -13,14 +13,14 @@ import numpy as np
 from jaxrl_sel._util.pytrees import Number, is_concrete
 
 
-def _number(value: Any) -> Number:
+def _number(value: object) -> Number:
     """`value` as a Python number, or NaN if it is none."""
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
         value = math.nan if np.ma.is_masked(value) else value.item()
     return value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
+def whole(name: str, value: object, low: int, high: int) -> int:
     """`value` as an int in [low, high]. Floats such as 1e6 are welcome."""
     if not is_concrete(value):
         raise TypeError(f"{name} sets array shapes, so it cannot be traced; make it static")
@@ -39,7 +39,7 @@ def fraction(name: str, value: Any) -> Number:
     return float(value)
 
 
-def fixed_fraction(name: str, value: Any) -> float:
+def fixed_fraction(name: str, value: object) -> float:
     """A `fraction` that a world is built from."""
     if not is_concrete(value):
         raise TypeError(
@@ -68,13 +68,14 @@ def confidence_level(delta: Any) -> Number:
     return float(delta)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
+    """`value` as a bool. A number or a word is refused, since it may be a misplaced argument."""
     if not isinstance(value, bool | np.bool):
         raise ValueError(f"{name} is {value!r}; it must be true or false")
     return bool(value)
 
 
-def one_of(name: str, value: Any, options: Collection[str]) -> str:
+def one_of(name: str, value: object, options: Collection[str]) -> str:
     """`value`, if it is among `options`. The error names the nearest one."""
     if isinstance(value, str) and value in options:
         return value
@@ -83,7 +84,7 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
     raise ValueError(f"unknown {name} {value!r}; {hint if options else 'there are none here'}")
 
 
-def numbers(name: str, value: Any, dtype: type = float, copy: bool | None = True) -> np.ndarray:
+def numbers(name: str, value: object, dtype: type = float, copy: bool | None = True) -> np.ndarray:
     """`value` as an array of floats, or of ints, which by default is a copy."""
     refuse_masked(name, value)
     try:
@@ -95,7 +96,7 @@ def numbers(name: str, value: Any, dtype: type = float, copy: bool | None = True
     return table.astype(dtype, copy=False)
 
 
-def refuse_masked(name: str, value: Any) -> None:
+def refuse_masked(name: str, value: object) -> None:
     """Refuse masked entries in an array or in nested lists, since NumPy would drop the mask."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(
@@ -137,6 +138,7 @@ def gist(error: Exception) -> str:
 
 
 def check_size(name: str, shape: Sequence[int], limit: int) -> None:
+    """Refuse a table of more than `limit` entries, before it is allocated."""
     if math.prod(map(int, shape)) > limit:
         sizes = " × ".join(f"{size:,}" for size in shape)
         raise ValueError(f"{name} would hold {sizes} entries; the limit is {limit:,}")

@@ -8,10 +8,10 @@ ARCHIVE_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeErro
 """What a damaged npz file raises."""
 
 
-def read_text(path: Path, most: int) -> str:
-    """A UTF-8 file of at most `most` bytes, with any line ends and any byte-order mark."""
-    if path.stat().st_size > most:
-        raise ValueError(f"such a file may have at most {most:,} bytes")
+def read_text(path: Path, max_bytes: int) -> str:
+    """A UTF-8 file of at most `max_bytes` bytes, with any line ends and any byte-order mark."""
+    if path.stat().st_size > max_bytes:
+        raise ValueError(f"such a file may have at most {max_bytes:,} bytes")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -19,13 +19,40 @@ Number = Any
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
-    """Mark a field as part of the program: changing it recompiles."""
+    """Mark a field of a `pytree` class as part of the program, so that changing it recompiles.
+
+    Sizes, functions and choices of algorithm must be static. Their values must be hashable.
+
+    Args:
+      default: the field's default value, if it has one.
+
+    Returns:
+      A dataclass field, to assign to the annotated name.
+    """
     return dataclasses.field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 def pytree(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass whose fields are pytree leaves, unless they are `static()`."""
+    """Make a class a frozen dataclass that can be passed through `jax.jit` and `jax.vmap`.
+
+    Its fields are pytree leaves, so their values can change without recompiling, unless they are
+    marked with `static()`.
+
+    Args:
+      cls: a class with annotated fields.
+
+    Returns:
+      The class, registered with JAX.
+
+    Example:
+      >>> @js.core.pytree
+      ... class Settings:
+      ...     rate: float
+      ...     size: int = js.core.static(default=3)
+      >>> jax.tree.leaves(Settings(0.5))
+      [0.5]
+    """
     # Not `register_dataclass`: it takes two classes with like fields for equal, and JAX 0.10 then
     # now and again runs the compiled program of the wrong one.
     plain = cls.__repr__ is object.__repr__

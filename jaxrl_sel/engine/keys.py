@@ -67,7 +67,7 @@ def as_key(first: Array, second: Array, true_threefry: bool = False) -> jax.Arra
 
 
 def with_fitting_key(
-    begin: Callable[[jax.Array], T], go_on: Callable[[T, jax.Array], T] | None, words: Array
+    begin: Callable[[jax.Array], T], advance: Callable[[T, jax.Array], T] | None, words: Array
 ) -> tuple[T, bool]:
     """`begin` of the fastest kind of key that some code takes, and whether it is true Threefry.
 
@@ -75,13 +75,13 @@ def with_fitting_key(
 
     Args:
       begin: maps a key to a first state.
-      go_on: maps a state and a key to the next state. It is only traced. None if it takes any key.
+      advance: maps a state and a key to the next state. It is only traced. None if any key will do.
       words: uint32 [2], those of the key.
     """
     # A fault that is not the key's is raised again, by the second call or by the run.
     with suppress(NotImplementedError, TypeError, ValueError):
         first = begin(key := as_key(*words))
-        if go_on is not None:
-            jax.eval_shape(lambda: lax.fori_loop(0, 1, lambda _, state: go_on(state, key), first))
+        if advance is not None:
+            jax.eval_shape(lambda: lax.fori_loop(0, 1, lambda _, state: advance(state, key), first))
         return first, False
     return begin(as_key(words[0], words[1], True)), True

@@ -27,7 +27,7 @@ class Recording:
         return getattr(self.inner, name)
 
     def diagnostics(self, state: Any, t: Array) -> dict[str, Array]:
-        own = diagnostics_of(self.inner, state, t)
+        existing = diagnostics_of(self.inner, state, t)
         try:
             logged = self.record(state)
             logged = logged if isinstance(logged, Mapping) else {"record": logged}
@@ -37,9 +37,9 @@ class Recording:
                 f"record must map the agent's state, a {type(state).__name__}, to an array or "
                 f"a dict of arrays: {gist(error)}"
             ) from error
-        for name in logged.keys() & {*own, *RESERVED}:
+        for name in logged.keys() & {*existing, *RESERVED}:
             raise ValueError(f"record gives {name!r}, which is recorded already; rename it")
-        return own | logged
+        return existing | logged
 
 
 def recording(agent: Agent, record: Recorder | None) -> Any:

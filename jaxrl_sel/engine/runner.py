@@ -22,7 +22,7 @@ _GROWTH = 8
 
 
 class Piece(NamedTuple):
-    """A stretch of a batch's n runs, on the host, in which they passed M checkpoints in all.
+    """What one call of the compiled program did for n runs, which passed M checkpoints in all.
 
     Attributes:
       steps: how many they took together.
@@ -60,7 +60,7 @@ class Runner:
         setting = self._setting(np.pad(variants, spare))
         states = self._start(setting, np.pad(seeds.astype(np.uint32), spare))
         states = _with_saved(states, saved) if saved else states
-        t, (step_budget, seconds) = np.array(states.t, np.int64)[:n], self._pace(n)
+        t, (step_budget, seconds) = np.array(states.t, np.int64)[:n], self._first_budget(n)
         stops = np.pad(times.astype(np.int32), (0, self.window))
         windows = np.lib.stride_tricks.sliding_window_view(stops, self.window)
         done = times.searchsorted(t, "right")
@@ -92,19 +92,19 @@ class Runner:
     def _advance(
         self, setting: Any, states: State, times: np.ndarray, step_budget: int
     ) -> tuple[State, Record, Array | None]:
-        """The states, the records, and the effort spent if that is not just the steps taken."""
+        """The states, the records, and the steps simulated if those are more than were kept."""
         raise NotImplementedError
 
     def _findings(self, setting: Any, states: State) -> dict[str, Array]:
         raise NotImplementedError
 
-    def _pace(self, n: int) -> tuple[int, float]:
-        """The effort of the first piece of `n` runs, and the seconds that a piece should take."""
+    def _first_budget(self, n: int) -> tuple[int, float]:
+        """The step budget of the first piece of `n` runs, and the seconds to aim at for each."""
         raise NotImplementedError
 
 
-def _entries(places: np.ndarray, table: Array) -> np.ndarray:
-    return np.asarray(table).reshape(-1, *table.shape[2:]).take(places, 0)
+def _entries(indices: np.ndarray, table: Array) -> np.ndarray:
+    return np.asarray(table).reshape(-1, *table.shape[2:]).take(indices, 0)
 
 
 def on_host(states: State) -> State:
@@ -116,8 +116,8 @@ def _with_saved(states: State, saved: Saved) -> State:
     leaves, structure = jax.tree.flatten(states)
     for i, leaf in enumerate(leaves):
         table: Any = np.array(without_keys(leaf))
-        for runs, own in saved:
-            table[runs] = own[i]
+        for runs, saved_leaves in saved:
+            table[runs] = saved_leaves[i]
         if is_key(leaf):
             table = jax.random.wrap_key_data(table, impl=jax.random.key_impl(leaf))
         leaves[i] = jax.device_put(table, leaf.sharding)

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
+from jaxtyping import Float, Int, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import flag, whole
 from jaxrl_sel._util.jax_defaults import under_defaults
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
-from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.planner import Planner, TableGrowth
 from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
 from jaxrl_sel.engine.adapter import as_agent, check_coverage
 from jaxrl_sel.engine.batched import advance as batched
@@ -32,57 +34,75 @@ _MAX_LOGGED = 10**7
 
 @pytree
 class Run:
-    """One seed's history. The curves are cumulative, in float32. Regrets are None if g* is unknown.
+    """The history of one seed at N checkpoints, as `simulate` gives it.
+
+    The curves are cumulative, in float32 and in the world's units. The regrets are None if the
+    optimal gain g* is unknown.
 
     Attributes:
-      times: [N] steps taken at each checkpoint.
-      regret: [N] t·g* - Σ mean reward.
-      realised_regret: [N] t·g* - Σ reward paid.
-      gap_regret: [N] Σ Bellman gap.
-      reward: [N] Σ reward paid.
-      diagnostics: [N] by name: "episodes", and whatever the agent reports.
+      times: the steps t taken at each checkpoint.
+      regret: t·g* minus the sum of the mean rewards of the pairs played.
+      realised_regret: t·g* minus the sum of the rewards received.
+      gap_regret: the sum of the Bellman gaps of the pairs played.
+      reward: the sum of the rewards received.
+      diagnostics: curves by name: "episodes", and whatever the agent reports.
       findings: by name, what the agent keeps at the horizon, such as a selector's last policy.
       status: counts of what went wrong.
       final_state: the world's and the agent's states at the horizon.
     """
 
-    times: Array
-    reward: Array
+    times: Int[Array, " N"]
+    reward: Float[Array, " N"]
     diagnostics: Mapping[str, Array]
     findings: Mapping[str, Array]
     status: Status
     final_state: State
-    regret: Array | None = None
-    realised_regret: Array | None = None
-    gap_regret: Array | None = None
+    regret: Float[Array, " N"] | None = None
+    realised_regret: Float[Array, " N"] | None = None
+    gap_regret: Float[Array, " N"] | None = None
 
     @property
-    def episodes(self) -> Array:
+    def episodes(self) -> Int[Array, " N"]:
+        """The episodes begun by each checkpoint."""
         return self.diagnostics["episodes"]
 
 
 @under_defaults
-def key(seed: int) -> jax.Array:
-    """The key that `sweep` gives to `seed`. It is `jax.random.key(seed)` under JAX's defaults."""
+def key(seed: int) -> PRNGKeyArray:
+    """The random key that `sweep` gives to a seed, so that `simulate` can repeat its run.
+
+    Args:
+      seed: a whole number from 0 to 2³² - 1. It may be traced.
+
+    Returns:
+      What `jax.random.key(seed)` gives under JAX's default settings.
+
+    Example:
+      >>> jax.random.key_data(js.key(17)).tolist()
+      [0, 17]
+    """
     return key_of_seed(np.uint32(whole("seed", seed, 0, MAX_SEED)) if is_concrete(seed) else seed)
 
 
 @runs_code_of("env", "agent", "record")
 def simulate(
     env: World,
-    agent: Any,
-    key: Array,
+    agent: Agent | Planner,
+    key: PRNGKeyArray,
     horizon: int,
     *,
-    checkpoints: Any = None,
+    checkpoints: ArrayLike | None = None,
     coverage: bool = False,
     record: Recorder | None = None,
     schedule: str | None = None,
 ) -> Run:
-    """Run one agent in one world. It can be jitted, and vmapped over keys, agents and worlds.
+    """Run one agent for `horizon` steps, and record its regret at checkpoints.
+
+    This is a pure function of one seed, so it works under `jax.jit`, and under `jax.vmap` over
+    keys, agents' numbers and stacked worlds. For many seeds with statistics, use `sweep`.
 
     Args:
-      env: the world, or a problem.
+      env: a world from `js.envs`, or a problem from `js.problems`.
       agent: an agent or a planner, such as `agents.ucrl2()`.
       key: any JAX key. `js.key(17)` gives the run of seed 17 in `sweep`.
       horizon: the number of steps, at most 2e9. It must be static.
@@ -93,6 +113,15 @@ def simulate(
       record: maps the agent's state to an array, or a dict of them, to add to the diagnostics.
       schedule: "sequential" runs the entries of a `vmap` one by one, and "batched" runs them all
         at once. By default it is the first if JAX's default device is a CPU.
+
+    Returns:
+      A `Run`, in which `regret[i]` is the regret after `times[i]` steps. Check `status.ok`,
+      because a traced function cannot warn.
+
+    Example:
+      >>> run = js.simulate(js.envs.river_swim(6), js.agents.ucrl2(), js.key(0), 1000)
+      >>> int(run.times[-1]), bool(run.status.ok)
+      (1000, True)
     """
     times = checkpoint_times(horizon, checkpoints)
     if flag("coverage", coverage):
@@ -115,10 +144,23 @@ def simulate(
 
 
 @runs_code_of("env", "agent")
-def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
-    """[T] each observation, action, reward and next observation of the run that `simulate` makes.
+def trajectory(env: World, agent: Agent | Planner, key: PRNGKeyArray, horizon: int) -> Transition:
+    """Every step of the run that `simulate` makes with the same arguments.
 
-    It holds every step, so `horizon` is at most 1e7.
+    Args:
+      env: a world or a problem.
+      agent: an agent or a planner.
+      key: any JAX key.
+      horizon: the number of steps T. All are held in memory, so it is at most 1e7.
+
+    Returns:
+      A `Transition` whose fields have a first axis of T. Its rewards are in [0, 1], as the agent
+      saw them.
+
+    Example:
+      >>> steps = js.trajectory(js.envs.river_swim(6), js.agents.uniform(), js.key(0), 100)
+      >>> steps.action.shape, int(steps.observation[0])
+      ((100,), 0)
     """
     horizon = whole("horizon", horizon, 1, _MAX_LOGGED)
     last, steps = transitions(env, fitted_for(env, agent, key, horizon), key, horizon)
@@ -127,8 +169,8 @@ def trajectory(env: World, agent: Any, key: Array, horizon: int) -> Transition:
     return steps
 
 
-def fitted_for(env: World, agent: Any, key: Array, horizon: int) -> Agent:
-    """The agent as `simulate` runs it, with all the room that the run turns out to need."""
+def fitted_for(env: World, agent: Agent | Planner, key: Array, horizon: int) -> Agent:
+    """The agent as `simulate` runs it, with tables as large as the run turns out to need."""
     check_key(key)
     check_world(env)
     if not guesses_sizes(fitted := as_agent(agent, env)):
@@ -138,7 +180,7 @@ def fitted_for(env: World, agent: Any, key: Array, horizon: int) -> Agent:
 
 def _with_growth(
     env: World,
-    agent: Any,
+    agent: Agent | Planner,
     key: Array,
     times: Array,
     run: Callable[..., Any],
@@ -153,7 +195,7 @@ def _with_growth(
     while True:
         fitted = recording(as_agent(agent, env, coverage, growth), record)
         _, diagnostics, *_ = outputs = run(env, fitted, key, times)
-        # Only an agent that guesses, or code that is checked as it runs, makes the call wait.
+        # Reading the diagnostics waits for the device, so do it only if they can show a fault.
         checked = guesses_sizes(fitted) or any(name in diagnostics for name in FATAL)
         if not (checked and is_concrete(diagnostics)):
             return fitted, outputs
@@ -162,7 +204,8 @@ def _with_growth(
             return fitted, outputs
 
 
-def check_key(key: Any) -> None:
+def check_key(key: object) -> None:
+    """Refuse a seed where a key belongs."""
     if isinstance(key, int | np.integer):
         raise TypeError(f"this takes a key, not a seed; pass js.key({key})")
 

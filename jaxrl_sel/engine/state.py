@@ -72,7 +72,7 @@ class State:
 
 
 class Logged(NamedTuple):
-    """What `summed` needs of a step, or of each [N] in a block: by name, its entries and strays."""
+    """What `summed` needs of a step, or of each [N] in a block: by name, its entries and faults."""
 
     entries: Entries
     out_of_range: dict[str, Array]
@@ -206,8 +206,8 @@ def plan_if_due(agent: Agent, state: State) -> State:
 def record(world: World, agent: Agent, state: State) -> Record:
     """What a checkpoint here would keep."""
     sums = accounts_of(world).curves(state.totals, state.t, regrets=world.gain is not None)
-    own = diagnostics_of(agent, state.agent, state.t)
-    return Record(sums, {"episodes": state.episodes, **state.out_of_range, **own})
+    diagnostics = diagnostics_of(agent, state.agent, state.t)
+    return Record(sums, {"episodes": state.episodes, **state.out_of_range, **diagnostics})
 
 
 def in_units(

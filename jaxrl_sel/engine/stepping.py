@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import fraction, refuse_masked, whole
 from jaxrl_sel._util.pytrees import Array, narrow, pytree, tree_index
+from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, diagnostics_of, knows_rewards
 from jaxrl_sel.core.traits import Declared, WorldTraits
 from jaxrl_sel.engine import state as runs
@@ -40,8 +43,26 @@ class Moment(NamedTuple):
 
 
 @runs_code_of("env", "agent")
-def replay(env: World, agent: Any, key: Array, horizon: int) -> Iterator[Moment]:
-    """The run that `simulate` makes with these arguments, one step at a time."""
+def replay(env: World, agent: Agent | Planner, key: PRNGKeyArray, horizon: int) -> Iterator[Moment]:
+    """The run that `simulate` makes with the same arguments, one step at a time.
+
+    Use it to see what an agent knew when it made a choice. It is far slower than `simulate`.
+
+    Args:
+      env: a world or a problem.
+      agent: an agent or a planner.
+      key: any JAX key.
+      horizon: the number of steps.
+
+    Returns:
+      An iterator of named tuples, each with the time `t`, the `step`, whether the agent `planned`
+      before it, and the agent's `state` after it.
+
+    Example:
+      >>> moments = js.replay(js.envs.river_swim(6), js.agents.uniform(), js.key(0), 3)
+      >>> [(moment.t, moment.planned) for moment in moments]
+      [(0, True), (1, False), (2, False)]
+    """
     horizon = whole("horizon", horizon, 1, MAX_HORIZON)
     setting = jax.device_put((env, fitted_for(env, agent, key, horizon)))
 
@@ -83,7 +104,7 @@ class ByHand:
     world: Any
     agent: Agent
 
-    def init(self, observation: Any, key: Array) -> State:
+    def init(self, observation: ArrayLike, key: Array) -> State:
         """The state before the first step. `state.over` says when to plan."""
         check_key(key)
         world = dataclasses.replace(self.world, observation=self._checked(observation))
@@ -100,11 +121,11 @@ class ByHand:
         action = np.asarray(_act(self.agent, state)).item() + 0  # a bool counts as a number
         return whole("the agent's action", action, 0, self.world.spec.n_actions - 1)
 
-    def update(self, state: State, action: int, reward: float, observation: Any) -> State:
+    def update(self, state: State, action: int, reward: float, observation: ArrayLike) -> State:
         """The state after `action` paid `reward`, in [0, 1], and led to `observation`."""
-        played = np.int32(whole("action", action, 0, self.world.spec.n_actions - 1))
-        paid = np.float32(fraction("reward", reward))
-        state, faults = _update(self.agent, state, played, paid, self._checked(observation))
+        action32 = np.int32(whole("action", action, 0, self.world.spec.n_actions - 1))
+        reward32 = np.float32(fraction("reward", reward))
+        state, faults = _update(self.agent, state, action32, reward32, self._checked(observation))
         if faults:
             raise ValueError(
                 "a pair has more next states than branching allows, "
@@ -112,7 +133,7 @@ class ByHand:
             )
         return state
 
-    def _checked(self, observation: Any) -> Array:
+    def _checked(self, observation: ArrayLike) -> Array:
         if size := self.world.spec.capacity:
             return np.asarray(whole("observation", observation, 0, size - 1), np.int32)
         like = self.world.observation
@@ -140,12 +161,12 @@ def _update(agent: Agent, state: State, *rest: Array) -> tuple[State, Any]:
 
 @runs_code_of("agent")
 def by_hand(
-    agent: Any,
+    agent: Agent | Planner,
     n_states: int | None,
     n_actions: int,
     *,
     branching: int | None = None,
-    observation: Any = None,
+    observation: ArrayLike | None = None,
 ) -> ByHand:
     """An agent to step yourself, against a simulator outside JAX.
 
@@ -157,6 +178,17 @@ def by_hand(
       n_actions: A.
       branching: the most next states of a pair. By default S, which makes the tables dense.
       observation: an example, if `n_states` is None. The agent then needs a representation.
+
+    Returns:
+      An object with the pure methods `init(observation, key)`, `plan(state)`, `act(state)` and
+      `update(state, action, reward, observation)`. Call `plan` whenever `state.over` is true.
+
+    Example:
+      >>> agent = js.by_hand(js.agents.uniform(), n_states=6, n_actions=2)
+      >>> state = agent.plan(agent.init(0, js.key(0)))
+      >>> state = agent.update(state, agent.act(state), reward=0.5, observation=1)
+      >>> int(state.t), int(state.observation)
+      (1, 1)
     """
     if (n_states is None) == (observation is None):
         raise ValueError("give either n_states, or an example of an observation")

@@ -28,15 +28,17 @@ class Grouped(NamedTuple):
     @classmethod
     def of(cls, groups: Array, n_groups: int) -> "Grouped":
         """From the `groups` [N] of the steps in order of time."""
-        n, places = len(groups), jnp.arange(len(groups), dtype=np.int32)
+        n, positions = len(groups), jnp.arange(len(groups), dtype=np.int32)
         if n_groups == 1:
-            return cls(groups, places, 0 * places)
+            return cls(groups, positions, 0 * positions)
         if n_groups * n < 2**31:  # one key sorts faster than two
-            keys = lax.sort(groups * n + places, is_stable=False)
+            keys = lax.sort(groups * n + positions, is_stable=False)
             groups, steps = keys // n, keys % n
         else:
-            groups, steps = lax.sort((jnp.asarray(groups), places))
-        return cls(groups, steps, lax.cummax(jnp.where(groups != jnp.roll(groups, 1), places, 0)))
+            groups, steps = lax.sort((jnp.asarray(groups), positions))
+        return cls(
+            groups, steps, lax.cummax(jnp.where(groups != jnp.roll(groups, 1), positions, 0))
+        )
 
     @property
     def counts(self) -> Array:
@@ -64,9 +66,11 @@ def claim_slots(table: Array, rows: Array, values: Array) -> tuple[Array, Array]
     order, inside = jnp.arange(len(rows), dtype=np.int32), jnp.minimum(rows, len(table) - 1)
 
     def look(table: Array) -> tuple[Array, Array, Array]:
-        own = gather(table, inside)
-        lacking = (rows != NOWHERE) & (own != values[:, None]).all(1) & (own[:, -1] < 0)
-        return table, jax.vmap(slot_of)(own, values), lacking
+        row_values = gather(table, inside)
+        lacking = (
+            (rows != NOWHERE) & (row_values != values[:, None]).all(1) & (row_values[:, -1] < 0)
+        )
+        return table, jax.vmap(slot_of)(row_values, values), lacking
 
     def claim(found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         """Each row takes the first value that it lacks."""

@@ -21,7 +21,8 @@ _ONE_BITS = np.float32(1).view(np.uint32)
 class Sum:
     """Sums of terms in [-1, 1], as 64-bit counts of `UNIT`.
 
-    The count is held in two words, so that it works with JAX's x64 mode off.
+    A float32 total stops growing after some millions of terms, and depends on their order. Whole
+    numbers do neither. Each is held in two words, so that it works with JAX's x64 mode off.
 
     Attributes:
       high: [...] int32.
@@ -33,37 +34,90 @@ class Sum:
 
     @classmethod
     def zeros(cls, shape: tuple[int, ...] = ()) -> Self:
+        """Empty sums.
+
+        Args:
+          shape: of the table.
+
+        Returns:
+          A table of sums that are all 0.
+        """
         return cls(jnp.zeros(shape, np.int32), jnp.zeros(shape, np.uint32))
 
     @classmethod
     def over(cls, terms: Array) -> "Sum":
-        """The sums along the last axis of up to 2**15 terms in [-1, 1]."""
+        """Add up terms along their last axis.
+
+        Args:
+          terms: [..., N] each in [-1, 1], with N at most 2**15.
+
+        Returns:
+          [...] their sums.
+        """
         return cls.over_units(_units(terms))
 
     @classmethod
     def over_units(cls, units: Array) -> "Sum":
-        """`over`, for terms that are int32 counts of `UNIT`."""
+        """`over`, for terms that are already whole numbers of `UNIT`.
+
+        Args:
+          units: [..., N] int32.
+
+        Returns:
+          [...] their sums.
+        """
         return _in_halves(lambda half: half.sum(-1, dtype=np.int32), units)
 
     @classmethod
     def through(cls, add_up: Callable[[Array], Array], terms: Array) -> "Sum":
-        """`add_up`, which sums up to 2**15 integers, on `terms` that are rounded as by `add_at`."""
+        """Add up terms by any integer operation, such as a scatter or a running sum.
+
+        Args:
+          add_up: a linear map that sums up to 2**15 integers into each output.
+          terms: each in [0, 1]. They are rounded as by `add_at`.
+
+        Returns:
+          What `add_up` would give on the terms, without overflow.
+        """
         return _in_halves(add_up, _rounded(terms).astype(np.int32))
 
     @classmethod
     def of(cls, value: Number) -> Self:
-        """A sum that has reached `value`, which is at least 0."""
+        """Sums that have reached given values.
+
+        Args:
+          value: [...] each at least 0.
+
+        Returns:
+          [...] the sums.
+        """
         high, rest = jnp.divmod(jnp.asarray(value, np.float32), _WORD)
         return cls(high.astype(np.int32), (rest / UNIT).astype(np.uint32))
 
     @classmethod
     def repeated(cls, value: Number, times: Array) -> "Sum":
-        """The sum of `times` terms that all equal `value`, which is in [-1, 1]."""
+        """The sum of many equal terms, without adding them one by one.
+
+        Args:
+          value: [...] the term, in [-1, 1].
+          times: [...] how many there are.
+
+        Returns:
+          [...] the products.
+        """
         return cls.repeated_units(_units(value), times)
 
     @classmethod
     def repeated_units(cls, units: Array, times: Array) -> "Sum":
-        """`repeated`, for a term that is an int32 count of `UNIT`."""
+        """`repeated`, for a term that is already a whole number of `UNIT`.
+
+        Args:
+          units: [...] the term, in int32.
+          times: [...] how many there are.
+
+        Returns:
+          [...] the products.
+        """
         a, b = units.astype(np.uint32), times.astype(np.uint32)
         a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
         high = (a1 * b1 - jnp.where(units < 0, b, 0)).astype(np.int32)  # `a` is then 2**32 too much
@@ -77,10 +131,26 @@ class Sum:
         return Sum(self.high - other.high - (self.low < other.low), self.low - other.low)
 
     def at(self, *index: Number) -> "Sum":
+        """Read one entry of the table.
+
+        Args:
+          *index: a scalar for each leading axis.
+
+        Returns:
+          The sum there.
+        """
         return Sum(at(self.high, *index), at(self.low, *index))
 
     def add_at(self, value: Number, *index: Number) -> "Sum":
-        """Add a term in [0, 1], rounded to a multiple of 2**-23, to the sum at `index`."""
+        """Add a term to one entry of the table, or a block of terms to theirs.
+
+        Args:
+          value: in [0, 1]. It is rounded to a multiple of 2**-23.
+          *index: a scalar for each leading axis, or arrays [N] for a block.
+
+        Returns:
+          The updated table.
+        """
         if np.ndim(index[0]):  # a block of steps
             zeros = jnp.zeros_like(self.high)
             return self + Sum.through(lambda half: add(zeros, half, *index), value)
@@ -90,13 +160,19 @@ class Sum:
         return Sum(add(self.high, at(low, *index) < units, *index), low)
 
     def total(self) -> "Sum":
-        """All the sums of the table, added up."""
+        """Add up the whole table.
+
+        Returns:
+          One sum.
+        """
         return lax.reduce(self, Sum.zeros(), Sum.__add__, range(self.low.ndim))
 
     def carried(self) -> "Sum":
-        """The same number [D], whose sums are its digits in base 2**30, from the highest.
+        """Carry between sums [D] that are the digits of one number in base 2**30, highest first.
 
-        All but the first are left at most 1/2 in size, so adding them up in floats cancels nothing.
+        Returns:
+          The same number, with every digit but the first at most 1/2 in size, so that adding them
+          up in floats cancels nothing.
         """
         if len(self.low) == 1:
             return self
@@ -108,12 +184,20 @@ class Sum:
         return jax.tree.map(lambda *words: jnp.stack(words), *digits)
 
     def value(self) -> jax.Array:
-        """The sums in float32."""
+        """Read the sums.
+
+        Returns:
+          [...] their values in float32.
+        """
         low = jnp.asarray(self.low).astype(np.int32)  # signed, so small negative sums stay precise
         return (self.high + (low < 0)).astype(np.float32) * _WORD + low.astype(np.float32) * UNIT
 
     def precise_value(self) -> np.ndarray:
-        """The sums in float64, on the host."""
+        """Read the sums on the host.
+
+        Returns:
+          [...] their values in float64.
+        """
         return np.asarray(self.high) * _WORD + np.asarray(self.low) * UNIT
 
 

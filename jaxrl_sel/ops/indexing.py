@@ -76,10 +76,10 @@ def gather(table: Array, indices: Array) -> jax.Array:
     )
 
 
-def first_true(flags: Array, places: Array | None = None) -> jax.Array:
-    """The least of `places` [N], by default 0 to N - 1, whose flag is true; or N if none is."""
-    places = jnp.arange(len(flags), dtype=np.int32) if places is None else places
-    return jnp.where(flags, places, len(flags)).min()
+def first_true(flags: Array, indices: Array | None = None) -> jax.Array:
+    """The least of `indices` [N], by default 0 to N - 1, whose flag is true; or N if none is."""
+    indices = jnp.arange(len(flags), dtype=np.int32) if indices is None else indices
+    return jnp.where(flags, indices, len(flags)).min()
 
 
 def slot_of(row: Array, value: Array) -> jax.Array:
@@ -141,12 +141,12 @@ def each(function: Callable[[Any], T], entries: Array) -> T:
 def add_up(
     length: Number, capacity: int, entry: Callable[[Array], tuple[Number, Array]], sums: Array
 ) -> Array:
-    """`sums` plus the first `length` of `capacity` entries: a place in `sums` and a term."""
+    """`sums` plus the first `length` of `capacity` entries: an index in `sums` and a term."""
     if not is_vectorised():
         return repeat(length, lambda i, sums: add(sums, *entry(i)[::-1]), sums)
     index = jnp.arange(capacity, dtype=np.int32)
-    places, terms = jax.vmap(entry)(index)
-    return sums + sum_by_group(terms, jnp.where(index < length, places, NOWHERE), len(sums))
+    indices, terms = jax.vmap(entry)(index)
+    return sums + sum_by_group(terms, jnp.where(index < length, indices, NOWHERE), len(sums))
 
 
 def repeat(times: Number, body: Callable[[Any, Any], Any], first: T) -> T:
@@ -164,10 +164,10 @@ def when(flag: Array, work: Callable[..., T], carry: T, *given: Any) -> T:
 
 
 def places_of(flags: Array) -> tuple[Array, Array]:
-    """[N] that begins with the places of the true `flags` [N], and how many those are."""
+    """[N] that begins with the indices of the true `flags` [N], and how many those are."""
     if is_vectorised():
-        ends, places = jnp.cumsum(flags, dtype=np.int32), jnp.arange(len(flags), dtype=np.int32)
-        return put(0 * places, places, jnp.where(flags, ends - 1, NOWHERE)), ends[-1]
+        ends, indices = jnp.cumsum(flags, dtype=np.int32), jnp.arange(len(flags), dtype=np.int32)
+        return put(0 * indices, indices, jnp.where(flags, ends - 1, NOWHERE)), ends[-1]
 
     def note(place: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         return put(found[0], place, found[1]), found[1] + at(flags, place)
@@ -187,14 +187,14 @@ def sum_by_group(rows: Array, groups: Array, n_groups: int) -> jax.Array:
     if len(rows) * n_groups <= _MASKED:
         members = groups == jnp.arange(n_groups, dtype=np.int32)[:, None]
         return reduce_sum(jnp.where(members[spread], rows, 0), 1)
-    places = jnp.arange(len(rows), dtype=np.int32)
-    groups, order = lax.sort((jnp.asarray(groups), places))
+    indices = jnp.arange(len(rows), dtype=np.int32)
+    groups, order = lax.sort((jnp.asarray(groups), indices))
 
     def double(level: Array, sums: Array) -> Array:
-        earlier = jnp.maximum(places - (1 << level), 0)
-        alike = (places >= 1 << level) & (gather(groups, earlier) == groups)
+        earlier = jnp.maximum(indices - (1 << level), 0)
+        alike = (indices >= 1 << level) & (gather(groups, earlier) == groups)
         return sums + jnp.where(alike[spread], gather(sums, earlier), 0)
 
     sums = lax.fori_loop(0, (len(rows) - 1).bit_length(), double, gather(rows, order))
-    last = (groups != jnp.roll(groups, -1)) | (places == len(rows) - 1)
+    last = (groups != jnp.roll(groups, -1)) | (indices == len(rows) - 1)
     return put(zeros, sums, jnp.where(last, groups, NOWHERE))

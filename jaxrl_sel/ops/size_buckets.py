@@ -37,7 +37,7 @@ def in_size_bucket(size_buckets: Sequence[int], n_states: Array, work: Callable[
     whole = jax.jit(lambda: work(size_buckets[0]))  # so that it is traced once
 
     def pad(part: Array, like: Array) -> Array:
-        ends = [(0, full - own, 0) for own, full in zip(np.shape(part), like.shape, strict=True)]
+        ends = [(0, full - size, 0) for size, full in zip(np.shape(part), like.shape, strict=True)]
         return lax.pad(part, np.zeros((), like.dtype), ends)
 
     def on(rows: int) -> Callable[[], T]:
@@ -48,7 +48,7 @@ def in_size_bucket(size_buckets: Sequence[int], n_states: Array, work: Callable[
 
 
 def cropped(tree: T, like: T) -> T:
-    """The corner of each leaf of `tree` that has the shape of its fellow in `like`."""
+    """The corner of each leaf of `tree` that has the shape of the same leaf of `like`."""
     leaves, structure = jax.tree.flatten(like)
     corners = zip(jax.tree.leaves(tree), leaves, strict=True)
     return jax.tree.unflatten(structure, [x[tuple(map(slice, np.shape(y)))] for x, y in corners])

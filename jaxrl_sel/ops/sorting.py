@@ -16,7 +16,7 @@ def _by_sorting(values: Array) -> bool:
 
 
 def ranks(values: Array, ties: Array | None = None) -> jax.Array:
-    """[N, ...] each entry's place in decreasing order, from 0.
+    """[N, ...] each entry's rank in decreasing order, from 0.
 
     Args:
       values: [N, ...].
@@ -31,8 +31,8 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
 
     def before(*rival: jax.Array) -> jax.Array:
         wins = rival[-1] > keys[-1]
-        for theirs, own in zip(rival[-2::-1], keys[-2::-1], strict=True):
-            wins = (theirs > own) | ((theirs == own) & wins)
+        for theirs, mine in zip(rival[-2::-1], keys[-2::-1], strict=True):
+            wins = (theirs > mine) | ((theirs == mine) & wins)
         return wins.astype(np.int32)
 
     if values.ndim == 1 and (is_vectorised() or len(values) <= 64):  # as one table of comparisons
@@ -40,22 +40,24 @@ def ranks(values: Array, ties: Array | None = None) -> jax.Array:
     return sum_slots(before, *keys)
 
 
-def in_order(values: Array, places: Array) -> jax.Array:
-    """[N, ...] `values`, each moved to its place. The `places` [N, ...] are ranks."""
+def in_order(values: Array, positions: Array) -> jax.Array:
+    """[N, ...] `values`, each moved to the index that its rank in `positions` [N, ...] gives."""
     values = jnp.asarray(values)
     if _by_sorting(values):
-        return lax.sort((jnp.asarray(places), values), 0, num_keys=1)[1]
+        return lax.sort((jnp.asarray(positions), values), 0, num_keys=1)[1]
     if values.ndim == 1 and not is_vectorised():
         return lax.fori_loop(
-            0, len(values), lambda i, x: put(x, at(values, i), at(places, i)), values
+            0, len(values), lambda i, x: put(x, at(values, i), at(positions, i)), values
         )
     index = lax.broadcasted_iota(np.int32, values.shape, 0)
-    return sum_slots(lambda value, place: jnp.where(place == index, value, 0), values, places)
+    return sum_slots(
+        lambda value, position: jnp.where(position == index, value, 0), values, positions
+    )
 
 
-def order_of(places: Array) -> jax.Array:
-    """[N] the entry at each place, given the ranks `places` [N]."""
-    return in_order(jnp.arange(len(places), dtype=np.int32), places)
+def order_of(positions: Array) -> jax.Array:
+    """[N] the entry that has each rank, given the ranks `positions` [N]."""
+    return in_order(jnp.arange(len(positions), dtype=np.int32), positions)
 
 
 def running_total(values: Array) -> jax.Array:

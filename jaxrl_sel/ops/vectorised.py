@@ -1,4 +1,4 @@
-"""Which of two shapes the code takes: scalar loops for one CPU kernel, or wide operations.
+"""Which of two shapes the code takes: scalar loops for one CPU kernel, or whole-array operations.
 
 A loop over a table's entries is the fastest form on a CPU core. On a GPU each of its trips is a
 kernel launch, and under `vmap` each may copy the table. So the few helpers that hold such loops
@@ -19,7 +19,7 @@ _UNROLL = 16
 _FEW, _PARTS = 256, 16  # `only_where` takes this many runs at a time, or this share if it is more
 
 vectorised = jax.make_user_context(None)
-"""`with wide(True):` traces the vectorised forms. JAX's caches tell the two apart."""
+"""`with vectorised(True):` traces the vectorised forms. JAX's caches tell the two apart."""
 
 
 def is_vectorised() -> bool:
@@ -68,8 +68,8 @@ def only_where(flag: Array, work: Callable[..., T], carry: T, *given: Any) -> T:
 
     @one.def_vmap
     def some(size: int, mapped: Any, flag: Array, carry: T, given: Any) -> tuple[T, Any]:
-        def for_all(leaf: Array, own: bool) -> Array:
-            return leaf if own else jnp.broadcast_to(leaf, (size, *leaf.shape))
+        def for_all(leaf: Array, batched: bool) -> Array:
+            return leaf if batched else jnp.broadcast_to(leaf, (size, *leaf.shape))
 
         def next_few(left: tuple[Array, T]) -> tuple[Array, T]:
             waiting, carry = left
@@ -77,8 +77,10 @@ def only_where(flag: Array, work: Callable[..., T], carry: T, *given: Any) -> T:
             runs = jnp.flatnonzero(waiting, size=few, fill_value=waiting.argmax())
 
             def on_run(run: Array) -> T:
-                own = jax.tree.map(lambda x, own: x[run] if own else x, given, mapped[2])
-                return work(jax.tree.map(lambda x: x[run], carry), *own)
+                batched = jax.tree.map(
+                    lambda x, batched: x[run] if batched else x, given, mapped[2]
+                )
+                return work(jax.tree.map(lambda x: x[run], carry), *batched)
 
             done = (jnp.bool(False), jax.vmap(on_run)(runs))
             return jax.tree.map(lambda table, rows: table.at[runs].set(rows), left, done)

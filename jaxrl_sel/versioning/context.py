@@ -73,11 +73,11 @@ def runs_code_of(*names: str) -> Callable[[Callable[P, Result]], Callable[P, Res
     """A decorator that runs each call in the `Context.of` its arguments with these `names`."""
 
     def decorate(function: Callable[P, Result]) -> Callable[P, Result]:
-        places = list(map(list(inspect.signature(function).parameters).index, names))
+        positions = list(map(list(inspect.signature(function).parameters).index, names))
 
         @wraps(function)
         def wrapped(*arguments: P.args, **options: P.kwargs) -> Result:
-            given = [arguments[i] for i in places if i < len(arguments)]
+            given = [arguments[i] for i in positions if i < len(arguments)]
             with Context.of(*given, *map(options.get, names)).entered():
                 return function(*arguments, **options)
 

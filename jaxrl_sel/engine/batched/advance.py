@@ -35,15 +35,15 @@ from jaxrl_sel.ops.indexing import at, put
 BLOCKS = SHORT_BLOCK, FULL_BLOCK = 64, 1024  # a run depends on neither
 _WORTH_A_FULL_BLOCK = 0.25  # the share of its steps that it should be expected to keep
 _WAITING = 0.25  # the share of the seeds that wait before they are planned together
-_FORGETTING = 0.75  # what an episode's end leaves of a seed's pace
+_FORGETTING = 0.75  # how much of the guess at its episodes' length a seed keeps as one ends
 
 
-class _Going(NamedTuple):
+class _Carry(NamedTuple):
     """A seed's state, a guess at the length of its episodes, and the steps simulated so far."""
 
     state: State
-    pace: Array
-    step_budget: Array
+    episode_length: Array
+    simulated: Array
 
 
 def advance(
@@ -55,31 +55,33 @@ def advance(
     """
     blocks = [(SHORT_BLOCK, _in_lockstep)]
     if is_blockwise(agent):
-        blocks = [(length, _at_once) for length in BLOCKS]
+        blocks = [(length, _walk_and_count) for length in BLOCKS]
     pack, unpack = packing(jax.eval_shape(record, world, agent, state))
 
-    def one_round(carry: tuple[_Going, Any, Array]) -> tuple[_Going, Any, Array]:
-        going, log, i = carry
+    def one_round(carry: tuple[_Carry, Any, Array]) -> tuple[_Carry, Any, Array]:
+        current, log, i = carry
         until = at(times, i)
-        live = going.state.t < until
-        going = going._replace(state=_plan_together(agent, going.state, live))
+        live = current.state.t < until
+        current = current._replace(state=_plan_together(agent, current.state, live))
         for length, block in blocks:
-            wanted = partial(_wants, None if len(blocks) == 1 else length, until, live, step_budget)
+            wanted = partial(
+                _keeps_stepping, None if len(blocks) == 1 else length, until, live, step_budget
+            )
             run = partial(_run_block, partial(block, world, agent), length, until)
-            going = lax.while_loop(wanted, run, going)
+            current = lax.while_loop(wanted, run, current)
         # The slot is written until its checkpoint is reached.
-        entry = pack(record(world, agent, going.state))
+        entry = pack(record(world, agent, current.state))
         log = jax.tree.map(lambda table, row: put(table, row, i), log, entry)
-        return going, log, i + (live & (going.state.t == until))
+        return current, log, i + (live & (current.state.t == until))
 
-    def unfinished(carry: tuple[_Going, Any, Array]) -> Array:
-        return (count(carry[0].state.t < last) > 0) & (carry[0].step_budget < step_budget)
+    def unfinished(carry: tuple[_Carry, Any, Array]) -> Array:
+        return (count(carry[0].state.t < last) > 0) & (carry[0].simulated < step_budget)
 
     blank = jax.eval_shape(lambda: pack(record(world, agent, state)))
     log = jax.tree.map(lambda x: jnp.zeros((len(times), *x.shape), x.dtype), blank)
-    last, first = times.max(), _Going(state, jnp.float32(0), jnp.float32(0))
-    going, log, _ = lax.while_loop(unfinished, one_round, (first, log, jnp.int32(0)))
-    return going.state, jax.vmap(unpack)(log), going.step_budget
+    last, first = times.max(), _Carry(state, jnp.float32(0), jnp.float32(0))
+    current, log, _ = lax.while_loop(unfinished, one_round, (first, log, jnp.int32(0)))
+    return current.state, jax.vmap(unpack)(log), current.simulated
 
 
 def _plan_together(agent: Agent, state: State, live: Array) -> State:
@@ -87,38 +89,40 @@ def _plan_together(agent: Agent, state: State, live: Array) -> State:
     return tree_where(state.over & live, plan(agent, state), state)
 
 
-def _wants(
-    length: int | None, until: Array, live: Array, step_budget: Number, going: _Going
+def _keeps_stepping(
+    length: int | None, until: Array, live: Array, step_budget: Number, current: _Carry
 ) -> Array:
     """Whether the batch goes on without planning, and if `length` is given, in blocks of that."""
-    running = ~going.state.over & (going.state.t < until)
-    figures = jnp.stack([live, running, running * going.pace / FULL_BLOCK])
+    running = ~current.state.over & (current.state.t < until)
+    figures = jnp.stack([live, running, running * current.episode_length / FULL_BLOCK])
     n_live, n_running, expected = lax.psum(figures, SEEDS)
-    go_on = (n_running > (1 - _WAITING) * n_live) & (going.step_budget < step_budget)
+    continues = (n_running > (1 - _WAITING) * n_live) & (current.simulated < step_budget)
     if length is None:
-        return go_on
-    return go_on & ((expected >= _WORTH_A_FULL_BLOCK * n_live) == (length == FULL_BLOCK))
+        return continues
+    return continues & ((expected >= _WORTH_A_FULL_BLOCK * n_live) == (length == FULL_BLOCK))
 
 
 _Block = Callable[[State, RandomWords, Array], State]
 """Takes at most so many of the steps of a block."""
 
 
-def _run_block(block: _Block, length: int, until: Array, going: _Going) -> _Going:
-    state = going.state
-    most = jnp.where(state.over, 0, jnp.clip(until - state.t, 0, length))
-    state = block(state, words_for(state, length), most)
-    pace = jnp.minimum(going.pace + (state.t - going.state.t), FULL_BLOCK)
-    pace *= jnp.where(state.over & (most > 0), _FORGETTING, 1)
-    return _Going(state, pace, going.step_budget + length)
+def _run_block(block: _Block, length: int, until: Array, current: _Carry) -> _Carry:
+    state = current.state
+    max_steps = jnp.where(state.over, 0, jnp.clip(until - state.t, 0, length))
+    state = block(state, words_for(state, length), max_steps)
+    episode_length = jnp.minimum(current.episode_length + (state.t - current.state.t), FULL_BLOCK)
+    episode_length *= jnp.where(state.over & (max_steps > 0), _FORGETTING, 1)
+    return _Carry(state, episode_length, current.simulated + length)
 
 
-def _at_once(world: World, agent: Any, state: State, words: RandomWords, most: Array) -> State:
+def _walk_and_count(
+    world: World, agent: Any, state: State, words: RandomWords, max_steps: Array
+) -> State:
     """Walks the whole block under the present plan, then keeps its steps up to the first stop."""
-    trail, steps, logged, valid = walk(world, agent, state, words)
-    most = jnp.minimum(most, valid)
-    learner, kept, over = agent.update_block(state.agent, trail.carried, steps, most)
-    hidden, observation = tree_index(trail[:2], kept)
+    positions, steps, logged, valid = walk(world, agent, state, words)
+    max_steps = jnp.minimum(max_steps, valid)
+    learner, kept, over = agent.update_block(state.agent, positions.carried, steps, max_steps)
+    hidden, observation = tree_index(positions[:2], kept)
     state = dataclasses.replace(
         state, world=hidden, observation=observation, agent=learner, over=state.over | over
     )
@@ -126,15 +130,15 @@ def _at_once(world: World, agent: Any, state: State, words: RandomWords, most: A
 
 
 def _in_lockstep(
-    world: World, agent: Agent, state: State, words: RandomWords, most: Array
+    world: World, agent: Agent, state: State, words: RandomWords, max_steps: Array
 ) -> State:
     """For an agent that learns at every step. A seed that must stop stands still."""
 
     def one(carry: tuple[State, Array], words: RandomWords) -> tuple[tuple[State, Array], Logged]:
         state, kept = carry
-        moves = ~state.over & (kept < most)
-        following, logged, _ = step(world, agent, state, words)
-        return (tree_where(moves, following, state), kept + moves), logged
+        moves = ~state.over & (kept < max_steps)
+        next_state, logged, _ = step(world, agent, state, words)
+        return (tree_where(moves, next_state, state), kept + moves), logged
 
     (state, kept), logged = lax.scan(one, (state, jnp.int32(0)), words)
     return _with_logged(world, state, logged, kept)

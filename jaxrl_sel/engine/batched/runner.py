@@ -31,7 +31,7 @@ def begin(setting: Setting, seed: Array) -> State:
     return start(*setting, key_of_seed(seed))
 
 
-def go_on(setting: Setting, state: State, times: Array, step_budget: Array) -> Any:
+def advance_batch(setting: Setting, state: State, times: Array, step_budget: Array) -> Any:
     return advance(*setting, state, times, step_budget)
 
 
@@ -46,9 +46,9 @@ def on_rows(function: Callable[..., Any], devices: tuple[Any, ...], n_rows: int)
     Each device works through its own runs, and never waits for another.
     """
 
-    def one(setting: Setting, own: list[Any], rows: Any, shared: Any) -> Any:
+    def one(setting: Setting, values: list[Any], rows: Any, shared: Any) -> Any:
         leaves, structure = jax.tree.flatten(setting)
-        leaves = [x if mine is None else mine for x, mine in zip(leaves, own, strict=True)]
+        leaves = [x if value is None else value for x, value in zip(leaves, values, strict=True)]
         return function(jax.tree.unflatten(structure, leaves), *rows, *shared)
 
     def run(setting: Varied, *arguments: Any) -> Any:
@@ -60,7 +60,7 @@ def on_rows(function: Callable[..., Any], devices: tuple[Any, ...], n_rows: int)
             check_vma=False,
         )(*setting, arguments[:n_rows], arguments[n_rows:])
 
-    return jax.jit(run, donate_argnums=[1] * (function is go_on))
+    return jax.jit(run, donate_argnums=[1] * (function is advance_batch))
 
 
 class BatchedRunner(Runner):
@@ -80,8 +80,10 @@ class BatchedRunner(Runner):
         self._by_row = NamedSharding(mesh, _ROWS)
         self._shared = jax.device_put(settings[0], NamedSharding(mesh, _SHARED))
         self._varied = [
-            None if all(x is own[0] or np.array_equal(x, own[0]) for x in own) else np.stack(own)
-            for own in zip(*map(jax.tree.leaves, settings), strict=True)
+            None
+            if all(x is values[0] or np.array_equal(x, values[0]) for x in values)
+            else np.stack(values)
+            for values in zip(*map(jax.tree.leaves, settings), strict=True)
         ]
         each = -(-n_runs // len(placement.devices))
         fitting = placement.memory // (_COPIES * state_bytes + _BYTES_PER_STEP * FULL_BLOCK)
@@ -107,7 +109,7 @@ class BatchedRunner(Runner):
         self._begin = lowered.compile()
         times = self._rows(np.zeros((width, _WINDOW), np.int32))
         arguments = setting, self._begin.out_info, times, np.float32(0)
-        self.program = on_rows(go_on, self._devices, 2).lower(*arguments).compile()
+        self.program = on_rows(advance_batch, self._devices, 2).lower(*arguments).compile()
         sizes = self.program.memory_analysis()
         held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
         return held + sizes.temp_size_in_bytes
@@ -129,12 +131,12 @@ class BatchedRunner(Runner):
     def _findings(self, setting: Varied, states: State) -> dict[str, Array]:
         return on_rows(_findings, self._devices, 1)(setting, states)
 
-    def _pace(self, n: int) -> tuple[int, float]:
+    def _first_budget(self, n: int) -> tuple[int, float]:
         return 1, _PIECE_SECONDS
 
 
-def _equal_width(n_runs: int, most: int) -> int:
-    """A width of at most `most` that splits `n_runs` evenly, rounded so that sweeps share it."""
-    width = -(-n_runs // -(-n_runs // most))
+def _equal_width(n_runs: int, max_width: int) -> int:
+    """A width up to `max_width` that splits `n_runs` evenly, rounded so that sweeps share it."""
+    width = -(-n_runs // -(-n_runs // max_width))
     unit = 1 << max(0, width.bit_length() - 3)
-    return min(most, -(-width // unit) * unit)
+    return min(max_width, -(-width // unit) * unit)

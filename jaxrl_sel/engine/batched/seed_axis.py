@@ -41,7 +41,7 @@ def together(function: Callable[..., Any], *arguments: Any) -> Any:
         def call(*leaves: Any) -> Any:
             axes = tuple(0 if each else None for each in mapped)
             return over_seeds(
-                lambda *own: function(*jax.tree.unflatten(structure, own)), axes, size
+                lambda *one_seed: function(*jax.tree.unflatten(structure, one_seed)), axes, size
             )(*leaves)
 
         @call.def_vmap

@@ -39,7 +39,7 @@ class Position(NamedTuple):
     carried: Any
 
 
-class _Midway(NamedTuple):
+class _AfterStep(NamedTuple):
     """A `step` that the world has taken, to its `hidden` state, and `carried` has yet to."""
 
     hidden: Any
@@ -55,15 +55,15 @@ def walk(
     Also returns how many of the steps hold. That is at least 1, and nearly always N.
     """
 
-    def play(position: Position, words: RandomWords) -> tuple[_Midway, Logged]:
+    def play(position: Position, words: RandomWords) -> tuple[_AfterStep, Logged]:
         hidden, observation, carried = position
         world_key, agent_key = state.keys(words)
         chosen = agent.act_from(state.agent, carried, observation, agent_key)
         hidden, step, logged = world_step(world, state, hidden, observation, chosen, world_key)
-        return _Midway(hidden, step, carried), logged
+        return _AfterStep(hidden, step, carried), logged
 
-    def arrive(midway: _Midway) -> Position:
-        hidden, step, carried = midway
+    def next_position(after_step: _AfterStep) -> Position:
+        hidden, step, carried = after_step
         return Position(hidden, step.next_observation, agent.move(carried, step))
 
     first = Position(state.world, state.observation, agent.carried(state.agent))
@@ -80,21 +80,23 @@ def walk(
 
         before = jax.vmap(seen)(_by_composing(jax.vmap(as_map)(words), first.hidden))
         path, logged = jax.vmap(play)(before, words)
-        return _joined(first, jax.vmap(arrive)(path)), path.step, logged, length
+        return _joined(first, jax.vmap(next_position)(path)), path.step, logged, length
     if chain is not None:
         before = _guessed(finite, agent, state, chain, first, words)
         path, logged = jax.vmap(play)(before, words)
-        trail = _joined(first, jax.vmap(arrive)(path))
-        right = jax.vmap(_equal)(jax.tree.map(lambda x: x[:-1], trail), before)
-        return trail, path.step, logged, first_true(~right)
-    # From midway to midway, the models read a step that is already there: one launch, not two.
+        positions = _joined(first, jax.vmap(next_position)(path))
+        right = jax.vmap(_equal)(jax.tree.map(lambda x: x[:-1], positions), before)
+        return positions, path.step, logged, first_true(~right)
+    # Moving from one `_AfterStep` to the next takes one launch, where positions would take two.
     later = jax.tree.map(lambda x: jnp.roll(x, -1), words)
     path = _one_by_one(
-        lambda x, words: play(arrive(x), words)[0], play(first, tree_index(words, 0))[0], later
+        lambda x, words: play(next_position(x), words)[0],
+        play(first, tree_index(words, 0))[0],
+        later,
     )
-    trail = _joined(first, jax.vmap(arrive)(path))
-    logged = jax.vmap(play)(jax.tree.map(lambda x: x[:-1], trail), words)[1]
-    return trail, path.step, logged, length
+    positions = _joined(first, jax.vmap(next_position)(path))
+    logged = jax.vmap(play)(jax.tree.map(lambda x: x[:-1], positions), words)[1]
+    return positions, path.step, logged, length
 
 
 def _guessed(
@@ -130,8 +132,8 @@ def _joined(first: Position, rest: Position) -> Position:
 
 def _worth_composing(n_states: int, chain: Chain | None) -> bool:
     """Whether to follow all of a world's numbered states at once, which takes fewest launches."""
-    most = min(_IDLE_THREADS // lax.axis_size(SEEDS), 2**10)
-    return 0 < n_states <= (max(most, _FEW_STATES) if chain is None else most)
+    max_states = min(_IDLE_THREADS // lax.axis_size(SEEDS), 2**10)
+    return 0 < n_states <= (max(max_states, _FEW_STATES) if chain is None else max_states)
 
 
 def _by_composing(maps: Array, first: Array) -> Array:

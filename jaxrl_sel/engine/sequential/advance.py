@@ -29,7 +29,7 @@ from jaxrl_sel.ops.kernel import in_sequence, one_kernel
 BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
 
 
-class _Going(NamedTuple):
+class _Carry(NamedTuple):
     """A run's state, and in a small world its `visits` [S·A] that are not yet in the totals."""
 
     state: State
@@ -65,15 +65,15 @@ def _advance(
         state, records, i = carry
         until = jnp.minimum(at(times, i), last)
 
-        def episode(going: _Going) -> _Going:
-            going = going._replace(state=plan_if_due(agent, going.state))
+        def episode(current: _Carry) -> _Carry:
+            current = current._replace(state=plan_if_due(agent, current.state))
             block = partial(_block, world, agent, by_pair.names if by_pair else (), until)
             return one_kernel(
-                lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, going
+                lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, current
             )
 
-        going = _Going(state, by_pair and by_pair.no_visits())
-        state, visits = lax.while_loop(lambda x: x.state.t < until, episode, going)
+        current = _Carry(state, by_pair and by_pair.no_visits())
+        state, visits = lax.while_loop(lambda x: x.state.t < until, episode, current)
         state = state if by_pair is None else by_pair.added(state, visits)
         return state, tree_update(records, i, record(world, agent, state)), i + 1
 
@@ -82,31 +82,31 @@ def _advance(
 
 
 def _block(
-    world: World, agent: Agent, by_pair: tuple[str, ...], until: Array, going: _Going
-) -> _Going:
+    world: World, agent: Agent, by_pair: tuple[str, ...], until: Array, current: _Carry
+) -> _Carry:
     """Up to `BLOCK` steps, whose keys are hashed at once, and whose entries are summed at once.
 
     The totals named in `by_pair` are left to the visits.
     """
-    length, words = jnp.minimum(BLOCK, until - going.state.t), words_for(going.state, BLOCK)
+    length, words = jnp.minimum(BLOCK, until - current.state.t), words_for(current.state, BLOCK)
 
-    def one(carry: tuple[_Going, Logged, Array]) -> tuple[_Going, Logged, Array]:
+    def one(carry: tuple[_Carry, Logged, Array]) -> tuple[_Carry, Logged, Array]:
         (before, visits), log, i = carry
         state, logged, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
         if by_pair:
             visits = add(visits, 1, once(logged.entries[by_pair[0]]))
         logged = logged._replace(entries={name: logged.entries[name] for name in log.entries})
         log = jax.tree.map(lambda row, value: put(row, value, i), log, logged)
-        return _Going(state, visits), log, i + 1
+        return _Carry(state, visits), log, i + 1
 
     dtype = np.uint32 if accounts_of(world).digits else np.float32
     blank = Logged(
-        {name: jnp.zeros(BLOCK, dtype) for name in going.state.totals if name not in by_pair},
-        {name: jnp.zeros(BLOCK, bool) for name in going.state.out_of_range},
+        {name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair},
+        {name: jnp.zeros(BLOCK, bool) for name in current.state.out_of_range},
     )
     (state, visits), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
-        in_sequence(one, (world, agent, going)),
-        (going, blank, jnp.int32(0)),
+        in_sequence(one, (world, agent, current)),
+        (current, blank, jnp.int32(0)),
     )
-    return _Going(summed(world, state, log, jnp.arange(BLOCK, dtype=np.int32) < steps), visits)
+    return _Carry(summed(world, state, log, jnp.arange(BLOCK, dtype=np.int32) < steps), visits)

@@ -33,7 +33,7 @@ def _start(setting: Setting, seeds: Array) -> State:
 def _advance(
     setting: Setting, states: State, times: Array, step_budget: Array
 ) -> tuple[State, Record]:
-    def in_turn() -> tuple[State, Record]:
+    def each_seed() -> tuple[State, Record]:
         def one(i: Array, batch: tuple[State, Record]) -> tuple[State, Record]:
             return tree_update(
                 batch, i, advance(*setting, *tree_index((batch[0], times), i), step_budget)
@@ -45,7 +45,7 @@ def _advance(
     rows = jnp.arange(1, len(times) + 1, dtype=np.int32)
     count = jnp.where(times[:, 0] > 0, rows, 0).max()
     with vectorised(False):
-        return one_kernel(in_turn)
+        return one_kernel(each_seed)
 
 
 @jax.jit
@@ -62,16 +62,21 @@ class SequentialRunner(Runner):
     window = WINDOW
 
     def __init__(self, setting: Setting, placement: Placement, state_bytes: int) -> None:
-        self._only, self._bytes = jax.device_put(setting, placement.devices[0]), state_bytes
+        self._device_setting, self._bytes = (
+            jax.device_put(setting, placement.devices[0]),
+            state_bytes,
+        )
         self.width = min(_MAX_BATCH, max(1, _BATCH_BYTES // state_bytes))
-        states = _start(self._only, np.zeros(self.width, np.uint32))
+        states = _start(self._device_setting, np.zeros(self.width, np.uint32))
         nothing = np.zeros((self.width, WINDOW), np.int32)
         jax.block_until_ready(
-            _findings(self._only, self._advance(self._only, states, nothing, 0)[0])
+            _findings(
+                self._device_setting, self._advance(self._device_setting, states, nothing, 0)[0]
+            )
         )
 
     def _setting(self, variants: np.ndarray) -> Setting:
-        return self._only
+        return self._device_setting
 
     def _start(self, setting: Setting, seeds: np.ndarray) -> State:
         return _start(setting, seeds)
@@ -85,6 +90,6 @@ class SequentialRunner(Runner):
     def _findings(self, setting: Setting, states: State) -> dict[str, Array]:
         return _findings(setting, states)
 
-    def _pace(self, n: int) -> tuple[int, float]:
+    def _first_budget(self, n: int) -> tuple[int, float]:
         size = self._bytes * n
         return max(1, _FIRST_PIECE_BYTES // size), max(_PIECE_SECONDS, size / _BYTES_PER_SECOND)
