@@ -15,9 +15,10 @@ from jaxrl_sel._util.files import ARCHIVE_FAULTS, read_text
 from jaxrl_sel.envs.cassandra import Parser
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
 from jaxrl_sel.envs.grids import grid_world
-from jaxrl_sel.envs.inputs import MAX_DENSE, normalised, rows_of
+from jaxrl_sel.envs.inputs import MAX_DENSE, normalised
 from jaxrl_sel.envs.processes import Process, restarting
 from jaxrl_sel.envs.tables import pomdp, tabular
+from jaxrl_sel.exact.table import rows_of
 
 MAX_BYTES = 2**28
 

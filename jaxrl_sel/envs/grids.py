@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from jaxrl_sel._util.checks import check_size, fixed_fraction, flag, one_of, whole
-from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size, finite_world
+from jaxrl_sel.envs.building import finite_world
+from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size
 from jaxrl_sel.exact.table import Table, reachable, sparse_rows
 
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # up, down, left, right, stay

@@ -9,6 +9,7 @@ from scipy import sparse
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
 from jaxrl_sel.accounting.units import LARGEST_REWARD
 from jaxrl_sel.envs.finite import check_world_size
+from jaxrl_sel.exact.table import rows_of
 
 MAX_DENSE = 2**28
 _PER_ENTRY, _MOST_MISSED = 5.01e-4, 5.01e-3  # by which any row may miss a sum of 1
@@ -100,11 +101,6 @@ def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
     rows.sum_duplicates()
     rows.eliminate_zeros()
     return rows, shape
-
-
-def rows_of(matrix: sparse.csr_array) -> np.ndarray:
-    """The row of each stored entry."""
-    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
 
 
 def check_sparse(

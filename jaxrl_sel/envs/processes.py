@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from jaxrl_sel.accounting.units import Units
-from jaxrl_sel.envs.finite import FiniteWorld, check_world_size, finite_world
-from jaxrl_sel.envs.inputs import Namer, rows_of
-from jaxrl_sel.exact.table import Table
+from jaxrl_sel.envs.building import finite_world
+from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
+from jaxrl_sel.envs.inputs import Namer
+from jaxrl_sel.exact.table import Table, rows_of
 
 
 class Process(NamedTuple):

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from jaxrl_sel._util.checks import fixed_fraction, whole
-from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, finite_world
+from jaxrl_sel.envs.building import finite_world
+from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld
 from jaxrl_sel.exact.table import Table, sparse_rows
 
 

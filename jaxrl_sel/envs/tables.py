@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxrl_sel._util.checks import check_entries, flag, numbers, whole
 from jaxrl_sel.accounting.units import Units
-from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size, finite_world
+from jaxrl_sel.envs.building import finite_world
+from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size
 from jaxrl_sel.envs.inputs import Layout, distributions, start_of
 from jaxrl_sel.envs.processes import Process
 from jaxrl_sel.exact.table import Table, sparse_rows

@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxrl_sel._util.checks import non_negative, numbers, optional
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.envs.inputs import normalised, rows_of, start_of
+from jaxrl_sel.envs.inputs import normalised, start_of
 from jaxrl_sel.envs.processes import Process, restarting
-from jaxrl_sel.exact.table import reachable
+from jaxrl_sel.exact.table import reachable, rows_of
 
 _CLIFF_GOAL = 100.0
 

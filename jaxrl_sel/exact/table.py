@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -81,7 +82,7 @@ class TransitionList(NamedTuple):
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "TransitionList":
         n_rows, n_states = matrix.shape
-        rows = np.arange(n_rows).repeat(np.diff(matrix.indptr))
+        rows = rows_of(matrix)
         origins = rows // (n_rows // n_states)
         kept = (origins != matrix.indices) & (matrix.data != 0)
         return cls(
@@ -93,6 +94,11 @@ class TransitionList(NamedTuple):
         total = np.full(self.n_rows, Decimal(0), object)
         np.add.at(total, self.rows, self.chances * (values[self.targets] - values[self.origins]))
         return total
+
+
+def rows_of(matrix: sparse.csr_array) -> Int[np.ndarray, " E"]:
+    """The row of each stored entry."""
+    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
 
 
 def decimals(values: np.ndarray) -> np.ndarray:
