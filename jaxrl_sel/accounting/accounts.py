@@ -1,8 +1,9 @@
-"""How a run's totals are kept exact in the user's units.
+"""Adds up a run's rewards and regret exactly, in the user's units.
 
-On the agents' scale of [0, 1], a penalty of -1e9 leaves no difference between 0.3 and 0.8. So the
-totals are kept apart from what agents see, in fixed point. A term is split into D digits of 30
-bits, and each digit has its own `Sum`. Most worlds need one digit.
+Agents see rewards rescaled to [0, 1] in float32. Beside a penalty of -1e9, that leaves no
+difference between rewards of 0.3 and 0.8. So totals are not computed from what agents see. Each
+term is written in fixed point, as D digits of 30 bits, and each digit is added up in an integer
+`Sum`. Most worlds need one digit.
 """
 
 import math
@@ -11,36 +12,42 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree, static
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.ops.fixed_point import BITS, UNIT, Sum
 from jaxrl_sel.ops.indexing import gather
 
-_ONE_DIGIT = 2**6  # up to this spread, one digit resolves the finest difference as float32 would
-_SPARE_BITS = 32  # kept below the finest difference in any other world
-_MOST_DIGITS = 8
+_ONE_DIGIT = 2**6  # up to this ratio of largest term to finest difference, one digit is enough
+_SPARE_BITS = 32  # with several digits, the bits kept below the finest difference
+_MAX_DIGITS = 8
 
 
 @pytree
 class Accounts:
-    """The totals of one world, by name.
+    """The tables with which a run in one world adds up its totals.
 
-    "reward" is that of the rewards paid. "mean" is that of their means, unless those are the
-    same. "gap" is that of the Bellman gaps, unless it is the regret. A step gives an entry for each
-    name: a row of its table of `digits` if it has one, and otherwise the term as a float32.
+    There are up to three totals:
+
+    - "reward" adds up the rewards received.
+    - "mean" adds up their means. It is left out if rewards equal their means.
+    - "gap" adds up the Bellman gaps. It is left out if their sum is the regret.
+
+    Each step gives an entry for each total. If the total has a table of `digits`, the entry is the
+    number of a row in it. Otherwise the entry is the term itself, as a float32.
 
     Attributes:
-      scales: [D] by name, what 2**30 in each digit is worth. They are powers of two.
-      digits: [E, D] by name, int32.
-      gain: [D] the digits of g*, on the scales of "reward", or None.
-      units: what the terms stand for if they are in [0, 1], or None if they are the user's own.
-      by_pair: the names whose row is the pair played, s·A + a.
+      scales: for each total, what 2**30 in each digit is worth. These are powers of two.
+      digits: for some totals, the digits of each of the E terms that can occur.
+      gain: the digits of g*, on the scales of "reward", or None if g* is unknown.
+      units: the user's units if the terms are in [0, 1], or None if they are in those already.
+      by_pair: the totals whose entry is the pair played, s·A + a.
     """
 
-    scales: Mapping[str, Array]
-    digits: Mapping[str, Array]
-    gain: Array | None
+    scales: Mapping[str, Float[Array, " D"]]
+    digits: Mapping[str, Int[Array, "E D"]]
+    gain: Int[Array, " D"] | None
     units: Units | None = None
     by_pair: tuple[str, ...] = static(default=())
 
@@ -56,7 +63,7 @@ class Accounts:
         return Sum.over_units(jnp.where(kept[:, None], digits, 0).T)
 
     def curves(self, totals: Mapping[str, Sum], t: Array, *, regrets: bool) -> dict[str, Sum]:
-        """[D] by name, the reward after `t` steps with these `totals`, and any `regrets`."""
+        """The digits of the total reward after `t` steps and, if asked for, of the `regrets`."""
         curves = {"reward": totals["reward"]}
         if regrets and self.gain is not None:
             best = Sum.repeated_units(self.gain, t[None])
@@ -74,8 +81,8 @@ class Accounts:
         return digits_of(self.units.scaled(gain) if self.units else gain, self.scales["reward"])
 
     def without_gaps(self, gain: Array | None) -> "Accounts":
-        """For regret against another `gain` [D], which the world's gaps do not fit."""
-        scales = {name: own for name, own in self.scales.items() if name != "gap"}
+        """For regret against another `gain` [D], to which the world's gaps do not add up."""
+        scales = {name: values for name, values in self.scales.items() if name != "gap"}
         by_pair = tuple(name for name in self.by_pair if name != "gap")
         return replace(self, scales=scales, gain=gain, by_pair=by_pair)
 
@@ -87,8 +94,8 @@ class Accounts:
 
         return replace(
             self,
-            scales={name: scales_for(own[0], n_digits) for name, own in self.scales.items()},
-            digits={name: longer(own) for name, own in self.digits.items()},
+            scales={name: scales_for(values[0], n_digits) for name, values in self.scales.items()},
+            digits={name: longer(values) for name, values in self.digits.items()},
             gain=None if self.gain is None else longer(self.gain),
         )
 
@@ -106,16 +113,16 @@ def digits_needed(largest: float, finest: float) -> int:
     if largest <= _ONE_DIGIT * finest:
         return 1
     bits = math.log2(largest) - math.log2(finest) + _SPARE_BITS
-    return min(math.ceil(bits / BITS), _MOST_DIGITS)
+    return min(math.ceil(bits / BITS), _MAX_DIGITS)
 
 
-def scales_for(largest: Number, n_digits: int) -> np.ndarray:
-    """[D] the scales for terms up to `largest` in size."""
+def scales_for(largest: Number, n_digits: int) -> Float[np.ndarray, " D"]:
+    """The scales for terms up to `largest` in size."""
     return 2.0 ** (math.ceil(math.log2(largest or 1)) - BITS * np.arange(n_digits))
 
 
-def digits_of(terms: Number, scales: Array) -> Array:
-    """[..., D] int32, from `terms` [...]. Only the last digit is rounded."""
+def digits_of(terms: Number, scales: Float[Array, " D"]) -> Int[Array, "... D"]:
+    """Writes each of `terms` as D digits. Only the last digit is rounded."""
     xp, digits = numpy_for(terms), []
     for scale in scales:
         digits.append(xp.round(terms / (scale * UNIT)))

@@ -1,21 +1,26 @@
-"""Agents see rewards in [0, 1]. Users see their own units."""
+"""The affine map between a user's rewards and the [0, 1] that agents' bounds assume."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import numbers
 from jaxrl_sel._util.pytrees import Number
 
 LARGEST_REWARD = 1e36  # which float32 can still hold
-_FAIR_SPAN = 0.25
-_ROUNDING, _ULPS = 1e-6, 2.0**-22  # of the range's width, and of its ends in float32
+_MIN_SPAN = 0.25  # rewards in [0, 1] that span this much are not rescaled
+_ROUNDING, _ULPS = 1e-6, 2.0**-22  # tolerances, relative to the range's width and to its ends
 
 
 class Units(NamedTuple):
-    """A reward of x in [0, 1] stands for `low` + `width`·x.
+    """A range of rewards. What an agent sees as x in [0, 1] is `low` + `width`·x to the user.
 
-    `high` is the range's upper end, which their sum loses if the lower end is far larger in size.
+    Attributes:
+      low: the lowest reward.
+      width: the highest reward minus the lowest.
+      high: the highest reward, if given. `low` + `width` rounds it away if `low` is far larger in
+        size.
     """
 
     low: Number = 0.0
@@ -23,8 +28,8 @@ class Units(NamedTuple):
     high: Number | None = None
 
     @classmethod
-    def of(cls, reward_range: Any) -> "Units":
-        """From a user's (lowest, highest)."""
+    def of(cls, reward_range: ArrayLike) -> "Units":
+        """The units of a user's (lowest, highest), checked."""
         ends = numbers("reward_range", reward_range)
         if ends.shape != (2,) or not -LARGEST_REWARD <= ends[0] < ends[1] <= LARGEST_REWARD:
             raise ValueError(
@@ -35,26 +40,29 @@ class Units(NamedTuple):
 
     @classmethod
     def default(cls, rewards: np.ndarray, *, bernoulli: bool) -> "Units":
-        """The units of a world that can pay `rewards`, or if `bernoulli`, has them as its means.
+        """The units of a world with these possible `rewards`, which are means if `bernoulli`.
 
         The range is [0, 1] if they lie in it, and are Bernoulli or span a quarter of it. Otherwise
-        it is their own. That of a constant reward is widened to hold 0 and 1.
+        it is from their minimum to their maximum. A constant's is widened to hold 0 and 1.
         """
         low, high = rewards.min(), rewards.max()
         constant = high - low <= 4 * np.spacing(abs(high))
-        fills = bernoulli or high - low >= _FAIR_SPAN - 1e-12
-        widened = constant or (fills and low >= 0 and high <= 1)
+        wide_enough = bernoulli or high - low >= _MIN_SPAN - 1e-12
+        widened = constant or (wide_enough and low >= 0 and high <= 1)
         return cls.of([min(0, low), max(1, high)] if widened else [low, high])
 
     @property
     def top(self) -> Number:
+        """The highest reward."""
         return self.low + self.width if self.high is None else self.high
 
     @property
     def ends(self) -> list[float]:
+        """The lowest and the highest reward, as plain floats."""
         return [float(f"{end:.15g}") for end in (self.low, self.top)]
 
     def scaled(self, rewards: Number) -> Number:
+        """Maps a user's `rewards` to [0, 1]. None stays None."""
         return None if rewards is None else (rewards - self.low) / self.width
 
     def holds(self, rewards: Number) -> Number:
@@ -62,8 +70,8 @@ class Units(NamedTuple):
         below, above = (_ROUNDING * self.width + _ULPS * abs(x) for x in (self.low, self.top))
         return (rewards >= self.low - below) & (rewards <= self.top + above)
 
-    def checked(self, name: str, reward: Any) -> np.float64 | None:
-        """A user's `reward`, or None, if it is in the range."""
+    def checked(self, name: str, reward: float | None) -> np.float64 | None:
+        """Refuses a `reward` outside the range, under its `name`. None stays None."""
         if reward is None:
             return None
         if not self.holds(number := numbers(name, reward).item()):
@@ -73,17 +81,18 @@ class Units(NamedTuple):
         return np.float64(number)
 
     def restored(self, rewards: Number) -> Number:
-        """In the user's units. In a stack of worlds, each has its own."""
+        """Maps `rewards` in [0, 1] to the user's units. For a stack, worlds are the first axis."""
         if rewards is None:
             return None
-        spread = (..., *[None] * (np.ndim(rewards) - 1))
-        low, width = (x[spread] if np.ndim(x) else x for x in (self.low, self.width))
+        new_axes = (..., *[None] * (np.ndim(rewards) - 1))
+        low, width = (x[new_axes] if np.ndim(x) else x for x in (self.low, self.width))
         return low + width * rewards
 
 
 class InUnits:
-    """For a world that has `units` and a `gain` in them, its `unit_gain` for rewards in [0, 1]."""
+    """A base for a world that has `units`, and a `gain` in them."""
 
     @property
     def unit_gain(self: Any) -> Number | None:
+        """g* for rewards rescaled to [0, 1], or None if it is unknown."""
         return self.units.scaled(self.gain)

@@ -1,4 +1,8 @@
-"""Worlds. Each factory checks its settings, and solves a finite world once, on the host."""
+"""Worlds, which are the environments that agents play in.
+
+Each factory checks its settings. It solves a finite world once, on the host, so that the world
+knows its optimal average reward g*, called its gain. Regret is measured against that.
+"""
 
 from jaxrl_sel.envs.control import from_gymnax
 from jaxrl_sel.envs.files import read

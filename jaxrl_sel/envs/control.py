@@ -1,16 +1,18 @@
 """Worlds from gymnax's environments."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import flag, numbers, one_of, optional, whole
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.envs.functions import FunctionWorld, from_function
 
-# The range of each task's rewards, and what to pay at its end if every step would pay the same.
+# Each task's range of rewards, and the reward at its end if all rewards would otherwise be equal.
 _CLASSIC = {
     "CartPole-v1": ((0, 1), 0.0),
     "MountainCar-v0": ((-1, 0), 0.0),
@@ -32,23 +34,33 @@ def from_gymnax(
     id: Any,
     params: Any = None,
     *,
-    actions: Any = None,
-    reward_range: Any = None,
+    actions: ArrayLike | None = None,
+    reward_range: Sequence[float] | None = None,
     end_reward: float | None = None,
     time_limit: bool | None = None,
 ) -> FunctionWorld:
-    """A gymnax environment, which restarts whenever an episode ends. It needs representations.
+    """Makes a continuing world from a gymnax environment, which restarts when an episode ends.
+
+    Its observations are not state numbers, so planners see it through `js.representations`. This
+    needs the `gymnax` extra.
 
     Args:
       id: a name such as "CartPole-v1", or an environment.
-      params: its parameters, or a dict of those to change. By default its own.
-      actions: a list of the actions to offer, if its own are continuous.
-      reward_range: its lowest and highest reward. That of the classic control tasks is known.
-      end_reward: paid in place of the reward of a step that ends an episode. By default it is 0 in
+      params: the environment's parameters, or a dict of the defaults to change.
+      actions: a list of the actions to offer, which is needed if the actions are continuous.
+      reward_range: the lowest and the highest reward. It is known for the classic control tasks.
+      end_reward: replaces the reward of a step that ends an episode. By default it is 0 in
         CartPole and MountainCar, where every policy would otherwise earn the same.
-      time_limit: whether to restart after `max_steps_in_episode` steps, which the observations
-        may not show. By default it does, except in classic control and in those of gymnax's tasks
+      time_limit: whether to restart after `max_steps_in_episode` steps, a clock that the
+        observations may not show. By default it does, except in classic control and in the tasks
         that end by themselves. A limit that is set in `params` is always kept.
+
+    Returns:
+      The world. Its g* is unknown, so results hold rewards and no regret.
+
+    Example:
+      >>> js.envs.from_gymnax("Pendulum-v1", actions=[-2, 0, 2])
+      <Pendulum-v1: 3 actions>
     """
     gymnax = optional("gymnax")
     env = (
@@ -58,10 +70,11 @@ def from_gymnax(
     )
     params = _parameters(env, params, time_limit)
     usual_range, usual_end = _CLASSIC.get(env.name, (None, None))
-    if reward_range is None and usual_range is None:
+    reward_range = usual_range if reward_range is None else reward_range
+    if reward_range is None:
         raise ValueError(f"give the reward_range of {env.name}")
     end_reward = usual_end if end_reward is None else end_reward
-    n_actions = getattr(env.action_space(params), "n", 0)
+    n_actions = getattr(env.action_space(params), "n", 0)  # only a discrete space has it
     if actions is None and not n_actions:
         raise ValueError(f"{env.name} has continuous actions; list some, as in actions=[-1, 0, 1]")
     offered = np.arange(n_actions) if actions is None else numbers("actions", actions)
@@ -81,8 +94,7 @@ def from_gymnax(
         )
 
     name = env.name + ("" if end_reward is None else f", paying {end_reward:g} at its end")
-    ends = usual_range if reward_range is None else reward_range
-    return from_function(init, step, len(offered), name, reward_range=ends)
+    return from_function(init, step, len(offered), name, reward_range=reward_range)
 
 
 def _parameters(env: Any, given: Any, time_limit: bool | None) -> Any:
@@ -90,13 +102,14 @@ def _parameters(env: Any, given: Any, time_limit: bool | None) -> Any:
     if given is None or isinstance(given, dict):
         params, is_set = env.default_params.replace(**given or {}), _LIMIT in (given or {})
     else:
-        params, is_set = given, getattr(given, _LIMIT) != getattr(env.default_params, _LIMIT)
+        params = given
+        is_set = given.max_steps_in_episode != env.default_params.max_steps_in_episode
     if time_limit is None:
         time_limit = bool(is_set) or env.name not in (*_CLASSIC, *_SELF_ENDING)
     if is_set:
-        whole(_LIMIT, np.asarray(getattr(params, _LIMIT)).item(), 1, _NO_LIMIT)
+        whole(_LIMIT, np.asarray(params.max_steps_in_episode).item(), 1, _NO_LIMIT)
     if flag("time_limit", time_limit):
         return params
     if is_set:
         raise ValueError(f"params sets {_LIMIT}, which time_limit=False would remove; drop one")
-    return params.replace(**{_LIMIT: _NO_LIMIT})
+    return params.replace(max_steps_in_episode=_NO_LIMIT)

@@ -1,7 +1,7 @@
 """Worlds from files."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -24,16 +24,29 @@ MAX_BYTES = 2**28
 
 
 def read(path: str | PathLike[str], **options: Any) -> FiniteWorld:
-    """A world from a file, named after it. Its suffix says what it holds.
+    """Reads a world from a file, whose suffix gives its format.
 
     | Suffix | Content | Options |
     |---|---|---|
-    | .pomdp, .mdp | Cassandra's | `restart`, `reward_range`, `noise`, `show_unreachable` |
+    | .pomdp, .mdp | Cassandra's format | `restart`, `reward_range`, `noise`, `show_unreachable` |
     | .npz | The arguments of `tabular`, or of `pomdp`, as arrays | The same, which override them |
     | .txt, .map | A map | Those of `grid_world` |
 
-    In Cassandra's format the discount is ignored, and costs are negative rewards. A state that no
-    action leaves leads to the start distribution instead, unless `restart` is false.
+    In Cassandra's format the discount is ignored, and costs are negative rewards. An absorbing
+    state, which no action leaves, leads to the start distribution instead, unless `restart=False`.
+
+    Args:
+      path: the file.
+      **options: those that the table lists for its format.
+
+    Returns:
+      The solved world, named after the file.
+
+    Example:
+      >>> np.savez("arms.npz", P=[[[1.0], [1.0]]], R=[[0.2, 0.7]])
+      >>> env = js.envs.read("arms.npz")
+      >>> print(env.name, f"{env.gain:.1f}")
+      arms 0.7
     """
     path = Path(path)
     try:
@@ -52,6 +65,7 @@ def read(path: str | PathLike[str], **options: Any) -> FiniteWorld:
 
 
 def _call(make: Callable[..., FiniteWorld], arguments: dict[str, Any]) -> FiniteWorld:
+    """Calls `make`. A missing or unknown argument is reported as a fault of the file."""
     parameters = inspect.signature(make).parameters
     for name in arguments:
         one_of("array or option", name, parameters)
@@ -65,7 +79,7 @@ def _arrays(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                members: Any = getattr(archive.zip, "filelist", ())
+                members = archive.zip.infolist() if archive.zip else []
                 if sum(member.file_size for member in members) > 16 * MAX_DENSE:
                     raise ValueError(f"its arrays take more than {16 * MAX_DENSE:,} bytes")
                 arrays = {name: np.asarray(archive[name]) for name in archive.files}
@@ -77,7 +91,7 @@ def _arrays(path: Path) -> dict[str, Any]:
 def _from_cassandra(
     text: str,
     restart: bool = True,
-    reward_range: Any = None,
+    reward_range: Sequence[float] | None = None,
     noise: str = "none",
     show_unreachable: bool = False,
 ) -> FiniteWorld:
@@ -87,46 +101,46 @@ def _from_cassandra(
     check_world_size(n_states, n_actions, np.diff(by_action.indptr).max())
     matrix = by_action[np.arange(n_states * n_actions).reshape(n_actions, -1).T.ravel()]
     rows = rows_of(matrix)
-    stuck = np.bincount(rows // n_actions, matrix.indices != rows // n_actions) == 0
-    stuck &= flag("restart", restart)
+    absorbing = np.bincount(rows // n_actions, matrix.indices != rows // n_actions) == 0
+    absorbing &= flag("restart", restart)
     process = restarting(
         rows,
         matrix.indices,
         matrix.data,
         0 * matrix.data,
-        stuck[rows // n_actions],
+        absorbing[rows // n_actions],
         file.start,
         n_actions,
     )
 
-    states, seen = np.arange(n_states), None
+    states, observations = np.arange(n_states), None
     if "observations" in file.sets:
-        chances = _distributions(file, "O")
-        process, states, seen = process.observed(chances)
-    rewards, times = _rewards(file, process, states, seen, stuck)
-    if stuck.any() and seen is not None:
-        rewards = _as_if_stuck(file, process, rewards, states, stuck, chances)
+        emissions = _distributions(file, "O")
+        process, states, observations = process.observed(emissions)
+    rewards, positions = _rewards(file, process, states, observations, absorbing)
+    if absorbing.any() and observations is not None:
+        rewards = _with_restart_means(file, process, rewards, states, absorbing, emissions)
     process = process._replace(rewards=rewards)
     world = process.world(
         "",
-        process.units(reward_range, lambda i: f"line {file.line(times[i])}: the reward"),
+        process.units(reward_range, lambda i: f"line {file.line(positions[i])}: the reward"),
         noise,
-        None if seen is None else seen.astype(np.int32),
-        {"restarts": stuck.sum()},
-        n_observations=None if seen is None else file.sets["observations"].size,
+        None if observations is None else observations.astype(np.int32),
+        {"restarts": absorbing.sum()},
+        n_observations=None if observations is None else file.sets["observations"].size,
         show_unreachable=show_unreachable,
     )
-    return world if seen is None else replace(world, origins=states.astype(np.int32))
+    return world if observations is None else replace(world, origins=states.astype(np.int32))
 
 
 def _distributions(file: Parser, name: str) -> sparse.csr_array:
-    """[A·S, ...] the table T or O."""
+    """The table T or O as a matrix of checked distributions, with row a·S + s for a and s."""
     table = file.tables[name]
 
     def row(number: int) -> str:
         (action, state), width = divmod(number, table.shape[1]), table.shape[2]
-        time = table.at(np.broadcast_arrays(action, state, np.arange(width))).times.max()
-        where = "no line sets it, so" if time < 0 else f"line {file.line(time)}:"
+        position = table.at(np.broadcast_arrays(action, state, np.arange(width))).positions.max()
+        where = "no line sets it, so" if position < 0 else f"line {file.line(position)}:"
         return (
             f"{where} `{name}: {file.sets['actions'].of(action)} : {file.sets['states'].of(state)}`"
         )
@@ -135,29 +149,37 @@ def _distributions(file: Parser, name: str) -> sparse.csr_array:
 
 
 def _rewards(
-    file: Parser, process: Process, states: np.ndarray, seen: np.ndarray | None, stuck: np.ndarray
+    file: Parser,
+    process: Process,
+    states: np.ndarray,
+    observations: np.ndarray | None,
+    absorbing: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What each move pays, and when the file says so. A restart pays as if the state had stayed."""
+    """Each transition's reward, and the position in the file that sets it.
+
+    A restart earns what staying in the `absorbing` state would have earned.
+    """
     matrix = process.transitions
     origins, actions = divmod(rows_of(matrix), file.sets["actions"].size)
-    here = states[origins]
-    there = np.where(stuck[here], here, states[matrix.indices])
-    shown = 0 * here if seen is None else seen[matrix.indices]
-    values, times, _ = file.tables["R"].at([actions, here, there, shown])
-    return file.sign * values + 0.0, times
+    state = states[origins]
+    next_state = np.where(absorbing[state], state, states[matrix.indices])
+    observation = 0 * state if observations is None else observations[matrix.indices]
+    values, positions, _ = file.tables["R"].at([actions, state, next_state, observation])
+    return file.sign * values + 0.0, positions
 
 
-def _as_if_stuck(
+def _with_restart_means(
     file: Parser,
     process: Process,
     rewards: np.ndarray,
     states: np.ndarray,
-    stuck: np.ndarray,
-    chances: sparse.csr_array,
+    absorbing: np.ndarray,
+    emissions: sparse.csr_array,
 ) -> np.ndarray:
-    """`rewards`, with each restart paying its mean over the observations of the state it leaves."""
-    actions, own = divmod(rows_of(chances), len(stuck))
-    paid = file.sign * file.tables["R"].at([actions, own, own, chances.indices]).values
-    means = np.add.reduceat(chances.data * paid, chances.indptr[:-1])
+    """`rewards`, with each restart's averaged over the observations of the state it leaves."""
+    actions, entered = divmod(rows_of(emissions), len(absorbing))
+    values = file.tables["R"].at([actions, entered, entered, emissions.indices]).values
+    means = np.add.reduceat(emissions.data * (file.sign * values), emissions.indptr[:-1])
     origins, played = divmod(rows_of(process.transitions), file.sets["actions"].size)
-    return np.where(stuck[states[origins]], means[played * len(stuck) + states[origins]], rewards)
+    state = states[origins]
+    return np.where(absorbing[state], means[played * len(absorbing) + state], rewards)

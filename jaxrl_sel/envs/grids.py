@@ -10,7 +10,8 @@ from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size
 from jaxrl_sel.exact.table import Table, reachable, sparse_rows
 
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # up, down, left, right, stay
-_OUTCOMES = np.array([(0, 2, 3, 4), (1, 2, 3, 4), (2, 0, 1, 4), (3, 0, 1, 4)])  # ahead, aside, stay
+# For each action, the `MOVES` that may follow: ahead, to either side, and none.
+_OUTCOMES = np.array([(0, 2, 3, 4), (1, 2, 3, 4), (2, 0, 1, 4), (3, 0, 1, 4)])
 _MAX_SIDE = 1000
 
 
@@ -24,20 +25,28 @@ def grid_world(
     wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A grid from a map of `.` floor, `#` wall, `S` start, `G` goal and `g` decoy.
+    r"""Makes a grid from a map of `.` floor, `#` wall, `S` start, `G` goal and `g` decoy.
 
     The states are the cells that can be reached, in reading order. The actions are up, down, left
-    and right, and a move into a wall stays. Every action in a goal pays 1.
+    and right. A move into a wall leaves the agent where it is. Every action in a goal earns 1.
 
     Args:
-      text: the map, a line for each row. Several starts are equally likely.
-      goal: "ordinary" moves like any cell, and "teleport" leads back to the start.
-      success: the probability of moving as meant.
-      slip: the probability of moving to each side instead. Otherwise it stays.
-      decoy: what every action in a decoy pays, by default 0.5.
-      wall_states: make every cell a state, as Asadi and Maillard (2018) count them. Walls cannot be
-        reached and never move, and an optimistic agent loses much by aiming at them.
-      noise: as in `tabular`.
+      text: the map, with a line for each row. Several starts are equally likely.
+      goal: an "ordinary" goal moves like any cell, and a "teleport" goal leads back to the start.
+      success: the probability of moving in the chosen direction.
+      slip: the probability of moving to each side instead. Otherwise the agent stays.
+      decoy: the reward of every action in a decoy, by default 0.5.
+      wall_states: whether every cell is a state, as Asadi and Maillard (2018) count them. Walls
+        cannot be reached or left, and an optimistic agent loses much by trying to reach them.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+
+    Returns:
+      The solved world, whose `cells` gives the state of each cell.
+
+    Example:
+      >>> env = js.envs.grid_world("S.#\n..G")
+      >>> env.cells.tolist()
+      [[0, 1, -1], [2, 3, 4]]
     """
     cells = _read_map(text)
     if decoy is not None and "g" not in cells:
@@ -55,7 +64,26 @@ def two_rooms(
     wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A square of two rooms with a door, to cross from corner to corner. See `grid_world`."""
+    """Makes a square grid of two rooms, joined by a door.
+
+    The start is the top left corner, and the goal is the bottom right one. The actions and the
+    rewards are those of `grid_world`.
+
+    Args:
+      size: the number of cells along a side, at least 5.
+      goal: an "ordinary" goal moves like any cell, and a "teleport" goal leads back to the start.
+      success: the probability of moving in the chosen direction.
+      slip: the probability of moving to each side instead. Otherwise the agent stays.
+      wall_states: whether walls are states too, as in `grid_world`.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> js.envs.two_rooms(7)
+      <two rooms 7×7: 43 states, 4 actions>
+    """
     cells = _square(size)
     middle = len(cells) // 2
     cells[:, middle] = "#"
@@ -72,7 +100,26 @@ def four_rooms(
     wall_states: bool = False,
     noise: str = "none",
 ) -> FiniteWorld:
-    """A square of four rooms with doors, to cross from corner to corner. See `grid_world`."""
+    """Makes a square grid of four rooms, joined by four doors.
+
+    The start is the top left corner, and the goal is the bottom right one. The actions and the
+    rewards are those of `grid_world`.
+
+    Args:
+      size: the number of cells along a side, at least 5.
+      goal: an "ordinary" goal moves like any cell, and a "teleport" goal leads back to the start.
+      success: the probability of moving in the chosen direction.
+      slip: the probability of moving to each side instead. Otherwise the agent stays.
+      wall_states: whether walls are states too, as in `grid_world`.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> js.envs.four_rooms(7)
+      <four rooms 7×7: 40 states, 4 actions>
+    """
     cells = _square(size)
     middle = len(cells) // 2
     doors = [middle // 2, -1 - middle // 2]
@@ -88,6 +135,7 @@ def _square(size: int) -> np.ndarray:
 
 
 def _read_map(text: str) -> np.ndarray:
+    """The checked map, as a table of characters."""
     if not isinstance(text, str):
         raise ValueError("the map must be one string, with a line for each row")
     lines = {
@@ -121,6 +169,7 @@ def _grid(
     noise: str,
     decoy: float = 0.0,
 ) -> FiniteWorld:
+    """The world of a table of characters, `cells`. The options are those of `grid_world`."""
     teleport = one_of("goal", goal, ("ordinary", "teleport")) == "teleport"
     stay = 1 - fixed_fraction("success", success) - 2 * fixed_fraction("slip", slip)
     if stay < -1e-12:
@@ -152,12 +201,12 @@ def _grid(
             "open a way to it, or remove it"
         )
     kept |= wall_states
-    pay = (marks[kept] == "G") + fixed_fraction("decoy", decoy) * (marks[kept] == "g")
+    rewards = (marks[kept] == "G") + fixed_fraction("decoy", decoy) * (marks[kept] == "g")
     start = (marks[kept] == "S") / len(starts)
-    table = Table(matrix[kept.repeat(4)][:, kept], pay[:, None].repeat(4, 1), start)
+    table = Table(matrix[kept.repeat(4)][:, kept], rewards[:, None].repeat(4, 1), start)
     name += " {}×{}".format(*cells.shape) + ", teleporting goal" * teleport
     parameters = {"success": success, "slip": slip, "wall_states": wall_states}
     parameters |= {"decoy": decoy} if "g" in marks else {}
     world = finite_world(table, name, noise, parameters, show_unreachable=wall_states)
-    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)  # walls, -1, read the last
+    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)  # index -1 is for walls
     return dataclasses.replace(world, cells=renumbered[numbering].astype(np.int32))

@@ -1,9 +1,11 @@
-"""Users' tables, in any of their usual forms, checked and made sparse."""
+"""Checks a user's transition and reward tables, and turns them into sparse matrices."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
@@ -12,17 +14,27 @@ from jaxrl_sel.envs.finite import check_world_size
 from jaxrl_sel.exact.table import rows_of
 
 MAX_DENSE = 2**28
-_PER_ENTRY, _MOST_MISSED = 5.01e-4, 5.01e-3  # by which any row may miss a sum of 1
-_DECIMALS = (3, 4, 5)  # a row that is rounded to so many may miss by all its entries' rounding
+_TOLERANCE_PER_ENTRY, _MAX_TOLERANCE = 5.01e-4, 5.01e-3  # for a row whose sum should be 1
+_DECIMALS = (3, 4, 5)  # a row rounded to this many may be off by its entries' total rounding
+
+TableLike: TypeAlias = ArrayLike | sparse.sparray | Sequence[sparse.sparray]
+"""Nested lists, an array, a sparse matrix, or a list of sparse matrices."""
 
 Namer = Callable[[Any], str]
-"""What the user calls a row, or an entry."""
+"""Maps the number of a row or an entry to its name in an error, such as P[3, 1]."""
 
 
 class Layout:
-    """The order of the axes in a user's tables. Inside, the row of s and a is s·A + a."""
+    """A user's checked transition table P, and the order of its axes, which R must follow too.
 
-    def __init__(self, layout: str, P: Any) -> None:
+    Attributes:
+      by_action: whether the action is the first axis of the user's tables.
+      n_states: S.
+      n_actions: A.
+      transitions: P as a sparse matrix [S·A, S], with P(s, a) in row s·A + a.
+    """
+
+    def __init__(self, layout: str, P: TableLike) -> None:
         self.by_action = one_of("layout", layout, ("state_first", "action_first")) == "action_first"
         rows, shape = _as_rows("P", P)
         n_states = shape[-1] if shape else 0
@@ -56,30 +68,33 @@ class Layout:
         check_sparse(
             matrix, matrix.data >= 0, lambda r, y: f"P[{self._index(r)}, {y}]", "a probability"
         )
-        into = np.zeros((self.n_actions, self.n_states))
-        np.add.at(into, (rows_of(matrix) % self.n_actions, matrix.indices), matrix.data)
-        hint = ". Its columns do, so the next state may be on the wrong axis" * np.allclose(into, 1)
+        column_sums = np.zeros((self.n_actions, self.n_states))
+        np.add.at(column_sums, (rows_of(matrix) % self.n_actions, matrix.indices), matrix.data)
+        hint = ". Its columns do, so the next state may be on the wrong axis" * np.allclose(
+            column_sums, 1
+        )
         return normalised(matrix, lambda row: f"P[{self._index(row)}]", hint)
 
-    def rewards(self, R: Any) -> tuple[np.ndarray, Namer]:
-        """The reward of each stored entry of `transitions`, and what the user calls it."""
+    def rewards(self, R: TableLike) -> tuple[np.ndarray, Namer]:
+        """The reward of each stored entry of `transitions`, and the names of those rewards."""
         (rows, shape), pairs = _as_rows("R", R), (self.n_states, self.n_actions)
-        moves, own = (*self._order(*pairs), self.n_states), rows_of(self.transitions)
-        if shape == moves or (sparse.issparse(R) and shape == self.transitions.shape != pairs):
+        full, entry_pairs = (*self._order(*pairs), self.n_states), rows_of(self.transitions)
+        if shape == full or (sparse.issparse(R) and shape == self.transitions.shape != pairs):
             rows, index = self._by_pair(rows), lambda row, y: f"{self._index(row)}, {y}"
-            places = own, self.transitions.indices
+            positions = entry_pairs, self.transitions.indices
         elif shape == pairs:
-            index, places = "{}, {}".format, divmod(own, self.n_actions)
+            index, positions = "{}, {}".format, divmod(entry_pairs, self.n_actions)
         elif shape == pairs[:1]:
-            index, places = lambda _, state: str(state), (0 * own, own // self.n_actions)
+            index = "{1}".format
+            positions = 0 * entry_pairs, entry_pairs // self.n_actions
         else:
             hint = "; transpose it" * (shape[::-1] == pairs)
             raise ValueError(
-                f"R has shape {shape}; for this P it must be {pairs[:1]}, {pairs} or {moves}{hint}"
+                f"R has shape {shape}; for this P it must be {pairs[:1]}, {pairs} or {full}{hint}"
             )
         rule = f"finite, and at most {LARGEST_REWARD:g} in size"
         check_sparse(rows, abs(rows.data) <= LARGEST_REWARD, lambda *i: f"R[{index(*i)}]", rule)
-        return rows[places], lambda i: f"R[{index(places[0][i], places[1][i])}]"
+        return rows[positions], lambda i: f"R[{index(positions[0][i], positions[1][i])}]"
 
 
 def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
@@ -106,16 +121,17 @@ def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
 def check_sparse(
     matrix: sparse.csr_array, valid: np.ndarray, name: Callable[[int, int], str], rule: str
 ) -> None:
-    """Name the first stored entry that is not `valid`."""
+    """Raises an error that names the first stored entry that is not `valid`."""
     for i in np.flatnonzero(~valid):
         entry = name(rows_of(matrix)[i], matrix.indices[i])
         raise ValueError(f"{entry} is {matrix.data[i]:g}; each entry must be {rule}")
 
 
 def normalised(matrix: sparse.csr_array, name: Namer, hint: str = "") -> sparse.csr_array:
-    """`matrix`, if its rows sum to 1 but for rounding, without that rounding."""
+    """Rescales each row to sum to 1. A row that is off by more than rounding is an error."""
     sums, widths = matrix.sum(1), np.diff(matrix.indptr)
-    for row in np.flatnonzero(~(abs(sums - 1) <= np.minimum(_PER_ENTRY * widths, _MOST_MISSED))):
+    tolerances = np.minimum(_TOLERANCE_PER_ENTRY * widths, _MAX_TOLERANCE)
+    for row in np.flatnonzero(~(abs(sums - 1) <= tolerances)):
         if not _is_rounded(matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]):
             raise ValueError(f"{name(row)} sums to {sums[row]:g}; it must sum to 1{hint}")
     entries = matrix.data / sums.repeat(widths), matrix.indices, matrix.indptr
@@ -142,8 +158,8 @@ def distributions(name: str, table: np.ndarray) -> sparse.csr_array:
     return normalised(sparse.csr_array(table.reshape(-1, table.shape[-1])), row)
 
 
-def start_of(start: Any, n_states: int) -> np.ndarray:
-    """[S] from a state or a distribution."""
+def start_of(start: ArrayLike, n_states: int) -> Float[np.ndarray, " S"]:
+    """The distribution of the first state, given a state or a distribution."""
     refuse_masked("start", start)
     if np.ndim(start) == 0:
         return (np.arange(n_states) == whole("start", start, 0, n_states - 1)).astype(float)

@@ -1,9 +1,11 @@
-"""An MDP in its user's units, whose rewards may depend on the next state, and its world."""
+"""An MDP with a reward for each transition, as tables, files and Gymnasium give it."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy import sparse
 
 from jaxrl_sel.accounting.units import Units
@@ -14,20 +16,20 @@ from jaxrl_sel.exact.table import Table, rows_of
 
 
 class Process(NamedTuple):
-    """A checked MDP.
+    """A checked Markov decision process, in the user's units.
 
     Attributes:
-      transitions: [S·A, S], as in `Table`.
-      rewards: what each of its stored entries pays.
-      start: [S] the distribution of the first state.
+      transitions: a sparse matrix [S·A, S], as in `Table`.
+      rewards: the reward r(s, a, s') of each of its stored entries.
+      start: the distribution of the first state.
     """
 
     transitions: sparse.csr_array
-    rewards: np.ndarray
-    start: np.ndarray
+    rewards: Float[np.ndarray, " E"]
+    start: Float[np.ndarray, " S"]
 
-    def units(self, reward_range: Any, name: Namer) -> Units | None:
-        """Those of a user's `reward_range`, or None, if it holds every reward."""
+    def units(self, reward_range: Sequence[float] | None, name: Namer) -> Units | None:
+        """The units of `reward_range`, which must hold every reward. None if it is None."""
         if reward_range is None:
             return None
         units = Units.of(reward_range)
@@ -43,87 +45,94 @@ class Process(NamedTuple):
         units: Units | None,
         noise: str = "none",
         observations: np.ndarray | None = None,
-        parameters: Any = None,
+        parameters: Mapping[str, float] | None = None,
         **options: Any,
     ) -> FiniteWorld:
-        """Its `finite_world`. One that shows only `observations` does not know its g*."""
-        matrix, rows, paid = self.transitions, rows_of(self.transitions), self.rewards
+        """Builds its `finite_world`. If agents see only `observations`, g* is left unknown."""
+        matrix, rows, rewards = self.transitions, rows_of(self.transitions), self.rewards
         firsts = matrix.indptr[:-1]
-        lows, highs = np.minimum.reduceat(paid, firsts), np.maximum.reduceat(paid, firsts)
-        means = np.clip(np.bincount(rows, matrix.data * paid), lows, highs)
+        lows, highs = np.minimum.reduceat(rewards, firsts), np.maximum.reduceat(rewards, firsts)
+        means = np.clip(np.bincount(rows, matrix.data * rewards), lows, highs)
         table = Table(matrix, means.reshape(len(self.start), -1), self.start)
-        payouts = None if np.array_equal(lows, highs) else paid
+        payouts = None if np.array_equal(lows, highs) else rewards
         world = finite_world(
             table, name, noise, parameters, observations, payouts, units, **options
         )
         return dataclasses.replace(world, knows_gain=observations is None)
 
-    def observed(self, chances: sparse.csr_array) -> tuple["Process", np.ndarray, np.ndarray]:
-        """The MDP on the possible pairs of a state and its observation, with those two [S'].
+    def observed(self, emissions: sparse.csr_array) -> tuple["Process", np.ndarray, np.ndarray]:
+        """Turns a POMDP into an MDP on the possible pairs of a hidden state and an observation.
 
-        `chances` [A·S, O] are those of each observation on entering a state. The first is drawn as
-        if after action 0.
+        Args:
+          emissions: [A·S, O] the probability of each observation, given the action and the state
+            entered. The first observation is drawn as if after action 0.
+
+        Returns:
+          The MDP, and the hidden state and the observation of each of its states.
         """
-        n_states, n_seen = len(self.start), chances.shape[1]
-        n_actions = chances.shape[0] // n_states
+        n_states, n_observations = len(self.start), emissions.shape[1]
+        n_actions = emissions.shape[0] // n_states
         keys, numbers = np.unique(
-            rows_of(chances) % n_states * n_seen + chances.indices, return_inverse=True
+            rows_of(emissions) % n_states * n_observations + emissions.indices, return_inverse=True
         )
-        states, seen = divmod(keys, n_seen)
+        states, observations = divmod(keys, n_observations)
         entering = sparse.csr_array(
-            (chances.data, numbers, chances.indptr), (chances.shape[0], len(keys))
+            (emissions.data, numbers, emissions.indptr), (emissions.shape[0], len(keys))
         )
 
         matrix = self.transitions
         columns = rows_of(matrix) % n_actions * n_states + matrix.indices
-        widths = np.add.reduceat(np.diff(chances.indptr)[columns], matrix.indptr[:-1])
+        widths = np.add.reduceat(np.diff(emissions.indptr)[columns], matrix.indptr[:-1])
         check_world_size(len(keys), n_actions, widths.max())
-        spread = sparse.csr_array(
-            (matrix.data, columns, matrix.indptr), (matrix.shape[0], chances.shape[0])
+        by_action = sparse.csr_array(
+            (matrix.data, columns, matrix.indptr), (matrix.shape[0], emissions.shape[0])
         )
         pairs = (states[:, None] * n_actions + np.arange(n_actions)).ravel()
-        joint = (spread @ entering)[pairs].sorted_indices()
-        paid = sparse.csr_array((self.rewards, matrix.indices, matrix.indptr), matrix.shape)
-        rewards = paid[pairs[rows_of(joint)], states[joint.indices]]
-        return Process(joint, rewards, self.start @ entering[:n_states]), states, seen
-
-
-def summed(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    chances: np.ndarray,
-    rewards: np.ndarray,
-    start: np.ndarray,
-    n_actions: int,
-) -> Process:
-    """From a list of moves. Repeated ones add up, and pay their mean."""
-    n_states, kept = len(start), chances > 0
-    keys, firsts, moves = np.unique((rows * n_states + columns)[kept], True, True)
-    chances, rewards = chances[kept], rewards[kept]
-    totals = np.bincount(moves, chances)
-    means = (
-        rewards[firsts] + np.bincount(moves, chances * (rewards - rewards[firsts][moves])) / totals
-    )
-    matrix = sparse.csr_array((totals, divmod(keys, n_states)), (n_states * n_actions, n_states))
-    return Process(matrix, means, start)
+        joint = (by_action @ entering)[pairs].sorted_indices()
+        reward_matrix = sparse.csr_array(
+            (self.rewards, matrix.indices, matrix.indptr), matrix.shape
+        )
+        rewards = reward_matrix[pairs[rows_of(joint)], states[joint.indices]]
+        return Process(joint, rewards, self.start @ entering[:n_states]), states, observations
 
 
 def restarting(
     rows: np.ndarray,
     columns: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     rewards: np.ndarray,
     ends: np.ndarray,
     start: np.ndarray,
     n_actions: int,
 ) -> Process:
-    """As `summed`, but the moves that `ends` marks lead to the start distribution."""
-    firsts = np.flatnonzero(start)
-    check_world_size(len(start), n_actions, len(firsts) if ends.any() else 1)
-    copies = np.where(ends, len(firsts), 1)
-    rows, columns, chances, rewards, again = (
-        x.repeat(copies) for x in (rows, columns, chances, rewards, ends)
+    """Makes an episodic MDP continuing, by leading each episode's last step back to the start.
+
+    Args:
+      rows: [E] the pair s·A + a of each transition. A transition may be listed several times.
+      columns: [E] its next state.
+      probabilities: [E] its probability.
+      rewards: [E] its reward.
+      ends: [E] whether it ends an episode.
+      start: [S] the distribution of the first state.
+      n_actions: A.
+
+    Returns:
+      The continuing MDP.
+    """
+    start_states = np.flatnonzero(start)
+    check_world_size(len(start), n_actions, len(start_states) if ends.any() else 1)
+    copies = np.where(ends, len(start_states), 1)
+    rows, columns, probabilities, rewards, restarts = (
+        x.repeat(copies) for x in (rows, columns, probabilities, rewards, ends)
     )
-    columns[again] = np.tile(firsts, ends.sum())
-    chances[again] *= start[columns[again]]
-    return summed(rows, columns, chances, rewards, start, n_actions)
+    columns[restarts] = np.tile(start_states, ends.sum())
+    probabilities[restarts] *= start[columns[restarts]]
+
+    # Repeated transitions add their probabilities, and take the mean of their rewards.
+    n_states, kept = len(start), probabilities > 0
+    keys, firsts, inverse = np.unique((rows * n_states + columns)[kept], True, True)
+    probabilities, rewards = probabilities[kept], rewards[kept]
+    totals = np.bincount(inverse, probabilities)
+    deviations = np.bincount(inverse, probabilities * (rewards - rewards[firsts][inverse]))
+    matrix = sparse.csr_array((totals, divmod(keys, n_states)), (n_states * n_actions, n_states))
+    return Process(matrix, rewards[firsts] + deviations / totals, start)

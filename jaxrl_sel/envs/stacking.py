@@ -13,17 +13,29 @@ from jaxrl_sel.envs.finite import FiniteWorld
 
 
 def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
-    """Join worlds of one kind along a first axis, for `jax.vmap`. Each runs as it does alone.
+    """Joins finite worlds along a new first axis, for `jax.vmap`. Each runs as it does alone.
 
-    They must share their states, actions, observations and noise. Agents keep the counts of crowded
-    states apart, which changes how they pool them, so the worlds must be crowded alike too. If they
-    differ in their branching, an agent that pools by estimated profiles refuses the stack.
+    The worlds must agree in their numbers of states and actions, their kind of observation and
+    their noise. They must also agree in their number of crowded states (the few with many next
+    states) and in the branching of the rest, because these decide how agents store and pool
+    counts. If they differ in their branching, an agent that estimates profiles refuses the stack.
+
+    Args:
+      worlds: finite worlds, such as those of `tabular`.
+
+    Returns:
+      One world, each of whose tables has a first axis over `worlds`.
+
+    Example:
+      >>> rivers = js.envs.stack([js.envs.river_swim(6, forward=p) for p in (0.3, 0.6)])
+      >>> rivers.gain.shape, rivers.rewards.shape
+      ((2,), (2, 6, 2))
     """
     if not len(worlds) or not all(isinstance(world, FiniteWorld) for world in worlds):
         raise TypeError("stack takes a list of finite worlds, such as those of js.envs.tabular")
     kinds = [_kind(world) for world in worlds]
     for i, kind in enumerate(kinds):
-        for what in (what for what, own in kind.items() if own != kinds[0][what]):
+        for what in (what for what, value in kind.items() if value != kinds[0][what]):
             raise ValueError(
                 f"stack needs worlds that share their {what}, but world 0 has {kinds[0][what]} and "
                 f"world {i} has {kind[what]}; stack each kind apart"
@@ -33,16 +45,16 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
     n_pairs, branching = worlds[0].rewards.size, max(w.branching for w in worlds)
     n_slots = max(len(w.moves) for w in worlds) // n_pairs
     widened = len({row_width(w.n_states, w.branching) for w in worlds}) > 1
-    hides = any(w.reachable is not None for w in worlds)
+    any_unreachable = any(w.reachable is not None for w in worlds)
 
     def padded(table: Any, value: int = 0) -> Any:
         if table is None:
             return None
         return np.pad(table, ((0, 0), (0, 0), (0, n_next - table.shape[2])), constant_values=value)
 
-    def by_slot(table: Any, each: int) -> np.ndarray:
-        """A `table` with `each` row for every slot of the alias tables, with all the slots."""
-        rows = np.reshape(table, (n_pairs, -1, each, table.shape[1]))
+    def by_slot(table: Any, rows_per_slot: int) -> np.ndarray:
+        """A `table` with rows for each slot of the alias tables, tiled to `n_slots` slots."""
+        rows = np.reshape(table, (n_pairs, -1, rows_per_slot, table.shape[1]))
         return tiled(rows, n_slots).reshape(-1, table.shape[1])
 
     def widen(world: FiniteWorld) -> FiniteWorld:
@@ -50,7 +62,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
         if world.payouts is not None and world.noise == "none":
             digits = {**accounts.digits, "reward": by_slot(accounts.digits["reward"], 2)}
             accounts = dataclasses.replace(accounts, digits=digits)
-        if hides and reachable is None:
+        if any_unreachable and reachable is None:
             reachable = np.ones(world.n_observations, bool)
         return dataclasses.replace(
             world,
@@ -73,7 +85,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
 
 
 def _kind(world: FiniteWorld) -> dict[str, Any]:
-    """What the worlds of a stack must share, by what an error calls it."""
+    """The properties that a stack's worlds must agree in, under their names in the error."""
     seen, crowding = world.observations, world.crowding
     return {
         "states and actions": world.rewards.shape,

@@ -1,96 +1,129 @@
-"""Worlds from a table: the user's own, or a random one."""
+"""Worlds from transition and reward tables, which are the user's or are random."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, flag, numbers, whole
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.envs.building import finite_world
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size
-from jaxrl_sel.envs.inputs import Layout, distributions, start_of
+from jaxrl_sel.envs.inputs import Layout, TableLike, distributions, start_of
 from jaxrl_sel.envs.processes import Process
 from jaxrl_sel.exact.table import Table, sparse_rows
 
 
 def tabular(
-    P: Any,
-    R: Any,
-    start: Any = 0,
+    P: TableLike,
+    R: TableLike,
+    start: ArrayLike = 0,
     noise: str = "none",
     *,
     layout: str = "state_first",
-    reward_range: Any = None,
-    observations: Any = None,
+    reward_range: Sequence[float] | None = None,
+    observations: ArrayLike | None = None,
     show_unreachable: bool = False,
 ) -> FiniteWorld:
-    """A finite MDP from its tables, as lists, arrays or sparse matrices. States keep their numbers.
+    """Makes a finite MDP from its transition and reward tables.
+
+    The tables may be lists, arrays or sparse matrices. The MDP may be periodic or not
+    communicating, and its states keep their numbers.
 
     Args:
-      P: [S, A, S] transition probabilities, P[s, a, s'], whose rows may be rounded to three
-        decimals. A sparse one may be a list of matrices, or one with a row for each pair.
-      R: [S], [S, A], or like P. Costs are negative rewards.
-      start: the first state, or its distribution [S].
-      noise: "none" pays R, and "bernoulli" pays one of the range's two ends, with R as the mean.
-      layout: "action_first" for P[a, s, s'] and R[a, s, s'], as in pymdptoolbox. R[s, a] stays.
-      reward_range: the lowest and the highest reward that agents should reckon with. They see these
-        as 0 and 1. By default it is that of the rewards that can be paid; but [0, 1] if they lie in
-        it, and are Bernoulli, constant, or span a quarter of it.
-      observations: [S] or [S, D], a number or a vector that the agent sees in place of each state.
-        g* is then unknown, until `js.problem` finds a Markov model.
+      P: the transition probabilities P[s, a, s'], of shape [S, A, S]. Rows may be rounded to three
+        decimals. A sparse P is a list of matrices, or one matrix with a row for each pair.
+      R: the mean rewards, of shape [S], [S, A], or that of P. Costs are negative rewards.
+      start: the first state, or a distribution over the S states.
+      noise: with "none" a reward equals R. With "bernoulli" it is one of the two ends of
+        `reward_range`, drawn so that its mean is R.
+      layout: "state_first", or "action_first" for P[a, s, s'] and R[a, s, s'], as in pymdptoolbox.
+        An R of shape [S, A] is R[s, a] in both.
+      reward_range: the lowest and the highest reward, which agents see as 0 and 1. By default it
+        is the range of the rewards that can occur. But it is [0, 1] if they lie in [0, 1] and are
+        Bernoulli, are constant, or span at least a quarter of it.
+      observations: a number or a vector that the agent sees in place of each state, of shape [S]
+        or [S, D]. g* is then unknown, until `js.problem` finds a Markov model.
       show_unreachable: whether agents also plan for the states, or the observations, that cannot be
-        reached from the start. An optimistic agent loses much by aiming at them.
+        reached from the start. An optimistic agent loses much by trying to reach them.
+
+    Returns:
+      The solved world.
+
+    Example:
+      A machine works (state 0) or is broken (state 1). Action 0 runs it, and action 1 repairs it.
+
+      >>> P = [[[0.9, 0.1], [1, 0]], [[0, 1], [1, 0]]]
+      >>> env = js.envs.tabular(P, R=[[4, -10], [-1, -10]])
+      >>> print(f"{env.gain:.3f}")
+      2.727
     """
     process, units = _process(P, R, start, layout, reward_range)
-    shown = None if observations is None else _shown(observations, len(process.start), "state")
-    return process.world("tabular", units, noise, shown, show_unreachable=show_unreachable)
+    if observations is not None:
+        observations = _observations(observations, len(process.start), "state")
+    return process.world("tabular", units, noise, observations, show_unreachable=show_unreachable)
 
 
 def pomdp(
-    P: Any,
-    R: Any,
-    Z: Any,
-    start: Any = 0,
+    P: TableLike,
+    R: TableLike,
+    Z: ArrayLike,
+    start: ArrayLike = 0,
     noise: str = "none",
     *,
     layout: str = "state_first",
-    reward_range: Any = None,
-    observations: Any = None,
+    reward_range: Sequence[float] | None = None,
+    observations: ArrayLike | None = None,
     show_unreachable: bool = False,
 ) -> FiniteWorld:
-    """A finite POMDP. Its g* is unknown, until `js.problem` finds a Markov model.
+    """Makes a finite POMDP, in which the agent sees a random observation of a hidden state.
 
-    The world's own states are the possible pairs of a hidden state and its observation.
+    The states of the resulting world are the possible pairs of a hidden state and an observation,
+    and its `origins` gives the hidden state of each. Its g* is unknown until `js.problem` finds a
+    Markov model.
 
     Args:
-      P: as in `tabular`.
-      R: as in `tabular`.
-      Z: [S, O] the chance of each observation on entering a state. If the action matters too, it is
-        [A, S, O], and the first observation is drawn as if after action 0.
-      start: as in `tabular`.
-      noise: as in `tabular`.
-      layout: as in `tabular`.
-      reward_range: as in `tabular`.
-      observations: [O] or [O, D], a number or a vector to show in place of each observation.
-      show_unreachable: as in `tabular`.
+      P: the transition probabilities of the hidden state, as in `tabular`.
+      R: the mean rewards, as in `tabular`.
+      Z: the probability Z[s', o] of observing o on entering state s', of shape [S, O]. If the
+        action matters too, it is Z[a, s', o], and the first observation is drawn as if after
+        action 0.
+      start: the first hidden state, or its distribution.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+      layout: the order of the axes of P and R, as in `tabular`.
+      reward_range: the rewards that agents see as 0 and 1, as in `tabular`.
+      observations: a number or a vector to show in place of each observation, of shape [O] or
+        [O, D].
+      show_unreachable: whether agents also plan for observations that cannot occur.
+
+    Returns:
+      The world, solved for an agent that sees the hidden state.
+
+    Example:
+      Guess a new coin at each step, from a glimpse that is right four times in five.
+
+      >>> P, R = np.full((2, 2, 2), 0.5), np.eye(2)
+      >>> env = js.envs.pomdp(P, R, Z=[[0.8, 0.2], [0.2, 0.8]])
+      >>> env.n_observations, env.origins.tolist(), env.gain
+      (2, [0, 0, 1, 1], None)
     """
-    (process, units), chances = _process(P, R, start, layout, reward_range), numbers("Z", Z)
+    (process, units), emissions = _process(P, R, start, layout, reward_range), numbers("Z", Z)
     n_states = len(process.start)
     n_actions = process.transitions.shape[0] // n_states
-    if chances.shape[:-1] not in ((n_states,), (n_actions, n_states)) or not chances.size:
+    if emissions.shape[:-1] not in ((n_states,), (n_actions, n_states)) or not emissions.size:
         expected = f"[{n_states}, O] or [{n_actions}, {n_states}, O]"
-        raise ValueError(f"Z has shape {chances.shape}; for this P it must be {expected}")
-    rows = distributions("Z", chances)
-    pairs, states, seen = process.observed(rows[np.arange(n_actions * n_states) % rows.shape[0]])
-    symbols = np.arange(chances.shape[-1]) if observations is None else observations
-    shown = _shown(symbols, chances.shape[-1], "observation")[seen]
-    world = pairs.world("POMDP", units, noise, shown, show_unreachable=show_unreachable)
+        raise ValueError(f"Z has shape {emissions.shape}; for this P it must be {expected}")
+    rows = distributions("Z", emissions)
+    joint, states, emitted = process.observed(rows[np.arange(n_actions * n_states) % rows.shape[0]])
+    symbols = np.arange(emissions.shape[-1]) if observations is None else observations
+    table = _observations(symbols, emissions.shape[-1], "observation")[emitted]
+    world = joint.world("POMDP", units, noise, table, show_unreachable=show_unreachable)
     return dataclasses.replace(world, origins=states.astype(np.int32))
 
 
 def _process(
-    P: Any, R: Any, start: Any, layout: str, reward_range: Any
+    P: TableLike, R: TableLike, start: ArrayLike, layout: str, reward_range: Sequence[float] | None
 ) -> tuple[Process, Units | None]:
     tables = Layout(layout, P)
     rewards, name = tables.rewards(R)
@@ -98,7 +131,7 @@ def _process(
     return process, process.units(reward_range, name)
 
 
-def _shown(observations: Any, length: int, each: str) -> np.ndarray:
+def _observations(observations: ArrayLike, length: int, each: str) -> np.ndarray:
     """The checked table, in int32 if all its entries are whole, and otherwise in float32."""
     table = numbers("observations", observations)
     if table.ndim not in (1, 2) or len(table) != length or not table.size:
@@ -120,19 +153,28 @@ def garnet(
     noise: str = "none",
     show_unreachable: bool = False,
 ) -> FiniteWorld:
-    """A random MDP, in which each pair leads to `branching` random states.
+    """Makes a random MDP, in which each pair leads to `branching` random states.
 
-    Rows are uniform on their simplex, mean rewards are uniform on [0, 1], and it starts in state 0.
+    Each row of probabilities is uniform on its simplex, and each mean reward is uniform on [0, 1].
+    The first state is 0.
 
     Args:
-      n_states: S.
-      n_actions: A.
-      branching: K.
-      seed: picks the world.
-      communicating: whether to thread a random cycle through all states. Without one, some states
-        may be unreachable, or traps.
-      noise: as in `tabular`.
-      show_unreachable: as in `tabular`.
+      n_states: the number of states, S.
+      n_actions: the number of actions, A.
+      branching: the number of next states of each pair, K.
+      seed: the seed from which the MDP is drawn.
+      communicating: whether to add a random cycle through all the states. Without one, some states
+        may be unreachable, or be traps.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+      show_unreachable: whether agents also plan for states that cannot be reached.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> env = js.envs.garnet(20, 4, branching=3, seed=7)
+      >>> env.successors.shape
+      (20, 4, 3)
     """
     n_states = whole("n_states", n_states, 1, MAX_STATES)
     n_actions = whole("n_actions", n_actions, 1, MAX_STATES)
@@ -145,9 +187,9 @@ def garnet(
     probabilities, rewards = rng.dirichlet(np.ones(branching), pairs), rng.random(pairs)
     if flag("communicating", communicating):
         cycle, actions = rng.permutation(n_states), rng.integers(n_actions, size=n_states)
-        following = np.roll(cycle, -1)
-        slots = (successors[cycle, actions] == following[:, None]).argmax(1)  # 0 if not there
-        successors[cycle, actions, slots] = following
+        next_state = np.roll(cycle, -1)
+        slots = (successors[cycle, actions] == next_state[:, None]).argmax(1)  # 0 if not there
+        successors[cycle, actions, slots] = next_state
     table = Table(sparse_rows(successors, probabilities), rewards, start_of(0, n_states))
     parameters = {"branching": branching, "seed": seed, "communicating": communicating}
     return finite_world(table, "Garnet", noise, parameters, show_unreachable=show_unreachable)

@@ -1,6 +1,7 @@
 """Worlds from the tables of Gymnasium's toy-text environments."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,34 @@ _CLIFF_GOAL = 100.0
 
 
 def from_gymnasium(
-    id: Any, *, goal_reward: float | None = None, reward_range: Any = None, **options: Any
+    id: Any,
+    *,
+    goal_reward: float | None = None,
+    reward_range: Sequence[float] | None = None,
+    **options: Any,
 ) -> FiniteWorld:
-    """FrozenLake, Taxi, CliffWalking or another of Gymnasium's tables, as an endless world.
+    """Makes a continuing world from Gymnasium's FrozenLake, Taxi, CliffWalking or a similar table.
 
-    A step that would end an episode leads to the start distribution. Time limits and wrappers do
-    not apply. States that cannot be reached are dropped, and `origins` numbers the rest as before.
+    A step that would end an episode leads to the start distribution instead. Time limits and
+    wrappers do not apply. States that cannot be reached are dropped, and the world's `origins`
+    gives Gymnasium's number for each state that is left. This needs the `gymnasium` extra.
 
     Args:
       id: a name such as "FrozenLake-v1", or an environment whose `unwrapped` has a table `P`.
-      goal_reward: added to the best-paid steps that end an episode. By default it is 0, but 100 in
-        CliffWalking, where without it every safe policy has a gain of -1.
-      reward_range: as in `tabular`.
-      options: for `gymnasium.make`, such as `is_slippery=False`.
+      goal_reward: a bonus for the steps that end an episode with the highest reward. By default it
+        is 0, but 100 in CliffWalking, where every safe policy would otherwise have a gain of -1.
+      reward_range: the rewards that agents see as 0 and 1, as in `tabular`.
+      **options: passed to `gymnasium.make`, such as `is_slippery=False`.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> lake = js.envs.from_gymnasium("FrozenLake-v1", is_slippery=False)
+      >>> print(lake, f"{lake.gain:.3f}")
+      <FrozenLake-v1: 11 states, 4 actions> 0.167
     """
-    env = _made(id, options).unwrapped
+    env = _make(id, options).unwrapped
     name = getattr(getattr(env, "spec", None), "id", type(env).__name__)
     if not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
         raise ValueError(f"{name} has no tables P and initial_state_distrib; see from_function")
@@ -37,27 +51,31 @@ def from_gymnasium(
         raise ValueError(f"{name} keeps its fickle passenger outside its table; turn that off")
     n_states, n_actions = len(env.P), len(env.P[0])
     pairs = (env.P[s][a] for s in range(n_states) for a in range(n_actions))
-    table = numbers("P", [(row, *move) for row, moves in enumerate(pairs) for move in moves])
-    rows, chances, columns, rewards, ends = table[table[:, 1] != 0].T
+    table = numbers(
+        "P", [(row, *move) for row, transitions in enumerate(pairs) for move in transitions]
+    )
+    rows, probabilities, columns, rewards, ends = table[table[:, 1] != 0].T
     rows, columns, ends = rows.astype(int), columns.astype(int), ends > 0
 
     cliff = type(env).__name__ == "CliffWalkingEnv"
     bonus = non_negative("goal_reward", _CLIFF_GOAL * cliff if goal_reward is None else goal_reward)
     rewards = rewards + bonus * (ends & (rewards == rewards[ends].max(initial=-np.inf)))
     start = start_of(env.initial_state_distrib, n_states)
-    whole = restarting(rows, columns, chances, rewards, ends, start, n_actions)
-    matrix = normalised(whole.transitions, lambda row: "P[{}][{}]".format(*divmod(row, n_actions)))
+    continuing = restarting(rows, columns, probabilities, rewards, ends, start, n_actions)
+    matrix = normalised(
+        continuing.transitions, lambda row: "P[{}][{}]".format(*divmod(row, n_actions))
+    )
 
     kept = reachable(matrix, start)
-    paid = whole.rewards[kept[rows_of(matrix) // n_actions]]
-    process = Process(matrix[kept.repeat(n_actions)][:, kept], paid, start[kept])
+    kept_rewards = continuing.rewards[kept[rows_of(matrix) // n_actions]]
+    process = Process(matrix[kept.repeat(n_actions)][:, kept], kept_rewards, start[kept])
     units = process.units(reward_range, lambda _: f"a reward of {name}")
     name += f", goal reward {bonus:g}" * (bonus > 0)
     world = process.world(name, units, parameters={"goal_reward": bonus})
     return dataclasses.replace(world, origins=np.flatnonzero(kept).astype(np.int32))
 
 
-def _made(id: Any, options: dict[str, Any]) -> Any:
+def _make(id: Any, options: dict[str, Any]) -> Any:
     if not isinstance(id, str):
         if options or not hasattr(id, "unwrapped"):
             raise ValueError("give the name of an environment, or else one that is made, alone")

@@ -1,4 +1,4 @@
-"""Small worlds that punish a learner for pooling the wrong pairs."""
+"""Small worlds in which a learner fails if it pools pairs that are not equivalent."""
 
 import numpy as np
 
@@ -11,45 +11,66 @@ from jaxrl_sel.exact.table import Table, sparse_rows
 def ladder(
     rungs: int = 12, *, best: float = 0.8, second: float = 0.7, noise: str = "none"
 ) -> FiniteWorld:
-    """A periodic ring of rungs, on which the best and the worst action have the same profile.
+    """Makes a periodic ring of rungs, where the best and the worst action have the same profile.
 
-    Rung i has state 2i, which pays 0, and state 2i + 1, which pays 1. Every step climbs one rung.
-    The four actions land on its paying state with probability `best`, `second`, 1 - `best` and
-    1 - `second`.
+    Rung i consists of state 2i, with reward 0, and state 2i + 1, with reward 1. Every step climbs
+    one rung. The four actions land on its rewarding state with probability `best`, `second`,
+    1 - `best` and 1 - `second`. So actions 0 and 2 have the same sorted transition probabilities
+    (their profile), and differ only in which next state is the likelier.
 
     Args:
-      rungs: S / 2.
-      best: g*, if it is the largest of the four.
-      second: the rival's probability.
-      noise: as in `tabular`.
+      rungs: the number of rungs, S / 2.
+      best: the probability for action 0. It is g* if it is the largest of the four.
+      second: the probability for action 1.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> env = js.envs.ladder(12, best=0.8)
+      >>> print(env, f"{env.gain:.3f}")
+      <ladder: 24 states, 4 actions> 0.800
     """
     rungs = whole("rungs", rungs, 1, MAX_STATES // 2)
-    given = {"best": fixed_fraction("best", best), "second": fixed_fraction("second", second)}
+    parameters = {"best": fixed_fraction("best", best), "second": fixed_fraction("second", second)}
     states = np.arange(2 * rungs)
     above = (states // 2 + 1) % rungs * 2
-    chances = np.array([best, second, 1 - best, 1 - second])
-    rows = sparse_rows(above[:, None, None] + [[0, 1]] * 4, np.stack([1 - chances, chances], -1))
+    success = np.array([best, second, 1 - best, 1 - second])
+    rows = sparse_rows(above[:, None, None] + [[0, 1]] * 4, np.stack([1 - success, success], -1))
     rewards = (states % 2.0)[:, None].repeat(4, 1)
-    return finite_world(Table(rows, rewards, (states == 0) * 1.0), "ladder", noise, given)
+    return finite_world(Table(rows, rewards, (states == 0) * 1.0), "ladder", noise, parameters)
 
 
 def needle(
     ring: int = 20, *, chance: float = 0.05, decoy: float = 0.5, noise: str = "none"
 ) -> FiniteWorld:
-    """A ring of like states, one of whose pairs now and then leads to a treasure.
+    """Makes a ring of similar states, in which a single pair sometimes leads to a treasure.
 
-    The actions wait, step forward and step back. Waiting in state 0, the start, pays `decoy`.
-    Waiting on the far side of the ring may lead to the last state, where waiting pays 1 and moving
-    leads back to the start.
+    The three actions wait, step forward and step back. Waiting in state 0, the start, earns
+    `decoy`. Waiting on the far side of the ring may lead to the last state, where waiting earns 1
+    and moving leads back to the start. A learner that pools that pair with the other waiting pairs
+    may never try it often enough.
 
     Args:
-      ring: S - 1.
-      chance: the probability that the one pair finds the treasure.
+      ring: the number of states on the ring, S - 1.
+      chance: the probability that the one pair leads to the treasure.
       decoy: the reward that is easy to find.
-      noise: as in `tabular`.
+      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+
+    Returns:
+      The solved world.
+
+    Example:
+      >>> env = js.envs.needle(20, chance=0.05)
+      >>> print(env, f"{env.gain:.3f}")
+      <needle: 21 states, 3 actions> 1.000
     """
     ring = whole("ring", ring, 2, MAX_STATES - 1)
-    given = {"chance": fixed_fraction("chance", chance), "decoy": fixed_fraction("decoy", decoy)}
+    parameters = {
+        "chance": fixed_fraction("chance", chance),
+        "decoy": fixed_fraction("decoy", decoy),
+    }
     states = np.arange(ring + 1)
     successors = ((states[:, None] + [0, 1, -1]) % ring)[..., None].repeat(2, 2)
     successors[ring] = [[ring], [0], [0]]
@@ -59,4 +80,4 @@ def needle(
     probabilities = np.broadcast_to([1.0, 0.0], successors.shape).copy()
     probabilities[ring // 2, 0] = 1 - chance, chance
     table = Table(sparse_rows(successors, probabilities), rewards, (states == 0) * 1.0)
-    return finite_world(table, "needle", noise, given)
+    return finite_world(table, "needle", noise, parameters)

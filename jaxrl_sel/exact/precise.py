@@ -22,36 +22,37 @@ from jaxrl_sel.exact.table import (
 _DIGITS = 100  # beyond those that the sizes of the rewards and the travel times use up
 _NOISE = 40  # the last digits, which are not trusted
 _INFINITY = np.array(Decimal("inf"))
-_MAX_DIGITS = 600  # for telling gains apart, which is well past the range of float64
+_MAX_DIGITS = 600  # for distinguishing gains, which is well past the range of float64
 
 
 def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
     """Multichain policy iteration from `policy` [S]."""
     sizes = np.log10(np.abs(table.rewards[table.rewards != 0]))
     rarest = np.log10(table.transitions.data.min())
-    spent = int(np.ptp(sizes) if len(sizes) else 0) - int(rarest)
-    with localcontext(Context(prec=_DIGITS + spent, traps=[])) as context:
-        rewards, moves = decimals(table.rewards), TransitionList.of(table.transitions)
+    extra_digits = int(np.ptp(sizes) if len(sizes) else 0) - int(rarest)
+    with localcontext(Context(prec=_DIGITS + extra_digits, traps=[])) as context:
+        rewards, transitions = decimals(table.rewards), TransitionList.of(table.transitions)
         states = np.arange(len(policy))
         for _ in range(MAX_POLICIES):
-            earned = rewards[states, policy]
-            gains, bias, longest = _evaluate(table.chain(policy), earned)
-            if (digits := _DIGITS + spent + 2 * longest.adjusted()) > context.prec + _NOISE // 2:
+            policy_rewards = rewards[states, policy]
+            gains, bias, longest = _evaluate(table.chain(policy), policy_rewards)
+            digits = _DIGITS + extra_digits + 2 * longest.adjusted()
+            if digits > context.prec + _NOISE // 2:
                 context.prec = digits
                 continue
-            noise = (np.abs(earned).max() * longest).scaleb(_NOISE - context.prec)
-            prospects = moves.drift(gains).reshape(rewards.shape)
-            # A change of gain too faint to trust may start a long way to a much better gain.
-            changes, faint = np.abs(prospects), noise.scaleb(5 - int(rarest))
-            if ((changes > noise.scaleb(-_NOISE // 2)) & (changes < faint)).any():
-                if context.prec > _MAX_DIGITS + 4 * spent:
+            noise = (np.abs(policy_rewards).max() * longest).scaleb(_NOISE - context.prec)
+            gain_drift = transitions.drift(gains).reshape(rewards.shape)
+            # A change of gain too small to trust may begin a long path to a much better gain.
+            changes, doubtful = np.abs(gain_drift), noise.scaleb(5 - int(rarest))
+            if ((changes > noise.scaleb(-_NOISE // 2)) & (changes < doubtful)).any():
+                if context.prec > _MAX_DIGITS + 4 * extra_digits:
                     raise too_slow()
                 context.prec *= 2
                 continue
-            advantages = rewards - gains[:, None] + moves.drift(bias).reshape(rewards.shape)
-            better = improve(policy, prospects, noise)
+            advantages = rewards - gains[:, None] + transitions.drift(bias).reshape(rewards.shape)
+            better = improve(policy, gain_drift, noise)
             if np.array_equal(better, policy):
-                keeps_gain = prospects >= -2 * noise
+                keeps_gain = gain_drift >= -2 * noise
                 better = improve(policy, np.where(keeps_gain, advantages, -_INFINITY), noise)
             if np.array_equal(better, policy):
                 break
@@ -60,8 +61,8 @@ def solve_precisely(table: Table, policy: np.ndarray) -> Optimum:
             raise unsolved()
         start = decimals(table.start)
         gain = start @ gains / start.sum()
-        # Actions that tie but for the rounding of the table's own numbers count as tied.
-        terms = np.abs(rewards - gains[:, None]) + np.abs(earned - gains)[:, None]
+        # Actions that tie but for the rounding of the table's entries count as tied.
+        terms = np.abs(rewards - gains[:, None]) + np.abs(policy_rewards - gains)[:, None]
         finest = Decimal(np.diff(np.unique(table.rewards)).min(initial=np.inf)).scaleb(-9)
         tied = np.minimum(terms * Decimal(ROUNDING / 100), np.array(finest))
         advantages[np.abs(advantages) <= noise + tied] = 0
@@ -92,12 +93,12 @@ def _evaluate(
     labels, firsts = np.unique(classes[order], return_index=True)
     roots = order[firsts[labels >= 0]]
     stopped = Absorbing(chain, np.isin(np.arange(len(rewards)), roots))
-    drift, floor = stopped.moves.drift, rewards[roots[0]]
+    drift, floor = stopped.transitions.drift, rewards[roots[0]]
     times, earned = stopped.totals(rewards * 0 + 1), stopped.totals(rewards - floor)
-    own = floor + ((rewards - floor + drift(earned)) / (1 + drift(times)))[roots]
-    gains = np.full(len(rewards), own[0], object)
-    gains[classes >= 0] = own[labels[labels >= 0].searchsorted(classes[classes >= 0])]
+    class_gains = floor + ((rewards - floor + drift(earned)) / (1 + drift(times)))[roots]
+    gains = np.full(len(rewards), class_gains[0], object)
+    gains[classes >= 0] = class_gains[labels[labels >= 0].searchsorted(classes[classes >= 0])]
     if len(roots) == 1:
-        return gains, earned - (own[0] - floor) * times, 1 + times.max()
+        return gains, earned - (class_gains[0] - floor) * times, 1 + times.max()
     gains += stopped.totals(drift(gains))
     return gains, stopped.totals(rewards - gains), 1 + times.max()

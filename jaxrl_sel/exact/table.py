@@ -1,41 +1,41 @@
 """A finite MDP as a sparse matrix, in float64 on the host."""
 
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int, Real
 from scipy import sparse
 from scipy.sparse import csgraph
 
 MAX_POLICIES = 10_000  # the cap on policy iteration, which takes a handful in practice
-ROUNDING = 1e-13  # the share of a float64 result that may be rounding error
+ROUNDING = 1e-13  # the relative error that rounding may leave in a float64 result
 
 
 class Table(NamedTuple):
     """A finite MDP.
 
     Attributes:
-      transitions: [S·A, S], with the row of state s and action a at s·A + a.
-      rewards: [S, A] means.
-      start: [S] the distribution of the first state.
+      transitions: a sparse matrix [S·A, S], with P(s, a) in row s·A + a.
+      rewards: the mean rewards r(s, a).
+      start: the distribution of the first state.
     """
 
     transitions: sparse.csr_array
-    rewards: np.ndarray
-    start: np.ndarray
+    rewards: Float[np.ndarray, "S A"]
+    start: Float[np.ndarray, " S"]
 
-    def expect(self, values: np.ndarray) -> np.ndarray:
-        """[S, A] the expectation of `values` [S] at the next state."""
+    def expect(self, values: Float[np.ndarray, " S"]) -> Float[np.ndarray, "S A"]:
+        """The expectation of `values` at the next state."""
         return (self.transitions @ values).reshape(self.rewards.shape)
 
-    def chain(self, policy: np.ndarray) -> sparse.csr_array:
-        """[S, S] the Markov chain of `policy` [S]."""
+    def chain(self, policy: Int[np.ndarray, " S"]) -> sparse.csr_array:
+        """The transition matrix [S, S] of the Markov chain of `policy`."""
         n_states, n_actions = self.rewards.shape
         return self.transitions[np.arange(n_states) * n_actions + policy]
 
-    def within(self, kept: np.ndarray) -> "Table":
-        """The MDP on the states marked in `kept` [S], which no action may leave."""
+    def within(self, kept: Bool[np.ndarray, " S"]) -> "Table":
+        """The MDP on the states marked in `kept`, which no action may leave."""
         if kept.all():
             return self
         rows = self.transitions[kept.repeat(self.rewards.shape[1])]
@@ -46,38 +46,38 @@ class Optimum(NamedTuple):
     """The solution of a finite MDP, in float64.
 
     Attributes:
-      gain: g*, the best average reward that can be had from the start.
-      bias: [S] h, which is 0 at its smallest among the states that can be reached.
-      policy: [S] an action in each state that attains `gains`.
-      gains: [S] the best average reward from each state. In a communicating MDP they all are g*.
-      gaps: [S, A] Bellman gaps, g* + h(s) - r(s, a) - P(s, a)·h, whose sum over a run has the mean
-        of its regret, up to the span of h. That of the policy's action is g* - `gains`: 0 in a
+      gain: g*, the best average reward from the start.
+      bias: the optimal bias h, shifted so that its minimum over the reachable states is 0.
+      policy: an action for each state, which attains `gains`.
+      gains: the best average reward from each state. In a communicating MDP they all equal g*.
+      gaps: the Bellman gaps g* + h(s) - r(s, a) - P(s, a)·h. Their sum over a run has the same mean
+        as its regret, up to the span of h. The gap of the policy's action is g* - `gains`: 0 in a
         communicating MDP, the loss per step in a trap, and negative where more than g* is earned.
     """
 
     gain: float
-    bias: np.ndarray
-    policy: np.ndarray
-    gains: np.ndarray
-    gaps: np.ndarray
+    bias: Float[np.ndarray, " S"]
+    policy: Int[np.ndarray, " S"]
+    gains: Float[np.ndarray, " S"]
+    gaps: Float[np.ndarray, "S A"]
 
 
 class TransitionList(NamedTuple):
-    """The entries of a transition matrix that change the state. Staying takes what they leave.
+    """The transitions of a matrix that change the state. The remaining probability is to stay.
 
     Attributes:
-      n_rows: the matrix's, S or S·A.
+      n_rows: the number of rows of the matrix, S or S·A.
       rows: [N] each entry's row, in order.
       origins: [N] the state that it leaves.
       targets: [N] the state that it enters.
-      chances: [N] its probability, as a `Decimal`.
+      probabilities: [N] its probability, as a `Decimal`.
     """
 
     n_rows: int
     rows: np.ndarray
     origins: np.ndarray
     targets: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "TransitionList":
@@ -92,7 +92,9 @@ class TransitionList(NamedTuple):
     def drift(self, values: np.ndarray) -> np.ndarray:
         """[n_rows] the expected change in the decimal `values` [S] over a step."""
         total = np.full(self.n_rows, Decimal(0), object)
-        np.add.at(total, self.rows, self.chances * (values[self.targets] - values[self.origins]))
+        np.add.at(
+            total, self.rows, self.probabilities * (values[self.targets] - values[self.origins])
+        )
         return total
 
 
@@ -116,8 +118,8 @@ def closed_classes(chain: sparse.csr_array) -> np.ndarray:
     """[S] a label for each state's closed class in `chain` [S, S], or -1 if it is transient."""
     _, component = csgraph.connected_components(chain, connection="strong")
     origin, target = chain.nonzero()
-    leaks = np.isin(component, component[origin[component[origin] != component[target]]])
-    return np.where(leaks, -1, component)
+    transient = np.isin(component, component[origin[component[origin] != component[target]]])
+    return np.where(transient, -1, component)
 
 
 def too_slow() -> ValueError:
@@ -131,10 +133,10 @@ def unsolved() -> ValueError:
     return ValueError(f"this world is still unsolved after {MAX_POLICIES} rounds of improvement")
 
 
-def improve(policy: np.ndarray, values: np.ndarray, slack: Any) -> np.ndarray:
+def improve(policy: np.ndarray, values: np.ndarray, slack: float | Decimal) -> np.ndarray:
     """[S] the greedy policy for `values` [S, A], keeping each action within `slack` of the best."""
-    own = values[np.arange(len(policy)), policy]
-    return np.where(own >= values.max(1) - slack, policy, values.argmax(1))
+    current = values[np.arange(len(policy)), policy]
+    return np.where(current >= values.max(1) - slack, policy, values.argmax(1))
 
 
 def rounding(values: np.ndarray) -> float:
@@ -142,8 +144,10 @@ def rounding(values: np.ndarray) -> float:
     return ROUNDING * (1 + float(np.abs(values).max()))
 
 
-def reachable(transitions: sparse.csr_array, start: np.ndarray) -> np.ndarray:
-    """[S] whether some actions lead to each state from the `start` distribution [S]."""
+def reachable(
+    transitions: sparse.csr_array, start: Real[np.ndarray, " S"]
+) -> Bool[np.ndarray, " S"]:
+    """Whether some sequence of actions can lead to each state from the `start` distribution."""
     n_states = len(start)
     if not transitions.data.all():
         transitions = transitions.copy()
@@ -154,9 +158,9 @@ def reachable(transitions: sparse.csr_array, start: np.ndarray) -> np.ndarray:
     graph = sparse.csr_array(
         (np.ones(len(targets)), targets, edges.astype(np.int32)), (n_states + 1, n_states + 1)
     )
-    met = np.zeros(n_states + 1, bool)
-    met[csgraph.breadth_first_order(graph, n_states, return_predecessors=False)] = True
-    return met[:-1]
+    reached = np.zeros(n_states + 1, bool)
+    reached[csgraph.breadth_first_order(graph, n_states, return_predecessors=False)] = True
+    return reached[:-1]
 
 
 def sparse_rows(successors: np.ndarray, probabilities: np.ndarray) -> sparse.csr_array:

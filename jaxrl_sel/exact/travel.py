@@ -1,4 +1,4 @@
-"""The diameter of a finite MDP."""
+"""The diameter of a finite MDP, from one stochastic shortest path problem for each target state."""
 
 from contextlib import suppress
 from decimal import Context, Decimal, localcontext
@@ -19,8 +19,8 @@ from jaxrl_sel.exact.table import (
     unsolved,
 )
 
-_LONGEST = 1e12
-_LONGEST_IN_FLOATS = 1e6  # the relative error of a travel time grows in step with it
+_MAX_TIME = 1e12
+_MAX_TIME_IN_FLOATS = 1e6  # the relative error of a travel time grows in step with it
 
 
 def diameter_of_table(table: Table) -> float:
@@ -37,27 +37,27 @@ def diameter_of_table(table: Table) -> float:
     origins = np.arange(n_states).repeat(np.diff(exits.indptr[::n_actions]))
     exits.data[exits.indices == origins] = 0
     for target in range(n_states):
-        policy, time = _heading_for(table, backwards, target), np.inf
+        policy, time = _proper_policy(table, backwards, target), np.inf
         with np.errstate(all="ignore"), suppress(RuntimeError):  # singular in float64
             policy, time = _in_floats(table._replace(transitions=exits), policy, target)
-        if time > max(_LONGEST_IN_FLOATS, 0.99 * longest):
+        if time > max(_MAX_TIME_IN_FLOATS, 0.99 * longest):
             time = _in_decimals(table, policy, target)
-        if time >= _LONGEST:
+        if time >= _MAX_TIME:
             raise ValueError(
-                f"state {target} takes over {_LONGEST:g} steps to reach, "
+                f"state {target} takes over {_MAX_TIME:g} steps to reach, "
                 "where rounding swamps the diameter"
             )
         longest = max(longest, time)
     return longest
 
 
-def _heading_for(table: Table, backwards: sparse.csr_array, target: int) -> np.ndarray:
+def _proper_policy(table: Table, backwards: sparse.csr_array, target: int) -> np.ndarray:
     """[S] a policy that is sure to reach `target`: it aims at the next state on a likely path."""
     n_states, n_actions = table.rewards.shape
     _, waypoints = csgraph.dijkstra(backwards, indices=target, return_predecessors=True)
     waypoints[target] = target
-    chances = table.transitions[np.arange(n_states * n_actions), waypoints.repeat(n_actions)]
-    return chances.reshape(n_states, n_actions).argmax(1)
+    probabilities = table.transitions[np.arange(n_states * n_actions), waypoints.repeat(n_actions)]
+    return probabilities.reshape(n_states, n_actions).argmax(1)
 
 
 def _in_floats(exits: Table, first: np.ndarray, target: int) -> tuple[np.ndarray, float]:
@@ -73,7 +73,7 @@ def _in_floats(exits: Table, first: np.ndarray, target: int) -> tuple[np.ndarray
         chain.data[chain.indptr[target] : chain.indptr[target + 1]] = 0
         diagonal = sparse.diags_array(np.where(away, leaving[states, policy], 1), format="csr")
         earlier, times = times, splu((diagonal - chain).tocsc()).solve(away)
-        if not (times.min() >= -rounding(times) and times.max() < 100 * _LONGEST):
+        if not (times.min() >= -rounding(times) and times.max() < 100 * _MAX_TIME):
             break
         better = improve(policy, -(1 + exits.expect(times)) / leaving, rounding(times))
         better[target] = policy[target]
@@ -87,10 +87,10 @@ def _in_decimals(table: Table, policy: np.ndarray, target: int) -> float:
     """The longest of the shortest expected times to `target`, by policy iteration."""
     arrived = np.arange(len(policy)) == target
     with localcontext(Context(prec=60, traps=[])):
-        moves, steps = TransitionList.of(table.transitions), decimals(np.ones(len(policy)))
+        transitions, steps = TransitionList.of(table.transitions), decimals(np.ones(len(policy)))
         for _ in range(MAX_POLICIES):
             times = Absorbing(table.chain(policy), arrived).totals(steps)
-            savings = -moves.drift(times).reshape(table.rewards.shape)
+            savings = -transitions.drift(times).reshape(table.rewards.shape)
             better = improve(policy, savings, times.max() * Decimal("1e-35"))
             better[target] = policy[target]
             if np.array_equal(better, policy):

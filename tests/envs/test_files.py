@@ -94,11 +94,11 @@ class Writer:
         self.T, self.R = self.distributions("T", "ass"), self.rewards()
         self.O = self.distributions("O", "aso") if hidden else None
 
-    def say(self, *words):
-        gaps = self.rng.choice([" ", "  ", "\t", "\n", " # a note: 1\n"], len(words))
-        self.lines.append("".join(f"{word}{gap}" for word, gap in zip(words, gaps, strict=True)))
+    def say(self, *tokens):
+        gaps = self.rng.choice([" ", "  ", "\t", "\n", " # a note: 1\n"], len(tokens))
+        self.lines.append("".join(f"{token}{gap}" for token, gap in zip(tokens, gaps, strict=True)))
 
-    def word(self, axis, i):
+    def token(self, axis, i):
         return f"{axis}-{i}" if self.named[axis] and self.rng.random() < 0.7 else str(i)
 
     def head(self, name, axes):
@@ -106,21 +106,21 @@ class Writer:
             slice(None) if self.rng.random() < 0.3 else self.rng.integers(self.sizes[x])
             for x in axes
         ]
-        words = [
-            "*" if i == slice(None) else self.word(x, i) for x, i in zip(axes, index, strict=True)
+        tokens = [
+            "*" if i == slice(None) else self.token(x, i) for x, i in zip(axes, index, strict=True)
         ]
-        return tuple(index), self.rng.choice([":", " : "]).join([name, *words])
+        return tuple(index), self.rng.choice([":", " : "]).join([name, *tokens])
 
     def write_start(self):
         n, form = self.sizes["s"], self.rng.integers(6)
         chosen = self.rng.permutation(n)[: 1 if form == 2 else self.rng.integers(1, n)]
-        words, listed = [self.word("s", i) for i in chosen], np.isin(np.arange(n), chosen)
-        chances = [np.ones(n), np.ones(n), listed, listed, ~listed, self.rng.dirichlet(np.ones(n))][
+        tokens, listed = [self.token("s", i) for i in chosen], np.isin(np.arange(n), chosen)
+        weights = [np.ones(n), np.ones(n), listed, listed, ~listed, self.rng.dirichlet(np.ones(n))][
             form
         ]
         heads = ["", "start: uniform", "start:", "start include:", "start exclude :", "start:"]
-        self.say(heads[form], *([] if form < 2 else words if form < 5 else chances))
-        return chances / chances.sum()
+        self.say(heads[form], *([] if form < 2 else tokens if form < 5 else weights))
+        return weights / weights.sum()
 
     def distributions(self, name, axes):
         table = np.zeros([self.sizes[axis] for axis in axes])
@@ -133,20 +133,20 @@ class Writer:
             )
             rows = random_rows(self.rng, table.shape[len(index) : 2], width, width)
             if form == 0:
-                rows, words = 1 / width, ["uniform"]
+                rows, tokens = 1 / width, ["uniform"]
             elif form == 1 and square:
-                rows, words = np.eye(width), ["identity"]
+                rows, tokens = np.eye(width), ["identity"]
             elif form == 3 and name == "T":
-                rows, words = self.start, ["reset"]
+                rows, tokens = self.start, ["reset"]
             elif form == 4:
                 self.say(head, ":*", 0)
                 for y in np.flatnonzero(rows):
-                    self.say(head, ":", self.word(axes[2], y), rows[y])
-                words = None
+                    self.say(head, ":", self.token(axes[2], y), rows[y])
+                tokens = None
             else:
-                words = rows.ravel()
-            if words is not None:
-                self.say(head, *words)
+                tokens = rows.ravel()
+            if tokens is not None:
+                self.say(head, *tokens)
             table[index] = rows
         return table
 
@@ -166,13 +166,13 @@ def test_random_files_in_every_form_are_read_back(read, hidden, rng):
     file = Writer(rng, hidden)
     env = read("\n".join(file.lines), restart=False)
     states = env.origins if hidden else np.arange(env.n_states)
-    seen = env.observations if hidden else 0 * states
-    showing = file.O[:, states, seen] if hidden else np.ones(file.T.shape[:2])
-    moves = (file.T[:, states][..., states] * showing[:, None]).transpose(1, 0, 2)
-    paid = file.R[:, states][..., states, seen].transpose(1, 0, 2)
-    np.testing.assert_allclose(dense(env), moves, atol=1e-12)
-    np.testing.assert_allclose(env.rewards, (moves * paid).sum(2), atol=1e-9)
-    np.testing.assert_allclose(env.start, file.start[states] * showing[0], atol=1e-12)
+    observations = env.observations if hidden else 0 * states
+    emissions = file.O[:, states, observations] if hidden else np.ones(file.T.shape[:2])
+    transitions = (file.T[:, states][..., states] * emissions[:, None]).transpose(1, 0, 2)
+    rewards = file.R[:, states][..., states, observations].transpose(1, 0, 2)
+    np.testing.assert_allclose(dense(env), transitions, atol=1e-12)
+    np.testing.assert_allclose(env.rewards, (transitions * rewards).sum(2), atol=1e-9)
+    np.testing.assert_allclose(env.start, file.start[states] * emissions[0], atol=1e-12)
 
 
 def test_an_absorbing_state_restarts_and_costs_are_negative_rewards(read):
@@ -228,15 +228,15 @@ def test_a_huge_table_is_refused_before_it_is_made_and_a_sparse_one_is_read(read
 
 
 def test_a_mutated_file_gives_a_world_or_a_clear_error(read):
-    rng, words = (
+    rng, tokens = (
         np.random.default_rng(0),
         [*DOORS.split(" "), "", "-1", "99999999999", "1e400", "\0", "²"],
     )
     outcomes = set()
     for _ in range(600):
         mutated = DOORS.split(" ")
-        for place in rng.integers(len(mutated), size=rng.integers(1, 3)):
-            mutated[place] = words[rng.integers(len(words))]
+        for position in rng.integers(len(mutated), size=rng.integers(1, 3)):
+            mutated[position] = tokens[rng.integers(len(tokens))]
         try:
             read(" ".join(mutated)[: rng.integers(3 * len(DOORS))])
             outcomes.add("read")

@@ -25,11 +25,11 @@ def played(env, horizon):
 def test_episodes_that_end_only_at_the_limit_restart():
     env = js.envs.from_gymnax("DiscountingChain-bsuite", reward_range=(0, 1.1))
     run = js.simulate(env, js.agents.uniform(), js.key(0), 20_000)
-    # Each of 200 episodes pays 1, or with probability 0.2 pays 1.1: a deviation of 0.57 in all.
+    # Each of 200 episodes earns 1, or with probability 0.2 earns 1.1: a deviation of 0.57 in all.
     assert float(run.reward[-1]) == pytest.approx(204, abs=2.5)
 
 
-def test_end_reward_is_paid_where_the_limit_is_the_only_end():
+def test_end_reward_is_given_where_the_limit_is_the_only_end():
     env = js.envs.from_gymnax("DiscountingChain-bsuite", reward_range=(0, 2), end_reward=2)
     assert np.flatnonzero(played(env, 250)[1] == 2).tolist() == [99, 199]
 

@@ -38,10 +38,10 @@ def test_rewards_by_state_and_rounded_rows():
     assert env.units.ends == [0, 1]
 
 
-def test_a_reward_by_next_state_is_paid_as_it_falls():
+def test_a_reward_by_next_state_is_that_of_the_state_entered():
     env = js.envs.tabular(P, R)
-    s, a, paid, y = map(np.asarray, js.trajectory(env, js.agents.uniform(), js.key(0), 500))
-    np.testing.assert_allclose(env.units.restored(paid), R[s, a, y], atol=1e-5)
+    s, a, reward, y = map(np.asarray, js.trajectory(env, js.agents.uniform(), js.key(0), 500))
+    np.testing.assert_allclose(env.units.restored(reward), R[s, a, y], atol=1e-5)
     assert js.problem(env, [js.representations.identity(4)]).gain == pytest.approx(env.gain)
 
 
@@ -90,8 +90,8 @@ def test_a_trap_is_named_before_the_run_and_in_its_summary():
 
 def test_a_function_with_numbered_states_needs_no_representation():
     def step(state, action, key):
-        following = jnp.where(action == 1, state + 1, 0) % 3
-        return following, following, 10 * (state == 2) - 1
+        next_state = jnp.where(action == 1, state + 1, 0) % 3
+        return next_state, next_state, 10 * (state == 2) - 1
 
     def world(**options):
         return js.envs.from_function(lambda key: (0, 0), step, 2, gain=7 / 3, **options)
@@ -127,7 +127,7 @@ def test_gymnasiums_tables_restart_and_drop_what_cannot_be_reached():
         js.envs.from_gymnasium("FrozenLak-v1")
 
 
-def test_a_gymnax_task_pays_less_at_its_end_and_restarts():
+def test_a_gymnax_task_earns_less_at_its_end_and_restarts():
     pytest.importorskip("gymnax")
     env = js.envs.from_gymnax("CartPole-v1")
     steps = jax.device_get(js.trajectory(env, js.agents.uniform(), js.key(0), 5000))

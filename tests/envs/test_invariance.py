@@ -17,12 +17,12 @@ FOLLOW = js.agents.optimal(js.envs.river_swim(S))
 few = settings(max_examples=10)
 
 
-def drawn(rng):
+def random_mdp(rng):
     """P, R and a policy. Each pair has two next states, and a ring joins them all."""
     P, states = np.zeros((S, 2, S)), np.arange(S)
     for action in range(2):
-        P[states, action, (states + 1) % S] = chance = rng.uniform(0.1, 0.9, S)
-        P[states, action, (states + rng.integers(2, S + 1, S)) % S] = 1 - chance
+        P[states, action, (states + 1) % S] = probability = rng.uniform(0.1, 0.9, S)
+        P[states, action, (states + rng.integers(2, S + 1, S)) % S] = 1 - probability
     return P, rng.uniform(2, 3, (S, 2)), rng.integers(2, size=S)
 
 
@@ -40,7 +40,7 @@ def assert_close(ours, theirs):
 @given(generators)
 @few
 def test_units(rng):
-    P, R, policy = drawn(rng)
+    P, R, policy = random_mdp(rng)
     scale, shift = 10 ** rng.uniform(-9, 9), rng.choice([-1, 1]) * 10 ** rng.uniform(1, 6)
     plain, other = js.envs.tabular(P, R), js.envs.tabular(P, scale * (R + shift))
     np.testing.assert_allclose(other.unit_rewards, plain.unit_rewards, atol=1e-9)
@@ -53,7 +53,7 @@ def test_units(rng):
 @given(generators)
 @few
 def test_relabelling_states(rng):
-    (P, R, policy), old = drawn(rng), rng.permutation(S)
+    (P, R, policy), old = random_mdp(rng), rng.permutation(S)
     plain, other = js.envs.tabular(P, R), js.envs.tabular(P[old][..., old], R[old], old.argmin())
     assert (other.gain, other.span) == pytest.approx((plain.gain, plain.span), rel=1e-12)
     assert_close(curves(other, policy[old]), curves(plain, policy))
@@ -62,21 +62,23 @@ def test_relabelling_states(rng):
 @given(generators)
 @few
 def test_adding_an_unreachable_state(rng):
-    (P, R, policy), place = drawn(rng), rng.integers(S + 1)
-    more = np.insert(np.insert(P, place, 0, 2), place, 1 / (S + 1), 0)
+    (P, R, policy), position = random_mdp(rng), rng.integers(S + 1)
+    more = np.insert(np.insert(P, position, 0, 2), position, 1 / (S + 1), 0)
     plain = js.envs.tabular(P, R)
-    other = js.envs.tabular(more, np.insert(R, place, [1e30, -1e30], 0), int(place == 0))
-    assert other.spec.reachable.tolist() == [state != place for state in range(S + 1)]
+    other = js.envs.tabular(more, np.insert(R, position, [1e30, -1e30], 0), int(position == 0))
+    assert other.spec.reachable.tolist() == [state != position for state in range(S + 1)]
     assert (other.units, other.spec.branching) == (plain.units, 2)
     assert (other.gain, other.span) == (plain.gain, plain.span)
     assert measurements(other, facts_of(other), 9) == measurements(plain, facts_of(plain), 9)
-    np.testing.assert_array_equal(curves(other, np.insert(policy, place, 0)), curves(plain, policy))
+    np.testing.assert_array_equal(
+        curves(other, np.insert(policy, position, 0)), curves(plain, policy)
+    )
 
 
 @given(generators)
 @few
 def test_adding_a_dominated_action(rng):
-    P, R, policy = drawn(rng)
+    P, R, policy = random_mdp(rng)
     penalties = -(10 ** rng.uniform(10, 15, S))
     other = js.envs.tabular(P[:, [0, 1, 0]], np.column_stack([R, penalties]))
     assert_close(curves(other, policy), curves(js.envs.tabular(P, R), policy))
@@ -132,7 +134,7 @@ def test_results_record_whether_a_state_can_be_left_for_ever():
 @unoptimised()
 def test_each_world_of_a_stack_runs_as_it_does_alone():
     rng = np.random.default_rng(0)
-    P, R = drawn(rng)[0], rng.random((S, 2, S))
+    P, R = random_mdp(rng)[0], rng.random((S, 2, S))
     closed = np.broadcast_to([0.2, 0.3, 0.5, 0], P.shape)
     worlds = [js.envs.tabular(P, R.round(1)), js.envs.tabular(closed, np.where(R < 0.2, -1e20, R))]
 

@@ -46,8 +46,8 @@ def test_starts_steps_and_rewards_have_their_frequencies():
     keys = jax.random.split(js.key(0), n)
     firsts, _ = jax.vmap(env.init)(keys)
     np.testing.assert_allclose(np.bincount(firsts, minlength=5) / n, start, rtol=0.02)
-    following, outcome = jax.vmap(lambda key: env.step(np.int32(3), np.int32(1), key))(keys)
-    joint = np.bincount(2 * following + outcome.reward.astype(int), minlength=10).reshape(5, 2)
+    next_states, outcome = jax.vmap(lambda key: env.step(np.int32(3), np.int32(1), key))(keys)
+    joint = np.bincount(2 * next_states + outcome.reward.astype(int), minlength=10).reshape(5, 2)
     np.testing.assert_allclose(joint / n, np.outer(transitions[3, 1], [0.7, 0.3]), atol=0.004)
 
 
@@ -100,7 +100,7 @@ def test_a_garnet_is_named_by_its_seed():
     assert np.isfinite(js.diameter(js.envs.garnet(30, 1, 1)))
 
 
-def test_a_world_keeps_its_own_copy_of_the_tables():
+def test_a_world_copies_the_tables_that_it_is_given():
     rewards = np.array([[0.5], [0.5]])
     env = js.envs.tabular(STAY, rewards)
     rewards[:] = 0
@@ -159,7 +159,7 @@ def test_wall_states_cannot_be_reached_and_leave_the_gain_alone():
     assert walled.gain == pytest.approx(plain.gain)
 
 
-def test_a_decoy_pays_less_than_the_goal():
+def test_a_decoy_earns_less_than_the_goal():
     env = js.envs.grid_world("SgG#.", decoy=0.3)
     assert env.rewards[:, 0].tolist() == [0, 0.3, 1]
     assert env.cells.tolist() == [[0, 1, 2, -1, -1]]

@@ -20,8 +20,8 @@ fractions = np.frompyfunc(Fraction, 1, 1)
 def either_method(request, monkeypatch):
     """Small worlds also take the path of large ones: float64 first, then iterative refinement."""
     if request.param == "large":
-        monkeypatch.setattr(gain, "_FEW", 0)
-        monkeypatch.setattr(absorbing, "_FEW", 0)
+        monkeypatch.setattr(gain, "_SMALL", 0)
+        monkeypatch.setattr(absorbing, "_SMALL", 0)
 
 
 def table_of(transitions, rewards, start=None):
@@ -83,25 +83,25 @@ def test_the_solution_is_that_of_rational_arithmetic(seed, either_method):
     n = rng.integers(2, 5)
     transitions, rewards = awkward_world(rng, n)
     start = np.eye(n)[rng.integers(n, size=2)].mean(0)
-    rates, paid, states = generators_of(transitions), fractions(rewards), np.arange(n)
+    rates, exact_rewards, states = generators_of(transitions), fractions(rewards), np.arange(n)
     every = {
-        policy: evaluated(rates[states, policy], paid[states, policy])
+        policy: evaluated(rates[states, policy], exact_rewards[states, policy])
         for policy in itertools.product(range(2), repeat=n)
     }
     best = np.max([gains for gains, _ in every.values()], 0)
     table = table_of(transitions, rewards, start)
-    optimum, met = solve_table(table), reachable(table.transitions, start)
+    optimum, reached = solve_table(table), reachable(table.transitions, start)
     gains, bias = every[tuple(optimum.policy)]
     assert_close(optimum.gain, fractions(start) @ best, rewards)
     assert_close(optimum.gains, best, rewards)
     assert_close(gains.astype(float), best, rewards)
-    own = optimum.gaps[states, optimum.policy]
-    assert_close(own, fractions(start) @ best - best, rewards)
-    if len(set(best[met])) == 1:
-        assert not own[met].any() and optimum.gaps[met].min() == 0
+    policy_gaps = optimum.gaps[states, optimum.policy]
+    assert_close(policy_gaps, fractions(start) @ best - best, rewards)
+    if len(set(best[reached])) == 1:
+        assert not policy_gaps[reached].any() and optimum.gaps[reached].min() == 0
     if np.linalg.matrix_power(transitions[states, optimum.policy] > 0, n).all(0).any():
         # One closed class, so the bias is unique up to a constant.
-        assert_close(optimum.gaps, best[0] - paid - rates @ bias, rewards)
+        assert_close(optimum.gaps, best[0] - exact_rewards - rates @ bias, rewards)
     mixed, _ = evaluated(rates.sum(1) / 2, fractions(rewards.mean(1)))
     assert_close(uniform_gain(table), fractions(start) @ mixed, rewards)
 
@@ -127,7 +127,7 @@ def test_slow_states(rare, either_method):
 
 
 @pytest.mark.parametrize("jackpot", [1e7, 1e30])
-def test_arms_keep_their_gap_on_the_way_to_a_jackpot(jackpot, either_method):
+def test_arms_keep_their_gap_on_the_way_to_a_huge_reward(jackpot, either_method):
     table = table_of([[[0, 1]] * 2] * 2, [[0.9, 0.5], [jackpot, jackpot]])
     np.testing.assert_allclose(solve_table(table).gaps, [[0, 0.4], [0, 0]], rtol=1e-8)
 
@@ -156,7 +156,7 @@ def test_ordinary_worlds_need_no_decimals(monkeypatch):
     monkeypatch.delattr(gain, "solve_precisely")
     assert js.solve(js.envs.river_swim(1000)).gain == pytest.approx(11 / 12, rel=1e-11)
     assert js.solve(js.envs.river_swim(6)).policy.all()
-    # A fair walk between two absorbing states, of which the upper pays 1.
+    # A fair walk between two absorbing states, of which the upper earns 1.
     walk = (np.eye(201, k=1) + np.eye(201, k=-1)) / 2
     walk[[0, -1]] = np.eye(201)[[0, -1]]
     table = table_of(walk[:, None], np.eye(201)[-1, :, None], np.eye(201)[50])
