@@ -1,4 +1,9 @@
-"""State representations: finite-state machines over the history, which compose."""
+"""State representations, or models: maps from the history to one of finitely many states.
+
+This is the φ of Maillard, Munos and Ryabko (2011). Each is computed by a machine with a small
+memory, which it updates at every step. They nest: `window(3, product(grid(8), action(2)))` is the
+last three cells and actions.
+"""
 
 from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.representations.custom import function, machine

@@ -1,4 +1,4 @@
-"""Representations from a user's own pure functions."""
+"""Representations from a user's pure functions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +21,7 @@ def _on_chunk(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function` of one JAX value, or of each entry of a NumPy batch."""
+    """Applies `function` to one JAX value, or to each entry of a NumPy batch."""
     first = jax.tree.leaves(arguments)[0]
     if isinstance(first, jax.Array):
         return narrow(function(*arguments))
@@ -37,27 +37,40 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @pytree
 class Custom:
-    """Without an `advance`, it has no memory of earlier steps."""
+    """A machine of a user's functions. Without `update_fn`, it reads each observation afresh."""
 
-    begin: Callable[..., Any] = static()
-    advance: Callable[..., Any] | None = static()
-    read: Callable[..., Any] | None = static()
+    init_fn: Callable[..., Any] = static()
+    update_fn: Callable[..., Any] | None = static()
+    index_fn: Callable[..., Any] | None = static()
 
     def init(self, observation: Array) -> Any:
-        return _call(self.begin, observation)
+        return _call(self.init_fn, observation)
 
     def update(self, memory: Any, step: Transition) -> Any:
-        if self.advance is None:
+        if self.update_fn is None:
             return self.init(step.next_observation)
-        return _call(self.advance, memory, step)
+        return _call(self.update_fn, memory, step)
 
     def index(self, memory: Any) -> Array:
-        return memory if self.read is None else _call(self.read, memory)
+        return memory if self.index_fn is None else _call(self.index_fn, memory)
 
 
 def function(state: Callable[[Array], Any], size: int, name: str | None = None) -> Representation:
-    """The state is `state(observation)`, a pure JAX function with values from 0 to `size` - 1."""
-    return _own(Custom(state, None, None), size, name, getattr(state, "__name__", "function"))
+    """Takes any function of the latest observation as the state.
+
+    Args:
+      state: a pure JAX function from an observation to an integer from 0 to `size` - 1.
+      size: the number of states.
+      name: its name in tables and legends. By default it is the function's name.
+
+    Returns:
+      The representation.
+
+    Example:
+      >>> js.representations.function(lambda x: x % 2, size=2, name="odd")
+      <odd: 2 states>
+    """
+    return _checked(Custom(state, None, None), size, name, getattr(state, "__name__", "function"))
 
 
 def machine(
@@ -67,20 +80,29 @@ def machine(
     index: Callable[[Any], Any] | None = None,
     name: str | None = None,
 ) -> Representation:
-    """Any function of the history, as pure JAX functions that keep a memory of it.
+    """Takes any function of the history as the state, given as updates of a memory.
 
     Args:
-      init: maps the first observation to a memory, which is any pytree of arrays.
-      update: maps the memory and a `Transition` to the next memory.
+      init: a pure JAX function from the first observation to a memory, any pytree of arrays.
+      update: a pure JAX function from the memory and a `Transition` to the next memory.
       size: the number of states.
-      index: maps the memory to a state from 0 to `size` - 1. By default it is the memory.
-      name: for labels.
+      index: maps the memory to a state from 0 to `size` - 1. By default the memory is the state.
+      name: its name in tables and legends.
+
+    Returns:
+      The representation.
+
+    Example:
+      >>> def update(steps, step):  # counts the steps since the last reward, up to 4
+      ...     return jnp.where(step.reward > 0, 0, jnp.minimum(steps + 1, 4))
+      >>> js.representations.machine(lambda observation: 0, update, size=5, name="wait")
+      <wait: 5 states>
     """
-    return _own(Custom(init, update, index), size, name, "machine")
+    return _checked(Custom(init, update, index), size, name, "machine")
 
 
-def _own(custom: Custom, size: int, name: str | None, default: str) -> Representation:
-    for part in (custom.begin, custom.advance or abs, custom.read or abs):
+def _checked(custom: Custom, size: int, name: str | None, default: str) -> Representation:
+    for part in (custom.init_fn, *filter(None, [custom.update_fn, custom.index_fn])):
         if not callable(part):
             raise TypeError(f"{part!r} is not a function")
     return named(custom, whole("size", size, 1, MAX_SIZE), name, default.strip("<>"))

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 from itertools import combinations
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import numbers, whole
 from jaxrl_sel.representations.memories import window
@@ -14,17 +14,36 @@ from jaxrl_sel.representations.readers import features, grid
 
 
 def orders(max_order: int, of: Representation | int) -> list[Representation]:
-    """The windows of every length from 0 to `max_order`, with `of` as in `window`."""
+    """Lists the windows of every length up to `max_order`, for a process of unknown order.
+
+    Args:
+      max_order: the length of the longest window.
+      of: the number of different observations, or a representation, as in `window`.
+
+    Returns:
+      The windows of length 0 to `max_order`, shortest first.
+
+    Example:
+      >>> [model.size for model in js.representations.orders(3, of=2)]
+      [1, 2, 4, 8]
+    """
     return [window(length, of) for length in range(whole("max_order", max_order, 0, 64) + 1)]
 
 
-def subsets(n_features: int, max_size: int, sizes: Any = 2) -> list[Representation]:
-    """Every subset of up to `max_size` entries of a vector observation, smallest first.
+def subsets(n_features: int, max_size: int, sizes: int | ArrayLike = 2) -> list[Representation]:
+    """Lists every subset of up to `max_size` entries of a vector observation.
 
     Args:
       n_features: the length of the vector.
-      max_size: the most entries in a subset.
+      max_size: the size of the largest subsets.
       sizes: how many values an entry takes: one number, or one for each entry.
+
+    Returns:
+      The `features` of each subset, smallest first.
+
+    Example:
+      >>> js.representations.subsets(2, max_size=1)
+      [<constant: 1 state>, <feature 0: 2 states>, <feature 1: 2 states>]
     """
     n_features = whole("n_features", n_features, 1, MAX_MODELS)
     lengths = range(whole("max_size", max_size, 0, n_features) + 1)
@@ -37,6 +56,21 @@ def subsets(n_features: int, max_size: int, sizes: Any = 2) -> list[Representati
     return [features(subset, values[subset]) for subset in chosen]
 
 
-def resolutions(cells: Iterable[Any], low: Any = 0.0, high: Any = 1.0) -> list[Representation]:
-    """A uniform `grid` from `low` to `high` for each entry of `cells`."""
+def resolutions(
+    cells: Iterable[ArrayLike], low: float | ArrayLike = 0.0, high: float | ArrayLike = 1.0
+) -> list[Representation]:
+    """Lists uniform grids of several resolutions over a continuous observation.
+
+    Args:
+      cells: the `cells` of each `grid`.
+      low: where the grids begin, as in `grid`.
+      high: where they end.
+
+    Returns:
+      A grid for each entry of `cells`.
+
+    Example:
+      >>> js.representations.resolutions([2, 8], low=-1, high=1)
+      [<2 cells: 2 states>, <8 cells: 8 states>]
+    """
     return [grid(count, low, high) for count in cells]

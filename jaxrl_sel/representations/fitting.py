@@ -1,4 +1,8 @@
-"""Fits representations to a world: which states get a number, and how large the tables are."""
+"""Fits representations to a world: numbers their states, and sizes an agent's tables.
+
+In a finite world a search finds the reachable states before the run. In any other, states are
+numbered as they occur, and a short pilot run of random actions estimates how many there will be.
+"""
 
 from typing import Any
 
@@ -12,18 +16,18 @@ from jaxrl_sel.core.planner import TableGrowth
 from jaxrl_sel.core.protocols import Spec, Transition, World
 from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.counts.joint import buckets_for
-from jaxrl_sel.representations.bank import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.chains import product_chain
 from jaxrl_sel.representations.model import Representation, out_of_range
+from jaxrl_sel.representations.model_stack import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.numbering import Numbering
 from jaxrl_sel.representations.reachable import explore, is_searchable
 from jaxrl_sel.versioning.context import Context, runs_code_of
 from jaxrl_sel.versioning.digests import digest
 
 MAX_DECLARED = 2**26
-_SMALL = 64  # models up to this size get room for every state and move, without a pilot run
+_SMALL = 64  # models up to this size get full tables, without a pilot run
 _PILOT_STEPS = 2**15
-_BLIND = (1024, 32)  # states and slots, where a world is traced and so no pilot run can be made
+_NO_PILOT = (1024, 32)  # states and next states, if a traced world allows no pilot run
 
 Models = tuple[Representation, ...]
 
@@ -32,7 +36,7 @@ _fitted = LruCache[ModelStack](8)
 
 @runs_code_of("world", "models")
 def fit(models: Models, world: World, growth: TableGrowth) -> ModelStack:
-    """The bank of `models` in `world`. The last few are kept, since a sweep's agents share them."""
+    """Fits `models` to `world`. The last few results are cached, for the agents of one sweep."""
     if not is_concrete((models, world)):
         return _fit(models, world, growth)
     leaves, structure = jax.tree.flatten((models, world))
@@ -53,14 +57,14 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
     elif complete:  # the search waits until the values are known, so any outcome must fit
         numbering = jax.pure_callback(
             lambda models, world: _search(models, world, sizes.max())[0],
-            _blank(sizes, sizes.max()),
+            _empty_numbering(sizes, sizes.max()),
             models,
             world,
             vmap_method="sequential",
         )
-        capacities, branching = sizes, _most_moves(world)
+        capacities, branching = sizes, _max_branching(world)
     else:
-        capacities, branching = _guess(models, machines, world)
+        capacities, branching = _estimate_sizes(models, machines, world)
     n_actions = world.spec.n_actions
     buckets = buckets_for(capacities.tolist(), n_actions, min(int(capacities.max()), branching))
     if not complete:
@@ -68,7 +72,7 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
             np.minimum(sizes, capacities * growth.states),
             branching * growth.slots,
         )
-        numbering = _blank(sizes, capacities.max())
+        numbering = _empty_numbering(sizes, capacities.max())
     capacity = int(capacities.max())
     return ModelStack(
         machines=machines,
@@ -84,78 +88,80 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
     )
 
 
-def _blank(sizes: np.ndarray, capacity: int) -> Numbering:
+def _empty_numbering(sizes: np.ndarray, capacity: int) -> Numbering:
     return Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacity)
 
 
-def _guess(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
-    """The states [J] and the slots to make room for at first, where no search can tell."""
+def _estimate_sizes(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
+    """The first tables' numbers of states [J] and of next states, where no search is possible."""
     sizes = np.array([model.size for model in models])
     if sizes.max() <= _SMALL:
         return sizes, _SMALL
-    if traits_of(world).outside:  # its run cannot begin again, so it gets all the room
+    if traits_of(world).outside:  # its run cannot restart with larger tables
         return sizes, int(sizes.max())
-    states, slots = _pilot(models, machines, world) if is_concrete((models, world)) else _BLIND
+    states, slots = _pilot(models, machines, world) if is_concrete((models, world)) else _NO_PILOT
     return np.minimum(sizes, states), slots
 
 
 def check_readable(models: Models, world: World) -> None:
-    """Refuse a model that does not make one whole number of the world's observations."""
-    seen = jax.eval_shape(lambda world: world.init(jax.random.key(0))[1], world)
+    """Refuses a model that does not map the world's observations to one integer."""
+    first = jax.eval_shape(lambda world: world.init(jax.random.key(0))[1], world)
     for model in (models[kind[0]] for kind in by_kind(models)):
-        problem = f"{model.name!r} cannot read this world's observations, of shape {seen.shape}"
+        problem = f"{model.name!r} cannot read this world's observations, of shape {first.shape}"
         try:
-            state = jax.eval_shape(lambda m, x: m.index(m.init(x)), model, seen)
+            state = jax.eval_shape(lambda m, x: m.index(m.init(x)), model, first)
         except (ValueError, TypeError, IndexError) as error:
             raise ValueError(f"{problem}: {gist(error)}") from error
-        if getattr(state, "shape", None) != () or state.dtype.kind == "f":
+        if not isinstance(state, jax.ShapeDtypeStruct) or state.shape or state.dtype.kind == "f":
             raise ValueError(f"{problem}: its state must be one integer, but is {kind_of(state)}")
 
 
 def _search(models: Models, world: Any, capacity: int | None = None) -> tuple[Numbering, int]:
-    """Numbers for the reachable states, in increasing order, and the most next states of a pair."""
+    """Numbers for the reachable states, in increasing order, and the largest branching."""
     graphs = (explore(world, model) for model in models)
     states, widths = zip(*((np.unique(g.indices), g.branching) for g in graphs), strict=True)
     sizes = [model.size for model in models]
     return Numbering.of(states, sizes, capacity or max(map(len, states))), max(widths)
 
 
-def _most_moves(world: Any) -> int:
+def _max_branching(world: Any) -> int:
     """A bound on the next states of a pair, for a model whose memory is its state."""
     return (world.n_observations or world.n_states) * (1 + traits_of(world).binary_rewards)
 
 
 def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
-    """Room for a few times the states [J] and next states that random actions come upon.
+    """A few times the numbers of states [J] and of next states that random actions reach.
 
     It sizes tables only. No agent sees its steps, and no run depends on it.
     """
     rng, n_actions = np.random.default_rng(0), world.spec.n_actions
-    holds = np.minimum(rng.zipf(2, _PILOT_STEPS), 256)  # long holds reach the far corners
-    actions = rng.integers(n_actions, size=_PILOT_STEPS).repeat(holds)[:_PILOT_STEPS]
-    observations, paths = jax.device_get(_walk(world, machines, actions.astype(np.int32)))
-    counts, widest = [], 1
+    repeats = np.minimum(rng.zipf(2, _PILOT_STEPS), 256)  # long repeats reach distant states
+    actions = rng.integers(n_actions, size=_PILOT_STEPS).repeat(repeats)[:_PILOT_STEPS]
+    observations, paths = jax.device_get(_rollout(world, machines, actions.astype(np.int32)))
+    counts, branching = [], 1
     for model, path in zip(models, paths.T.astype(np.int64), strict=True):
         for wrong in np.flatnonzero((path < 0) | (path >= model.size)):
             raise out_of_range(model, path[wrong], observations[wrong])
-        moves = np.unique(np.stack([path[:-1] * n_actions + actions[1:], path[1:]]), axis=1)
+        transitions = np.unique(np.stack([path[:-1] * n_actions + actions[1:], path[1:]]), axis=1)
         counts.append(len(np.unique(path)))
-        widest = max(widest, np.unique(moves[0], return_counts=True)[1].max())
-    return 6 * np.array(counts) + 16, 3 * int(widest)
+        branching = max(branching, np.unique(transitions[0], return_counts=True)[1].max())
+    return 6 * np.array(counts) + 16, 3 * int(branching)
 
 
 @jax.jit
-def _walk(world: World, machines: Machines, actions: Array) -> tuple[Array, Array]:
+def _rollout(world: World, machines: Machines, actions: Array) -> tuple[Array, Array]:
     """The observation [T, ...] and the models' states [T, J] after each of `actions` [T]."""
 
-    def step(carry: tuple[Any, ...], given: tuple[Array, jax.Array]) -> tuple[Any, Any]:
-        hidden, observation, memory = carry
-        hidden, outcome = world.step(hidden, *given)
-        seen = outcome.observation
-        memory = machines.update(memory, Transition(observation, given[0], outcome.reward, seen))
-        return (hidden, seen, memory), (seen, machines.index(memory))
+    def step(carry: tuple[Any, ...], inputs: tuple[Array, jax.Array]) -> tuple[Any, Any]:
+        state, observation, memory = carry
+        state, outcome = world.step(state, *inputs)
+        next_observation = outcome.observation
+        memory = machines.update(
+            memory, Transition(observation, inputs[0], outcome.reward, next_observation)
+        )
+        return (state, next_observation, memory), (next_observation, machines.index(memory))
 
     keys = jax.random.split(jax.random.key(0), len(actions) + 1)
-    hidden, observation = world.init(keys[0])
-    first = hidden, observation, machines.init(observation)
+    state, observation = world.init(keys[0])
+    first = state, observation, machines.init(observation)
     return jax.lax.scan(step, first, (actions, keys[1:]))[1]

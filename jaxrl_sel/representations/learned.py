@@ -1,7 +1,8 @@
-"""Candidates that are fitted to a log, by the likelihood of the next observation and reward.
+"""Representations that are learned from a log of steps, by maximum likelihood.
 
-The table of an automaton, or of a lookup, is relaxed to a softmax and trained from several random
-starts. Each result is rounded, and the one whose own counts explain the log best is frozen.
+The table of an automaton or a lookup is discrete, so it has no gradient. It is therefore relaxed to
+a softmax, and trained from several random starts to predict the next observation and the reward.
+Each result is rounded, and the rounded table with the highest likelihood is kept.
 """
 
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, whole
 from jaxrl_sel._util.pytrees import Array
@@ -20,22 +22,22 @@ from jaxrl_sel.representations.readers import identity, lookup
 from jaxrl_sel.versioning.context import runs_code_of
 
 MAX_STATES = 64
-_SPAN = 128  # steps through which gradients flow
+_TRUNCATION = 128  # steps through which gradients flow
 _MAX_ENTRIES = 2**27
-_TINY = 1e-6
+_PSEUDOCOUNT = 1e-6
 
 
 class _Log(NamedTuple):
-    """[T] steps, checked."""
+    """The checked steps."""
 
-    observations: Array
-    actions: Array
-    rewards: Array
-    following: Array
+    observations: Int[Array, " T"]
+    actions: Int[Array, " T"]
+    rewards: Float[Array, " T"]
+    next_observations: Int[Array, " T"]
 
 
 class _Sizes(NamedTuple):
-    """With `remembers`, the learned state stands beside the observation, and else in its place."""
+    """O, A and Q, and whether to learn a memory beside the observation or a lookup in its place."""
 
     observations: int
     actions: int
@@ -46,14 +48,28 @@ class _Sizes(NamedTuple):
 def learn_memory(
     log: Transition, n_states: int = 2, *, n_observations: int | None = None, **training: Any
 ) -> Representation:
-    """The observation, together with a learned automaton that reads the observations.
+    """Learns a small automaton that remembers what the observation leaves out.
+
+    It maximises the likelihood of each step's reward and next observation, given the observation,
+    the automaton's state and the action.
 
     Args:
-      log: [T] steps with observations from 0, such as `js.trajectory` of `agents.uniform()`.
-      n_states: of the automaton.
-      n_observations: the world's. By default one more than the largest in the log.
-      **training: `steps` of an optax `optimiser`, by default 300 of Adam, from each of 16
-        `starts` that `seed` picks.
+      log: a `Transition` of arrays with one entry for each step, such as `js.trajectory` gives for
+        `js.agents.uniform()`. Observations must be integers from 0.
+      n_states: the automaton's number of states.
+      n_observations: the world's number of observations. By default one more than the log's
+        largest.
+      **training: `optimiser`, from optax, by default Adam; its number of `steps`, 300; the number
+        of random `starts`, 16; and their `seed`, 0.
+
+    Returns:
+      The `product` of the observation and the learned `automaton`.
+
+    Example:
+      >>> seen = np.array([0, 1, 1, 0] * 2 + [0])  # each observation comes twice in a row
+      >>> log = js.core.Transition(seen[:-1], np.zeros(8), np.zeros(8), seen[1:])
+      >>> js.representations.learn_memory(log, n_states=2, starts=1)
+      <learned memory of 2: 4 states>
     """
     table = _learn(log, n_states, n_observations, True, **training)
     return product(
@@ -64,7 +80,29 @@ def learn_memory(
 def learn_aggregation(
     log: Transition, n_states: int, *, n_observations: int | None = None, **training: Any
 ) -> Representation:
-    """A learned `lookup` of the observation into `n_states`. The rest is as in `learn_memory`."""
+    """Learns to aggregate the observations into a few states.
+
+    It maximises the likelihood of each step's reward and next observation, given the aggregated
+    state and the action.
+
+    Args:
+      log: a `Transition` of arrays with one entry for each step, such as `js.trajectory` gives for
+        `js.agents.uniform()`. Observations must be integers from 0.
+      n_states: the largest number of states to aggregate into.
+      n_observations: the world's number of observations. By default one more than the log's
+        largest.
+      **training: `optimiser`, from optax, by default Adam; its number of `steps`, 300; the number
+        of random `starts`, 16; and their `seed`, 0.
+
+    Returns:
+      The learned `lookup`.
+
+    Example:
+      >>> seen = np.array([0, 1, 2, 3] * 2 + [0])
+      >>> log = js.core.Transition(seen[:-1], np.zeros(8), seen[:-1] % 2, seen[1:])
+      >>> js.representations.learn_aggregation(log, n_states=2, starts=1)
+      <learned aggregation into 2: 2 states>
+    """
     table = _learn(log, n_states, n_observations, False, **training)
     return lookup(table[0], f"learned aggregation into {len(table)}")
 
@@ -128,7 +166,7 @@ def _train(
     optimiser = optimiser or optax.adam(0.1)
 
     def loss(logits: Array) -> Array:
-        return -_likelihood(_beliefs(jax.nn.softmax(logits), log, sizes, _SPAN), log, sizes)
+        return -_likelihood(_beliefs(jax.nn.softmax(logits), log, sizes, _TRUNCATION), log, sizes)
 
     def improve(_: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         updates, state = optimiser.update(jax.grad(loss)(carry[0]), carry[1], carry[0])
@@ -147,18 +185,23 @@ def _train(
     return jax.vmap(from_start)(keys)
 
 
-def _beliefs(moves: Array, log: _Log, sizes: _Sizes, span: int) -> Array:
-    """[T, Q] the state before each step under soft `moves` [Q, O, Q], afresh every `span` steps."""
+def _beliefs(transitions: Array, log: _Log, sizes: _Sizes, truncation: int) -> Array:
+    """[T, Q] the distribution of the learned state before each step.
+
+    `transitions` [Q, O, Q] is the relaxed table. The belief is reset every `truncation` steps,
+    which truncates backpropagation through time.
+    """
     if not sizes.remembers:
-        return moves[0][log.observations]
-    seen = jnp.pad(log.observations, (0, -len(log.observations) % span)).reshape(-1, span).T
-    first = jnp.full((seen.shape[1], sizes.states), 1 / sizes.states, np.float32)
+        return transitions[0][log.observations]
+    padded = jnp.pad(log.observations, (0, -len(log.observations) % truncation))
+    chunks = padded.reshape(-1, truncation).T
+    first = jnp.full((chunks.shape[1], sizes.states), 1 / sizes.states, np.float32)
     first = first.at[0].set(np.arange(sizes.states) == 0)
 
     def read(belief: Any, matrices: Any) -> tuple[Any, Any]:
         return ((belief[..., None] * matrices).sum(-2),) * 2
 
-    beliefs = jax.lax.scan(read, first, moves.swapaxes(0, 1)[seen])[1]
+    beliefs = jax.lax.scan(read, first, transitions.swapaxes(0, 1)[chunks])[1]
     return beliefs.swapaxes(0, 1).reshape(-1, sizes.states)[: len(log.observations)]
 
 
@@ -168,13 +211,17 @@ def _likelihood(beliefs: Array, log: _Log, sizes: _Sizes) -> Array:
     n_pairs = sizes.actions * sizes.observations**sizes.remembers
 
     def sums(weights: Array, groups: Array, n_groups: int) -> Array:
-        return jax.ops.segment_sum(weights, groups, n_groups) + _TINY
+        return jax.ops.segment_sum(weights, groups, n_groups) + _PSEUDOCOUNT
 
-    moves = sums(beliefs, pairs * sizes.observations + log.following, n_pairs * sizes.observations)
-    paid = sums(beliefs * log.rewards[:, None], pairs, n_pairs)
-    unpaid = sums(beliefs * (1 - log.rewards[:, None]), pairs, n_pairs)
+    transitions = sums(
+        beliefs, pairs * sizes.observations + log.next_observations, n_pairs * sizes.observations
+    )
+    successes = sums(beliefs * log.rewards[:, None], pairs, n_pairs)
+    failures = sums(beliefs * (1 - log.rewards[:, None]), pairs, n_pairs)
 
     def entropy(counts: Array) -> Array:
         return -(counts * jnp.log(counts)).sum()
 
-    return (2 * entropy(paid + unpaid) - sum(map(entropy, (moves, paid, unpaid)))) / len(beliefs)
+    visits = successes + failures
+    total = 2 * entropy(visits) - sum(map(entropy, (transitions, successes, failures)))
+    return total / len(beliefs)

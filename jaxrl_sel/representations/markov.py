@@ -19,31 +19,32 @@ _ROUNDING = 1e-9
 
 
 def induced_mdp(world: FiniteWorld, model: Representation) -> Table | None:
-    """The MDP on the reachable states of `model`, in increasing order, or None if it is none."""
+    """The MDP on the reachable states of `model`, in increasing order. None if it is not Markov."""
     graph = explore(world, model)
     _, firsts, states = np.unique(graph.indices, return_index=True, return_inverse=True)
-    # In float32, as an agent sees them. Those that a large penalty squeezes together stay apart.
+    # Rewards are compared in float32, as agents see them. A large penalty can round them all to one
+    # value there, so their means in the user's units are compared too.
     rewards = _labels(*np.array([graph.rewards, graph.means * (world.noise == "none")], np.float32))
     outcomes = _labels(graph.actions, rewards, states[graph.targets])
-    laws = sparse.csr_array((graph.chances, (graph.sources, outcomes)))
+    laws = sparse.csr_array((graph.probabilities, (graph.sources, outcomes)))
 
-    # Usually the model's state fixes the law even for an agent that sees the world's state.
-    typical = sparse.csr_array(
+    # A law is the joint distribution of the reward and the model's next state, for each action.
+    # Usually all the nodes of a model's state have one law, and any of them can stand for it.
+    # If not, the model is Markov only if all the histories that lead to a state give one law.
+    beliefs = sparse.csr_array(
         (np.ones(len(firsts)), firsts, np.arange(len(firsts) + 1)), (len(firsts), len(states))
     )
     if abs(laws - laws[firsts[states]]).max() > _ROUNDING:
-        shown = graph.states if world.observations is None else world.observations[graph.states]
-        seen = _labels(*np.reshape(shown, (len(states), -1)).T)
+        raw = graph.states if world.observations is None else world.observations[graph.states]
+        observations = _labels(*np.reshape(raw, (len(states), -1)).T)
         known: dict[int, tuple[sparse.csr_array, sparse.csr_array]] = {}
-        for belief in _spanning_beliefs(graph, seen, rewards):
+        for belief in _spanning_beliefs(graph, observations, rewards):
             law = belief @ laws
-            if (
-                abs(law - known.setdefault(states[belief.indices[0]], (belief, law))[1]).max()
-                > _ROUNDING
-            ):
+            _, first_law = known.setdefault(states[belief.indices[0]], (belief, law))
+            if abs(law - first_law).max() > _ROUNDING:
                 return None
-        typical = sparse.vstack([known[state][0] for state in range(len(firsts))], "csr")
-    return _table(graph, states, typical, world.n_actions)
+        beliefs = sparse.vstack([known[state][0] for state in range(len(firsts))], "csr")
+    return _table(graph, states, beliefs, world.n_actions)
 
 
 def _labels(*columns: np.ndarray) -> np.ndarray:
@@ -56,7 +57,7 @@ def _labels(*columns: np.ndarray) -> np.ndarray:
 
 
 def _spanning_beliefs(
-    graph: Graph, seen: np.ndarray, rewards: np.ndarray
+    graph: Graph, observations: np.ndarray, rewards: np.ndarray
 ) -> Iterator[sparse.csr_array]:
     """Distributions [1, N] of the node given some histories, which span those of all histories.
 
@@ -64,12 +65,12 @@ def _spanning_beliefs(
 
     Args:
       graph: the nodes and steps.
-      seen: [N] a label for each node's observation.
+      observations: [N] a label for each node's observation.
       rewards: [E] a label for each step's reward.
     """
-    signals = _labels(graph.actions, rewards, seen[graph.targets])
-    steps = sparse.csr_array((graph.chances, (graph.sources, np.arange(len(signals)))))
-    groups = _labels(seen, graph.indices)  # a belief never straddles two
+    signals = _labels(graph.actions, rewards, observations[graph.targets])
+    steps = sparse.csr_array((graph.probabilities, (graph.sources, np.arange(len(signals)))))
+    groups = _labels(observations, graph.indices)  # each belief's support lies within one group
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     bases = [np.zeros((0, len(nodes))) for nodes in members]
     queue: deque[tuple[np.ndarray, np.ndarray]] = deque()
@@ -78,19 +79,19 @@ def _spanning_beliefs(
         queue.extend((nodes[by == label], weights[by == label]) for label in np.unique(by))
 
     first = np.flatnonzero(graph.start)
-    branch(first, graph.start[first], seen[first])
+    branch(first, graph.start[first], observations[first])
     while queue:
         nodes, weights = queue.popleft()
         group = groups[nodes[0]]
         local = np.bincount(members[group].searchsorted(nodes), weights, len(members[group]))
         new = local = local / local.sum()
-        for _ in range(2):  # Gram and Schmidt's method, twice for precision
+        for _ in range(2):  # Gram-Schmidt, twice for precision
             new = new - bases[group] @ new @ bases[group]
         if (norm := np.linalg.norm(new)) > _ROUNDING:
             bases[group] = np.vstack([bases[group], new / norm])
-            held = local.nonzero()[0]
+            support = local.nonzero()[0]
             belief = sparse.csr_array(
-                (local[held], members[group][held], [0, len(held)]), (1, len(seen))
+                (local[support], members[group][support], [0, len(support)]), (1, len(observations))
             )
             yield belief
             onward = belief @ steps
@@ -99,7 +100,7 @@ def _spanning_beliefs(
 
 def _table(graph: Graph, states: np.ndarray, beliefs: sparse.csr_array, n_actions: int) -> Table:
     """The MDP whose state s behaves as the nodes do under `beliefs[s]`."""
-    weights = beliefs.sum(0)[graph.sources] * graph.chances
+    weights = beliefs.sum(0)[graph.sources] * graph.probabilities
     pairs, size = states[graph.sources] * n_actions + graph.actions, beliefs.shape[0]
     transitions = sparse.csr_array(
         (weights, (pairs, states[graph.targets])), (size * n_actions, size)

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, numbers, whole
 from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree
@@ -12,21 +14,25 @@ from jaxrl_sel.representations.model import (
     Machine,
     Representation,
     check_models,
+    mixed_radix,
     named,
-    number,
     symbol,
     unless_unreadable,
 )
 from jaxrl_sel.representations.readers import constant, identity
 
 
-def source(of: Any) -> Representation:
+def _as_representation(of: Representation | int) -> Representation:
     """`of` if it is a representation, or else the observation, which takes `of` values."""
     return of if isinstance(of, Representation) else identity(of)
 
 
 class _Fold:
-    """A machine that folds the states of an `inner` one into its own. Its memory holds both."""
+    """A machine that reads the states of an `inner` machine as symbols.
+
+    Its memory is the inner memory and its state. Subclasses give the state after the first symbol,
+    in `begin`, and after each later one, in `advance`.
+    """
 
     inner: Machine
 
@@ -50,7 +56,14 @@ class _Fold:
 
 @pytree
 class Window(_Fold):
-    """Digits in `base`, newest last. The oldest counts `oldest`, and `ones` has a 1 in each."""
+    """The last L symbols, as the digits of a number whose last digit is the newest.
+
+    Attributes:
+      inner: the machine that gives the symbols.
+      base: the number of symbols.
+      oldest: base**(L - 1), the weight of the oldest digit.
+      ones: the number whose L digits are all 1.
+    """
 
     inner: Machine
     base: Number
@@ -68,16 +81,24 @@ class Window(_Fold):
 
 
 def window(length: int, of: Representation | int, name: str | None = None) -> Representation:
-    """The last `length` observations, or the last states of another representation.
+    """Takes the last `length` observations, or states of another representation, as the state.
 
-    The first of them also stands for those before it.
+    They are read as the digits of one number, newest last. Until `length` of them have been seen,
+    the first one also fills the earlier positions.
 
     Args:
-      length: 0 gives a single state.
+      length: how many to keep. 0 gives a single state.
       of: the number of different observations, or a representation such as `action(3)`.
-      name: for labels.
+      name: its name in tables and legends.
+
+    Returns:
+      A representation with n**`length` states, where n is `of` or its size.
+
+    Example:
+      >>> js.representations.window(3, of=2)
+      <last 3 observations: 8 states>
     """
-    length, inner = whole("length", length, 0, 64), source(of)
+    length, inner = whole("length", length, 0, 64), _as_representation(of)
     plain = inner.name in ("observation", "action", "reward")
     label = f"last {length} " + (inner.name + "s" * (length != 1) if plain else f"of {inner.name}")
     model = named(constant().machine, inner.size**length, name, label)
@@ -93,7 +114,7 @@ def window(length: int, of: Representation | int, name: str | None = None) -> Re
 @pytree
 class Automaton(_Fold):
     inner: Machine
-    table: Array
+    table: Int[Array, "Q X"]
     start: Number
 
     def begin(self, first: Array) -> Array:
@@ -105,28 +126,44 @@ class Automaton(_Fold):
 
 
 def automaton(
-    table: Any, of: Representation | None = None, start: int = 0, name: str | None = None
+    table: ArrayLike, of: Representation | None = None, start: int = 0, name: str | None = None
 ) -> Representation:
-    """A finite automaton, which reads each observation from the first on.
+    """Takes the state of a finite automaton that reads every observation, the first included.
+
+    Unlike a `window`, it can remember an event for ever.
 
     Args:
-      table: [Q, X] the state after reading symbol x in state q.
+      table: of shape [Q, X], where `table[q, x]` is the state after reading symbol x in state q.
       of: a representation whose states are the symbols, in place of the observations.
       start: the state before the first symbol.
-      name: for labels.
+      name: its name in tables and legends.
+
+    Returns:
+      A representation with Q states.
+
+    Example:
+      >>> js.representations.automaton([[0, 1], [1, 0]], name="parity")
+      <parity: 2 states>
     """
-    moves = numbers("table", table, int)
-    if moves.ndim != 2 or not moves.size:
-        raise ValueError(f"table has shape {moves.shape}; it must be [states, symbols]")
-    size, n_symbols = moves.shape
-    check_entries("table", moves, (moves >= 0) & (moves < size), f"a state from 0 to {size - 1}")
-    inner = source(n_symbols if of is None else of)
+    transitions = numbers("table", table, int)
+    if transitions.ndim != 2 or not transitions.size:
+        raise ValueError(f"table has shape {transitions.shape}; it must be [states, symbols]")
+    size, n_symbols = transitions.shape
+    check_entries(
+        "table",
+        transitions,
+        (transitions >= 0) & (transitions < size),
+        f"a state from 0 to {size - 1}",
+    )
+    inner = _as_representation(n_symbols if of is None else of)
     if inner.size != n_symbols:
         raise ValueError(
             f"table has {n_symbols} columns, but {inner.name!r} has {inner.size} states"
         )
     first = np.int32(whole("start", start, 0, size - 1))
-    return named(Automaton(inner.machine, moves.astype(np.int32), first), size, name, "automaton")
+    return named(
+        Automaton(inner.machine, transitions.astype(np.int32), first), size, name, "automaton"
+    )
 
 
 @pytree
@@ -138,16 +175,33 @@ class Product:
         return tuple(part.init(observation) for part in self.parts)
 
     def update(self, memory: tuple[Any, ...], step: Transition) -> tuple[Any, ...]:
-        return tuple(part.update(own, step) for part, own in zip(self.parts, memory, strict=True))
+        return tuple(
+            part.update(part_memory, step)
+            for part, part_memory in zip(self.parts, memory, strict=True)
+        )
 
     def index(self, memory: tuple[Any, ...]) -> Array:
         triples = zip(self.parts, memory, self.sizes, strict=True)
-        digits = [symbol(part.index(own), size) for part, own, size in triples]
-        return number(digits, self.sizes)
+        digits = [symbol(part.index(part_memory), size) for part, part_memory, size in triples]
+        return mixed_radix(digits, self.sizes)
 
 
 def product(*models: Representation, name: str | None = None) -> Representation:
-    """The states of several representations together, as digits of which the last counts least."""
+    """Takes the states of several representations together as the state.
+
+    Args:
+      *models: the representations. Their states are read as the digits of one number, of which the
+        last is the least significant.
+      name: its name in tables and legends.
+
+    Returns:
+      A representation whose size is the product of their sizes.
+
+    Example:
+      >>> r = js.representations
+      >>> r.product(r.identity(5), r.action(3))
+      <observation and action: 15 states>
+    """
     models = check_models(models)
     machine = Product(tuple(m.machine for m in models), tuple(np.int32(m.size) for m in models))
     return named(

@@ -1,4 +1,8 @@
-"""Numbers for the states that can occur, since an optimist would aim at the others for ever."""
+"""Consecutive numbers for those states of a representation that can occur.
+
+Most declared states of a window or a product never occur. An optimistic agent would try to reach
+them for ever, so its tables have rows only for the states that have a number.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,6 +11,7 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.ops.indexing import add, at, gather, put
@@ -14,43 +19,48 @@ from jaxrl_sel.ops.indexing import add, at, gather, put
 
 @pytree
 class Numbering:
-    """A number, from 0, for some states of each of J models.
+    """Numbers from 0, for some of the states of each of J models.
 
     Attributes:
-      numbers: each model's states in turn, with the number of each, or -1.
-      indices: [J, S] the state that has each number, or -1.
-      counts: [J] how many have one.
-      unnumbered: states that came when their model had no number left.
+      numbers: the number of each declared state, or -1, for all the models one after another.
+      indices: the inverse: the declared state that has each number, or -1.
+      counts: how many of each model's states have a number.
+      unnumbered: how many states occurred when their model had no number left.
     """
 
-    numbers: Array
-    indices: Array
-    counts: Array
-    unnumbered: Array
+    numbers: Int[Array, " declared"]
+    indices: Int[Array, "J S"]
+    counts: Int[Array, " J"]
+    unnumbered: Int[Array, ""]
 
     @classmethod
     def of(cls, states: Sequence[np.ndarray], sizes: Sequence[int], capacity: int) -> Self:
         """Numbers, in the order given, for the `states` of models of these `sizes`."""
         numbers = [np.full(size, -1, np.int32) for size in sizes]
         indices = np.full((len(sizes), capacity), -1, np.int32)
-        for own, row, known in zip(numbers, indices, states, strict=True):
-            own[known], row[: len(known)] = np.arange(len(known)), known
+        for model_numbers, row, known in zip(numbers, indices, states, strict=True):
+            model_numbers[known], row[: len(known)] = np.arange(len(known)), known
         counts = np.array([len(known) for known in states], np.int32)
         return cls(np.concatenate(numbers), indices, counts, np.zeros((), np.int32))
 
-    def including(self, states: Array, offsets: Array, capacities: Array) -> "Numbering":
-        """With a number for each model's present state.
+    def including(
+        self, states: Int[Array, " J"], offsets: Int[Array, " J"], capacities: Int[Array, " J"]
+    ) -> "Numbering":
+        """Gives a number to each model's current state, if it has none yet.
 
         Args:
-          states: [J] the states.
-          offsets: [J] where each model begins in `numbers`.
-          capacities: [J] how many numbers each may have. States past that share the last.
+          states: the current states.
+          offsets: where each model's states begin in `numbers`.
+          capacities: how many numbers each model may have. Further states all get its last one.
+
+        Returns:
+          The extended numbering.
         """
 
         def missing(numbering: Numbering) -> Array:
             return gather(numbering.numbers, offsets + states) < 0
 
-        def allot(carry: tuple[Numbering, Array]) -> tuple[Numbering, Array]:
+        def assign(carry: tuple[Numbering, Array]) -> tuple[Numbering, Array]:
             numbering, model = carry[0], lax.argmax(carry[1], 0, np.int32)
             state, count = at(states, model), at(numbering.counts, model)
             full = count == at(capacities, model)
@@ -63,4 +73,4 @@ class Numbering:
             )
             return numbering, missing(numbering)
 
-        return lax.while_loop(lambda carry: carry[1].any(), allot, (self, missing(self)))[0]
+        return lax.while_loop(lambda carry: carry[1].any(), assign, (self, missing(self)))[0]

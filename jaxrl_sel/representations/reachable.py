@@ -1,9 +1,10 @@
-"""All that can happen to a representation in a finite world, found on the host."""
+"""Finds every state that a representation can reach in a finite world, by a search on the host."""
 
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
@@ -18,42 +19,42 @@ class TooLargeError(ValueError):
 
 
 class Graph(NamedTuple):
-    """The N reachable nodes, each a state of the world with a memory, and the E steps between them.
+    """The N reachable nodes, each a world state with a memory, and the E steps between them.
 
     Attributes:
-      states: [N] the world's state.
-      indices: [N] the model's state.
-      start: [N] the chance to begin there.
-      sources: [E] where each step is from, in increasing order.
-      actions: [E].
-      rewards: [E] what it pays, in [0, 1].
-      means: [E] the mean of that in the user's units, given the next state too.
-      chances: [E] its probability, given the node and the action.
-      targets: [E] where it leads.
-      memories: [N] the model's memory.
+      states: the world's state at each node.
+      indices: the model's state at each node.
+      start: the probability of starting at each node.
+      sources: the node that each step leaves, in increasing order.
+      actions: each step's action.
+      rewards: each step's reward, in [0, 1].
+      means: the mean of that reward in the user's units, given the next state too.
+      probabilities: each step's probability, given its node and action.
+      targets: the node that each step enters.
+      memories: the model's memory at each node, as a pytree with a first axis of length N.
     """
 
-    states: np.ndarray
-    indices: np.ndarray
-    start: np.ndarray
-    sources: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    means: np.ndarray
-    chances: np.ndarray
-    targets: np.ndarray
+    states: Int[np.ndarray, " N"]
+    indices: Int[np.ndarray, " N"]
+    start: Float[np.ndarray, " N"]
+    sources: Int[np.ndarray, " E"]
+    actions: Int[np.ndarray, " E"]
+    rewards: Float[np.ndarray, " E"]
+    means: Float[np.ndarray, " E"]
+    probabilities: Float[np.ndarray, " E"]
+    targets: Int[np.ndarray, " E"]
     memories: Any
 
     @property
     def branching(self) -> int:
-        """The most next states of any of the model's pairs."""
+        """The largest number of next states of any of the model's pairs."""
         size = self.indices.max() + 1
         pairs = self.indices[self.sources] * (self.actions.max() + 1) + self.actions
         moves = np.unique(pairs * size + self.indices[self.targets])
         return int(np.unique(moves // size, return_counts=True)[1].max())
 
 
-def is_searchable(world: Any, model: Representation) -> bool:
+def is_searchable(world: object, model: Representation) -> bool:
     """Whether `explore` applies: the world is finite, and the model's memory holds no floats."""
     if not isinstance(world, FiniteWorld):
         return False
@@ -65,16 +66,16 @@ def is_searchable(world: Any, model: Representation) -> bool:
 def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODES) -> Graph:
     """Search the product of the world's states and the model's memories, breadth first."""
     world, machine = jax.tree.map(np.asarray, (world, model.machine))
-    shown = np.arange(world.n_states) if world.observations is None else world.observations
+    observations = np.arange(world.n_states) if world.observations is None else world.observations
     states = np.flatnonzero(world.start)
-    start, memory = world.start[states], machine.init(shown[states])
-    numbers: dict[int, int] = {}
+    start, memory = world.start[states], machine.init(observations[states])
+    numbers: dict[int, int] = {}  # each node's number, by its hash
     nodes, memories, steps, targets = [], [], [], []
     while len(states):
         memory = _batch(memory, len(states))
         first = len(numbers)
-        found, fresh = _identify(numbers, [states, *jax.tree.leaves(memory)])
-        states, memory = jax.tree.map(lambda x, fresh=fresh: x[fresh], (states, memory))
+        found, new = _identify(numbers, [states, *jax.tree.leaves(memory)])
+        states, memory = jax.tree.map(lambda x, new=new: x[new], (states, memory))
         targets.append(found)
         if not len(states):
             break
@@ -87,20 +88,21 @@ def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODE
         for wrong in np.flatnonzero(
             ~((indices >= 0) & (indices < model.size) & (indices % 1 == 0))
         ):
-            raise out_of_range(model, indices[wrong], shown[states[wrong]])
+            raise out_of_range(model, indices[wrong], observations[states[wrong]])
         nodes.append((states, indices.astype(np.int64)))
         memories.append(memory)
-        node, action, reward, mean, chance, following = _steps_from(world, states)
-        steps.append((first + node, action, reward, mean, chance))
-        step = Transition(shown[states[node]], action, reward.astype(np.float32), shown[following])
-        states = following
+        node, action, reward, mean, probability, next_state = _steps_from(world, states)
+        steps.append((first + node, action, reward, mean, probability))
+        step = Transition(
+            observations[states[node]], action, reward.astype(np.float32), observations[next_state]
+        )
+        states = next_state
         memory = machine.update(jax.tree.map(lambda x, node=node: x[node], memory), step)
-    columns = [
-        np.concatenate(column) for rows in (nodes, steps) for column in zip(*rows, strict=True)
-    ]
-    start = np.bincount(targets[0], start, len(numbers))
+    states, indices = map(np.concatenate, zip(*nodes, strict=True))
+    sources, actions, rewards, means, weights = map(np.concatenate, zip(*steps, strict=True))
+    start, ends = np.bincount(targets[0], start, len(numbers)), np.concatenate(targets[1:])
     memory = jax.tree.map(lambda *leaves: np.concatenate(leaves), *memories)
-    return Graph(*columns[:2], start, *columns[2:], np.concatenate(targets[1:]), memory)  # type: ignore[call-arg]
+    return Graph(states, indices, start, sources, actions, rewards, means, weights, ends, memory)
 
 
 def _batch(tree: Any, length: int) -> Any:
@@ -109,9 +111,12 @@ def _batch(tree: Any, length: int) -> Any:
 
 
 def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each row of `tables`, and where those that were new to `numbers` first are."""
+    """Numbers the rows of `tables`, and adds those not seen before to `numbers`.
+
+    It gives each row's number, and the index of the first occurrence of each new row.
+    """
     rows = np.column_stack([table.reshape(len(table), -1) for table in tables]).astype(np.uint64)
-    # Rows are told apart by a 64-bit hash, which is far faster than sorting them.
+    # Rows are compared by a 64-bit hash, which is far faster than sorting them.
     factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
     hashes, firsts, inverse = np.unique(rows @ factors, return_index=True, return_inverse=True)
     known = len(numbers)
@@ -120,16 +125,16 @@ def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.nda
 
 
 def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each step: its place in `states`, its action, reward, mean, chance and next state."""
+    """Each step's index in `states`, action, reward, mean, probability and next state."""
     payouts = world.unit_rewards[..., None] if world.unit_payouts is None else world.unit_payouts
     means = np.broadcast_to(payouts, world.probabilities.shape)[states][:, :, None]
-    rewards, odds = means, np.ones_like(means)
+    rewards, reward_probabilities = means, np.ones_like(means)
     if world.noise == "bernoulli":
         rewards = np.zeros_like(means) + np.arange(2)[:, None]
-        odds = np.concatenate([1 - means, means], 2)
-    chances = odds * np.asarray(world.probabilities)[states][:, :, None]
-    node, action, _, slot = found = chances.nonzero()
-    following = np.asarray(world.successors)[states[node], action, slot]
+        reward_probabilities = np.concatenate([1 - means, means], 2)
+    probabilities = reward_probabilities * np.asarray(world.probabilities)[states][:, :, None]
+    node, action, _, slot = found = probabilities.nonzero()
+    next_state = np.asarray(world.successors)[states[node], action, slot]
     pair = states[node], action
     mean: Any = world.rewards[pair] if world.payouts is None else world.payouts[(*pair, slot)]
-    return node, action.astype(np.int32), rewards[found], mean, chances[found], following
+    return node, action.astype(np.int32), rewards[found], mean, probabilities[found], next_state

@@ -71,7 +71,7 @@ def test_a_function_world_adds_up_the_rewards_that_it_was_given():
 def test_a_hidden_worlds_gain_and_verdicts_ignore_a_penalty():
     env = js.envs.pomdp(CYCLE, [[0.3, -1e30], [0.8, -1e30]], np.eye(2))
     problem = js.problem(env, [constant(), identity(2)])
-    assert (problem.markov, problem.gain, problem.own_gaps) == ((False, True), 0.55, True)
+    assert (problem.markov, problem.gain, problem.has_gaps) == ((False, True), 0.55, True)
     results = sweep(js.problem(env, [identity(2)], gain=0.75), always(2), 1000, 1, checkpoints=1)
     np.testing.assert_allclose(finals(results), [550, 200, 200, 200], rtol=1e-12)
 

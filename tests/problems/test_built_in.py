@@ -50,11 +50,11 @@ def test_the_river_shows_a_uniform_point_and_its_verdicts_are_those_of_a_finite_
     )
     models = [*problem.models, bins(np.arange(1, 6) / 6), bins([0.5])]
     assert js.problem(copy, models).markov == js.problem(problem.env, models).markov
-    own = js.problem(problem.env, [function(lambda x: (6 * x).astype(int), 6)])
-    assert (own.markov, own.gain) == ((None,), problem.gain)
+    untested = js.problem(problem.env, [function(lambda x: (6 * x).astype(int), 6)])
+    assert (untested.markov, untested.gain) == ((None,), problem.gain)
 
 
-def test_features_flip_as_stated_and_apart_from_each_other():
+def test_features_flip_as_stated_and_independently():
     log = log_of(problems.feature_selection(9))
     flips = np.asarray(log.observation != log.next_observation)
     np.testing.assert_allclose(

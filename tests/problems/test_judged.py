@@ -10,13 +10,11 @@ import jaxrl_sel as js
 from jaxrl_sel.representations import constant, identity, lookup, reward, window
 from tests.support import generators, only, random_rows, sweep
 
-GUESS = (
-    np.full((2, 2, 2), 0.5),
-    np.eye(2),
-)  # a coin is tossed anew at each step, and a right call pays
+# A coin is tossed anew at each step, and a right guess earns 1.
+GUESS = np.full((2, 2, 2), 0.5), np.eye(2)
 
 
-def test_a_hidden_coin_that_tells_nothing_leaves_a_model_markov_at_a_lower_gain():
+def test_a_hidden_coin_that_is_never_observed_leaves_a_model_markov_at_a_lower_gain():
     problem = js.problem(js.envs.tabular(*GUESS, [0.5, 0.5], observations=[0, 0]), [constant()])
     assert (problem.markov, problem.gain) == ((True,), pytest.approx(0.5))
     results = sweep(problem, js.agents.uniform(), 1000, 20)
@@ -24,7 +22,7 @@ def test_a_hidden_coin_that_tells_nothing_leaves_a_model_markov_at_a_lower_gain(
     np.testing.assert_allclose(only(results.regret), results.times / 2 - only(results.reward))
 
 
-def test_a_noisy_sight_of_the_coin_is_markov_and_ignoring_it_is_not():
+def test_a_noisy_observation_of_the_coin_is_markov_and_ignoring_it_is_not():
     env = js.envs.pomdp(*GUESS, [[0.8, 0.2], [0.2, 0.8]], start=[0.5, 0.5])
     problem = js.problem(env, [constant(), identity(2), window(2, 2)])
     assert (problem.markov, problem.gain) == ((False, True, True), pytest.approx(0.8))
@@ -33,26 +31,28 @@ def test_a_noisy_sight_of_the_coin_is_markov_and_ignoring_it_is_not():
 def test_an_observation_may_depend_on_the_action():
     Z = [np.full((2, 2), 0.5), np.eye(2)]  # only action 1 shows the next coin
     env = js.envs.pomdp(*GUESS, Z, observations=[[0.5, 7], [1.5, 7]])
-    _, actions, paid, seen = map(
+    _, actions, earned, seen = map(
         np.asarray, js.trajectory(env, js.agents.uniform(), js.key(0), 2000)
     )
-    right = (paid[1:] == 1) == (actions[1:] == (seen[:-1, 0] > 1))
+    right = (earned[1:] == 1) == (actions[1:] == (seen[:-1, 0] > 1))
     assert right[actions[:-1] == 1].all()
     assert right[actions[:-1] == 0].mean() == pytest.approx(0.5, abs=0.06)
 
 
-def by_enumeration(P, R, shown, model, depth=5):
+def by_enumeration(P, R, observations, model, depth=5):
     """Whether the law of the next step, given each history up to `depth`, is that of its state."""
-    laws, histories = {}, [(np.eye(len(P))[0], (shown[0],) * 2)]
+    laws, histories = {}, [(np.eye(len(P))[0], (observations[0],) * 2)]
     for _ in range(depth):
         longer = []
         for (belief, last), action in product(histories, range(2)):
             law = np.zeros((2, 4))
-            for paid, seen in product(range(2), repeat=2):
-                following = belief * (R[:, action] == paid) @ P[:, action] * (shown == seen)
-                law[paid, model((last[1], seen))] += following.sum()
-                if following.any():
-                    longer.append((following / following.sum(), (last[1], seen)))
+            for earned, seen in product(range(2), repeat=2):
+                next_belief = (
+                    belief * (R[:, action] == earned) @ P[:, action] * (observations == seen)
+                )
+                law[earned, model((last[1], seen))] += next_belief.sum()
+                if next_belief.any():
+                    longer.append((next_belief / next_belief.sum(), (last[1], seen)))
             if not np.allclose(laws.setdefault((model(last), action), law), law):
                 return False
         histories = longer
@@ -62,11 +62,13 @@ def by_enumeration(P, R, shown, model, depth=5):
 @given(generators)
 @settings(max_examples=40)
 def test_the_verdict_is_that_of_enumerating_histories(rng):
-    shown, R = rng.permutation([0, 1, 1]), rng.integers(2, size=(3, 2)) * rng.integers(2)
+    observations, R = rng.permutation([0, 1, 1]), rng.integers(2, size=(3, 2)) * rng.integers(2)
     P = random_rows(rng, (3, 2), 3, rng.integers(1, 3))
     plain = [lambda last: 0, lambda last: last[1], lambda last: 2 * last[0] + last[1]]
-    problem = js.problem(js.envs.tabular(P, R, observations=shown), js.representations.orders(2, 2))
-    assert problem.markov == tuple(by_enumeration(P, R, shown, model) for model in plain)
+    problem = js.problem(
+        js.envs.tabular(P, R, observations=observations), js.representations.orders(2, 2)
+    )
+    assert problem.markov == tuple(by_enumeration(P, R, observations, model) for model in plain)
 
 
 def test_the_last_reward_can_be_the_state():

@@ -8,7 +8,7 @@ from tests.support import only, sweep
 
 
 @pytest.mark.slow
-def test_a_learned_memory_is_markov_and_wins_with_its_log_paid_for():
+def test_a_learned_memory_is_markov_and_wins_with_the_regret_of_its_log_counted():
     problem, steps = js.problems.load_unload(), 2000
     log = js.trajectory(problem, js.agents.uniform(), js.key(0), steps)
     problem = js.problem(problem.env, [*problem.models[:3], learn_memory(log)])
@@ -23,12 +23,12 @@ def test_a_learned_memory_is_markov_and_wins_with_its_log_paid_for():
 @pytest.mark.slow
 def test_a_learned_aggregation_joins_the_copies_of_each_state():
     rng = np.random.default_rng(0)
-    core = js.envs.garnet(3, 2, 2, noise="bernoulli")
-    owners = rng.permutation(12) % 3
-    P = core.table().transitions.toarray().reshape(3, 2, 3)[owners][..., owners] / 4
-    env = js.envs.tabular(P, core.rewards[owners], noise="bernoulli")
+    mdp = js.envs.garnet(3, 2, 2, noise="bernoulli")
+    classes = rng.permutation(12) % 3
+    P = mdp.table().transitions.toarray().reshape(3, 2, 3)[classes][..., classes] / 4
+    env = js.envs.tabular(P, mdp.rewards[classes], noise="bernoulli")
     model = learn_aggregation(js.trajectory(env, js.agents.uniform(), js.key(0), 3000), 3)
-    assert len({(int(model.init(s)), owners[s]) for s in range(12)}) == 3
+    assert len({(int(model.init(s)), classes[s]) for s in range(12)}) == 3
     assert js.problem(env, [model]).markov == (True,)
 
 

@@ -8,7 +8,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel import representations as r
 from jaxrl_sel.core import Transition
-from jaxrl_sel.representations.bank import Machines
+from jaxrl_sel.representations.model_stack import Machines
 from jaxrl_sel.representations.reachable import explore
 
 
@@ -69,7 +69,7 @@ def test_the_families():
     assert [model.size for model in r.resolutions([2, 5], [0, 0], 1)] == [4, 25]
 
 
-def test_machines_in_batches_keep_their_own_states_and_order():
+def test_machines_in_batches_keep_their_states_and_order():
     models = [r.window(2, 4), r.lookup([1, 0, 0, 2]), r.window(1, 4), r.constant(), r.window(3, 4)]
     machines, observations = Machines.of(models), [3, 1, 0, 2]
     assert machines.lengths == (3, 1, 1)
@@ -79,10 +79,10 @@ def test_machines_in_batches_keep_their_own_states_and_order():
     assert machines.index(memory).tolist() == [states(model, observations)[-1] for model in models]
 
 
-OWN_WINDOW = r.machine(lambda x: 11 * x, lambda m, step: m % 10 * 10 + step.next_observation, 100)
+USERS_WINDOW = r.machine(lambda x: 11 * x, lambda m, step: m % 10 * 10 + step.next_observation, 100)
 
 
-@pytest.mark.parametrize("model", [r.window(2, 10), OWN_WINDOW], ids=["built in", "a user's"])
+@pytest.mark.parametrize("model", [r.window(2, 10), USERS_WINDOW], ids=["built in", "a user's"])
 def test_only_neighbours_follow_each_other_in_a_river(model):
     graph = explore(js.envs.river_swim(10), model)
     assert set(graph.indices) == {i for i in range(100) if abs(i // 10 - i % 10) <= 1}

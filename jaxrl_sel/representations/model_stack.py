@@ -1,4 +1,4 @@
-"""Several representations, stepped together."""
+"""Steps all the candidate representations together, and numbers their states for a planner."""
 
 import dataclasses
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static
 from jaxrl_sel.core.chains import Chain
@@ -18,7 +19,7 @@ from jaxrl_sel.representations.numbering import Numbering
 
 
 def by_kind(models: Sequence[Representation]) -> list[list[int]]:
-    """The places of the models, grouped by the structure and shapes of their machines."""
+    """The indices of the models, in groups whose machines have one structure and shape."""
     kinds = defaultdict(list)
     for j, model in enumerate(models):
         leaves, structure = jax.tree.flatten(model.machine)
@@ -28,16 +29,16 @@ def by_kind(models: Sequence[Representation]) -> list[list[int]]:
 
 @pytree
 class Machines:
-    """J machines, in batches of one kind, so that the program does not grow with J.
+    """J machines, in batches of one kind, so that the compiled program does not grow with J.
 
     Attributes:
-      batches: machines whose leaves have one more axis.
-      order: [J] where each is, in all the batches end to end.
-      lengths: of the batches.
+      batches: for each kind, one machine whose leaves have a first axis over its batch.
+      order: each model's position in the concatenated batches.
+      lengths: the length of each batch.
     """
 
     batches: tuple[Machine, ...]
-    order: Array
+    order: Int[Array, " J"]
     lengths: tuple[int, ...] = static()
 
     @classmethod
@@ -58,45 +59,49 @@ class Machines:
         return self._each(lambda machine: machine.init(jnp.asarray(observation)))
 
     def update(self, memory: Any, step: Transition) -> Any:
-        return self._each(lambda machine, own: machine.update(own, step), memory)
+        return self._each(
+            lambda machine, machine_memory: machine.update(machine_memory, step), memory
+        )
 
     def index(self, memory: Any, model: Array | None = None) -> Array:
         """[J] each machine's state, or that of one `model`."""
-        states = jnp.concatenate(self._each(lambda machine, own: machine.index(own), memory))
+        states = jnp.concatenate(
+            self._each(lambda machine, machine_memory: machine.index(machine_memory), memory)
+        )
         return gather(states, self.order) if model is None else at(states, at(self.order, model))
 
 
 class Memory(NamedTuple):
-    """Where a bank stands.
+    """The state of a `ModelStack` during a run.
 
     Attributes:
-      machines: their own memories.
-      states: [J] the number of each model's state.
-      numbering: of the states seen so far, unless the bank's is complete.
-      misread: [J] steps at which each gave a state outside its size.
+      machines: the machines' memories.
+      states: the number of each model's current state.
+      numbering: that of the states seen so far, or None if all were numbered before the run.
+      misread: for each model, the steps at which it gave a state outside its size.
     """
 
     machines: Any
-    states: Array
+    states: Int[Array, " J"]
     numbering: Numbering | None
-    misread: Array
+    misread: Int[Array, " J"]
 
 
 @pytree
 class ModelStack:
-    """The `StateMap` of J representations.
+    """J representations, fitted to one world. `StateMap` describes its methods and static fields.
 
     Attributes:
-      machines: their workings.
-      sizes: [J] their declared sizes.
-      offsets: [J] where each begins in the numbering.
-      numbering: of every reachable state if it is `complete`, and otherwise of none.
+      machines: the models' machines.
+      sizes: their declared numbers of states.
+      offsets: where each model's states begin in `Numbering.numbers`.
+      numbering: that of every reachable state if it is `complete`, and otherwise empty.
       chain: the product of a finite world and the machines, if that is small.
     """
 
     machines: Machines
-    sizes: Array
-    offsets: Array
+    sizes: Int[Array, " J"]
+    offsets: Int[Array, " J"]
     numbering: Numbering
     chain: Chain | None
     spec: Spec
@@ -120,8 +125,8 @@ class ModelStack:
         return self.machines.update(carried, step)
 
     def state_of(self, memory: Memory, carried: Any, observation: Array, model: Array) -> Array:
-        place = at(self.offsets, model) + self.machines.index(carried, model)
-        return at((memory.numbering or self.numbering).numbers, place)
+        position = at(self.offsets, model) + self.machines.index(carried, model)
+        return at((memory.numbering or self.numbering).numbers, position)
 
     def lookahead(self, memory: Memory, carried: Any, observation: Array) -> tuple[Array, Array]:
         if memory.numbering is None:
@@ -133,7 +138,7 @@ class ModelStack:
 
     def commit(self, memory: Memory, carried: Any) -> Memory:
         states, numbering, misread = self.machines.index(carried), memory.numbering, memory.misread
-        if numbering is not None:  # a complete bank's states were all checked beforehand
+        if numbering is not None:  # otherwise every state was checked before the run
             states = symbol(states, self.sizes)
             misread, states = misread + (states < 0), jnp.maximum(states, 0)
             capacities = np.array(self.capacities, np.int32)
@@ -156,7 +161,7 @@ class ModelStack:
         return {"misread": memory.misread, "unnumbered": memory.numbering.unnumbered}
 
     def only(self, model: int) -> "ModelStack":
-        """The view of one model. Its shapes are the same for all, so they share a program."""
+        """The stack of one model. Its shapes are the same for all, so one compilation serves."""
         one, numbering = slice(model, model + 1), self.numbering
         return dataclasses.replace(
             self,
