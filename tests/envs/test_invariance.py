@@ -178,4 +178,4 @@ def test_options_that_would_go_unused_are_refused():
     with pytest.raises(ValueError, match="branching would go unused"):
         js.envs.from_function(lambda key: (0, 0), lambda *_: (0, 0, 0.0), 1, branching=2)
     with pytest.raises(ValueError, match="branching would go unused"):
-        js.by_hand(js.agents.uniform(), None, 2, branching=2)
+        js.by_hand(js.agents.uniform(), None, 2, branching=2, observation=0.0)
