@@ -2,7 +2,8 @@
 
 from jaxrl_sel.agents.fixed import follow, optimal, uniform
 from jaxrl_sel.agents.imed import imed_rl
-from jaxrl_sel.agents.model_free import actor_critic, q_learning
+from jaxrl_sel.agents.model_free.actor_critic import actor_critic
+from jaxrl_sel.agents.model_free.q_learning import q_learning
 from jaxrl_sel.agents.optimism.baselines import kl_ucrl, ucrl2b, ucrl3
 from jaxrl_sel.agents.optimism.beliefs import beliefs
 from jaxrl_sel.agents.optimism.planner import optimistic

@@ -1,4 +1,4 @@
-"""Agents that learn nothing, to set a learner's regret between."""
+"""Agents that learn nothing, as baselines for a learner's regret."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, numbers, whole
-from jaxrl_sel._util.pytrees import Array, pytree, static
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, unwrapped
@@ -19,8 +20,11 @@ from jaxrl_sel.ops.indexing import at
 from jaxrl_sel.representations.model import Representation, check_model, symbol
 
 
-class _Unchanging(PerStep):
-    """An agent that no step changes, so that a GPU can take a whole block of them at once."""
+class _Memoryless(PerStep):
+    """The base of agents whose state no step changes.
+
+    It implements `Blockwise` trivially, so that a GPU can take a whole block of steps at once.
+    """
 
     traits, chain = AgentTraits(blockwise=True), None
 
@@ -37,13 +41,20 @@ class _Unchanging(PerStep):
         return self.act(state, observation, key)
 
     def update_block(
-        self, state: Any, trail: None, steps: Transition, most: Array, ignore_stop: Any = False
+        self,
+        state: Any,
+        trail: None,
+        steps: Transition,
+        max_steps: Array,
+        ignore_stop: Number = False,
     ) -> tuple[Any, Array, Array]:
-        return state, most, jnp.bool(False)
+        return state, max_steps, jnp.bool(False)
 
 
 @pytree
-class Uniform(_Unchanging):
+class Uniform(_Memoryless):
+    """The agent that `uniform` returns. Its state is the world's `Spec`."""
+
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> Spec:
         return spec
 
@@ -55,8 +66,10 @@ class Uniform(_Unchanging):
 
 
 @pytree
-class Optimal(_Unchanging):
-    policy: Array
+class Optimal(_Memoryless):
+    """The agent that `optimal` returns."""
+
+    policy: Int[Array, " S"]
     n_actions: int = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> None:
@@ -77,31 +90,34 @@ class Optimal(_Unchanging):
 
 
 class FollowState(NamedTuple):
-    """The model's memory, and the steps [1] at which it gave a state outside its size."""
+    """The representation's `memory`, and at how many steps its state was out of range."""
 
     memory: Any
-    misread: Array
+    misread: Int[Array, " 1"]
 
 
 @pytree
 class Follow(PerStep):
+    """The agent that `follow` returns."""
+
     model: Representation
-    policy: Array
-    highest: int = static()
+    policy: Int[Array, " S"]
+    max_action: int = static()
     traits = AgentTraits()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> FollowState:
-        if self.highest >= spec.n_actions:
-            raise ValueError(f"this policy plays action {self.highest}, which the world lacks")
-        return self._counted(self.model.init(observation), jnp.zeros(1, np.int32))
+        if self.max_action >= spec.n_actions:
+            raise ValueError(f"this policy plays action {self.max_action}, which the world lacks")
+        return self._state_with(self.model.init(observation), jnp.zeros(1, np.int32))
 
     def act(self, state: FollowState, observation: Array, key: jax.Array) -> Array:
         return at(self.policy, self.model.index(state.memory))
 
     def update(self, state: FollowState, step: Transition) -> tuple[FollowState, Array]:
-        return self._counted(self.model.update(state.memory, step), state.misread), jnp.bool(False)
+        memory = self.model.update(state.memory, step)
+        return self._state_with(memory, state.misread), jnp.bool(False)
 
-    def _counted(self, memory: Any, misread: Array) -> FollowState:
+    def _state_with(self, memory: Any, misread: Array) -> FollowState:
         index = jnp.asarray(self.model.index(memory))
         return FollowState(memory, misread + (symbol(index, self.model.size) < 0))
 
@@ -113,12 +129,23 @@ class Follow(PerStep):
 
 
 def follow(model: Representation, policy: Mapping[int, int] | ArrayLike) -> Follow:
-    """Plays `policy[state]` in each state of `model`.
+    """Plays `policy[state]` in each state of the representation `model`.
+
+    Use it to evaluate a policy that was learned or solved for elsewhere.
 
     Args:
-      model: a representation. A run in which it gives a state outside its size is refused.
-      policy: an action for each of its states, such as `js.solve(env).policy`. Or a dict, such as
-        `results.policy(label).actions`; the states that it leaves out get action 0.
+      model: a representation from `js.representations`. A run in which it gives a state outside
+        its size raises an error.
+      policy: an action for each of its states, such as `js.solve(env).policy`. Or a dict from
+        states to actions, such as `results.policy(label).actions`; other states get action 0.
+
+    Returns:
+      An agent for `simulate` or `sweep`.
+
+    Example:
+      >>> agent = js.agents.follow(js.representations.identity(6), {0: 1, 1: 1})
+      >>> agent.policy.tolist()
+      [1, 1, 0, 0, 0, 0]
     """
     size = check_model(model).size
     if isinstance(policy, Mapping):
@@ -137,12 +164,35 @@ def follow(model: Representation, policy: Mapping[int, int] | ArrayLike) -> Foll
 
 
 def uniform() -> Uniform:
-    """Plays every action equally often."""
+    """Plays a uniformly random action at every step.
+
+    Its regret is linear, and shows what an agent that learns nothing would lose.
+
+    Returns:
+      An agent for `simulate` or `sweep`.
+
+    Example:
+      >>> js.agents.uniform()
+      <uniform>
+    """
     return Uniform()
 
 
 def optimal(env: FiniteWorld) -> Optimal:
-    """Plays an optimal policy of `env` from the first step."""
+    """Plays an optimal policy of `env` from the first step.
+
+    Its expected regret is at most the span of the bias, so its curves show the noise alone.
+
+    Args:
+      env: a finite world whose state the agent sees, or a problem in one.
+
+    Returns:
+      An agent for `simulate` or `sweep`, which plays `js.solve(env).policy`.
+
+    Example:
+      >>> js.agents.optimal(js.envs.river_swim(6)).policy.tolist()
+      [1, 1, 1, 1, 1, 1]
+    """
     env = unwrapped(env)
     if not isinstance(env, FiniteWorld) or env.observations is not None:
         raise ValueError("the optimal policy needs the world's state, which this world hides")

@@ -1,4 +1,4 @@
-"""An agent that begins with random steps, such as those that a model was learned from."""
+"""A wrapper that plays random actions for some steps before its agent takes over."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Int
 
 from jaxrl_sel._util.checks import whole
 from jaxrl_sel._util.pytrees import Array, Number, pytree
@@ -24,20 +25,24 @@ from jaxrl_sel.core.wrappers import Wrapper
 
 
 class AfterState(NamedTuple):
-    """The inner agent's state, the random steps that are left, and what the agent was told."""
+    """The `inner` agent's state, the random steps that are `left`, and the world's `spec`."""
 
     inner: Any
-    left: Array
+    left: Int[Array, ""]
     spec: Spec
 
-    def either(self, action: Array, observation: Array, key: jax.Array) -> Array:
-        """A random action while any are left, and then `action`."""
+    def random_or(self, action: Array, observation: Array, key: jax.Array) -> Array:
+        """A random action while random steps are left, and afterwards `action`."""
         return jnp.where(self.left > 0, Uniform().act(self.spec, observation, key), action)
 
 
 @pytree
 class After(Wrapper, Described):
-    """Made by `after`."""
+    """The agent that `after` returns.
+
+    The random steps form one episode, so the inner agent plans on them all when they end. The
+    methods from `carried` to `update_block` pass the `Blockwise` protocol on to the inner agent.
+    """
 
     steps: Number
     inner: Any
@@ -61,12 +66,12 @@ class After(Wrapper, Described):
         return state._replace(inner=self.inner.plan(state.inner, key, t))
 
     def act(self, state: AfterState, observation: Array, key: jax.Array) -> Array:
-        return state.either(self.inner.act(state.inner, observation, key), observation, key)
+        return state.random_or(self.inner.act(state.inner, observation, key), observation, key)
 
     def update(self, state: AfterState, step: Transition) -> tuple[AfterState, Array]:
-        inner, over = self.inner.update(state.inner, step)
-        over = jnp.where(state.left > 0, state.left == 1, over)
-        return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), over
+        inner, done = self.inner.update(state.inner, step)
+        done = jnp.where(state.left > 0, state.left == 1, done)
+        return AfterState(inner, jnp.maximum(state.left - 1, 0), state.spec), done
 
     def carried(self, state: AfterState) -> Any:
         return self.inner.carried(state.inner)
@@ -79,7 +84,7 @@ class After(Wrapper, Described):
         self, state: AfterState, carried: Any, observation: Array, key: jax.Array
     ) -> Array:
         action = self.inner.act_from(state.inner, carried, observation, key)
-        return state.either(action, observation, key)
+        return state.random_or(action, observation, key)
 
     def move(self, carried: Any, step: Transition) -> Any:
         return self.inner.move(carried, step)
@@ -89,16 +94,16 @@ class After(Wrapper, Described):
         state: AfterState,
         trail: Any,
         steps: Transition,
-        most: Array,
+        max_steps: Array,
         ignore_stop: Number = False,
     ) -> tuple[AfterState, Array, Array]:
-        early = state.left > 0
-        most = jnp.where(early, jnp.minimum(most, state.left), most)
-        inner, count, over = self.inner.update_block(
-            state.inner, trail, steps, most, ignore_stop | early
+        in_prefix = state.left > 0
+        max_steps = jnp.where(in_prefix, jnp.minimum(max_steps, state.left), max_steps)
+        inner, count, done = self.inner.update_block(
+            state.inner, trail, steps, max_steps, ignore_stop | in_prefix
         )
-        over = jnp.where(early, (count == state.left) & jnp.logical_not(ignore_stop), over)
-        return AfterState(inner, jnp.maximum(state.left - count, 0), state.spec), count, over
+        done = jnp.where(in_prefix, (count == state.left) & jnp.logical_not(ignore_stop), done)
+        return AfterState(inner, jnp.maximum(state.left - count, 0), state.spec), count, done
 
     def diagnostics(self, state: AfterState, t: Array) -> dict[str, Array]:
         return diagnostics_of(self.inner, state.inner, t)
@@ -117,8 +122,21 @@ class After(Wrapper, Described):
 
 
 def after(steps: int, agent: Any) -> After:
-    """Play the first `steps` as `uniform` does, and then as `agent`, which sees them all.
+    """Plays `steps` uniformly random actions, and then lets `agent` act.
 
-    This charges a run for the log that a candidate was learned from.
+    A representation that was learned from a log of random steps has had those steps for free. This
+    wrapper makes them count in the regret. The steps are those that `uniform` plays with the same
+    seed, and `agent` learns from them too.
+
+    Args:
+      steps: how many random steps to play.
+      agent: any agent, planner or selector.
+
+    Returns:
+      An agent for `simulate` or `sweep`.
+
+    Example:
+      >>> js.agents.after(1000, js.agents.ucrl2()).describe().label
+      'UCRL2 (Laplace), after 1,000 random steps'
     """
     return After(whole("steps", steps, 0, 2**31 - 1), agent)
