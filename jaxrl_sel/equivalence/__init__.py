@@ -1,4 +1,9 @@
-"""State-action equivalence: profiles, classes, pooling and clustering. All are pure functions."""
+"""State-action equivalence (Asadi and Maillard 2018), as pure functions.
+
+The *profile* of a state-action pair is its next-state distribution, sorted in decreasing order.
+Pairs with the same profile and mean reward form a *class*. An agent learns faster if it *pools*
+the samples of a class, and it can learn the classes by *clustering* the pairs.
+"""
 
 from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.equivalence.clustering import cluster

@@ -5,45 +5,76 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from jaxrl_sel._util.checks import refuse_masked
 from jaxrl_sel._util.pytrees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.ops.indexing import at, gather, put
 
-_DIGITS = 9  # probabilities that agree this far are equal
-_ROUNDING = 1e-12  # and so are rewards that differ by less than this share of their own size
+_DIGITS = 9  # probabilities that agree to this many decimals count as equal
+_ROUNDING = 1e-12  # rewards whose relative difference is below this count as equal
 
 
 class Structure(NamedTuple):
-    """Which pairs of a world are equivalent.
+    """Which state-action pairs of a world are equivalent. `of` computes it.
 
     Attributes:
-      classes: [S, A] the class of each pair, from 0.
-      profiles: [S, A, K] its next states, likeliest first, padded with -1.
-      n_classes: C, the classes with a pair that agents are told of. Any others have later numbers.
+      classes: the class of each pair, from 0.
+      profiles: the next states of each pair, likeliest first, padded with -1.
+      n_classes: C, the number of classes that agents plan over. Classes that occur only in
+        unreachable states are left out of C, and are numbered from C on.
     """
 
-    classes: np.ndarray
-    profiles: np.ndarray
+    classes: Int[np.ndarray, "S A"]
+    profiles: Int[np.ndarray, "S A K"]
     n_classes: int
 
 
 def of(env: FiniteWorld) -> Structure:
-    """Group the pairs that have the same mean reward and the same sorted transition row."""
+    """The true classes and profiles of a world, to give to an agent or to check its clusters.
+
+    Two pairs are in one class if they have the same mean reward and the same sorted next-state
+    distribution (Asadi and Maillard 2018, Definition 1 and Remark 2). It cannot be jitted.
+
+    Args:
+      env: one finite world.
+
+    Returns:
+      Its `Structure`. `c_ucrl2` and `tight_ucrl` take the `classes` and the `profiles`.
+
+    Example:
+      >>> truth = js.equivalence.of(js.envs.two_rooms(5, goal="teleport"))
+      >>> truth.classes.size, truth.n_classes
+      (84, 6)
+    """
     if not isinstance(env, FiniteWorld) or env.rewards.ndim != 2:
         raise TypeError("classes are those of one finite world; make one with js.envs")
     classes, reachable = np.asarray(partition(env.probabilities, env.rewards)), env.spec.reachable
-    told = classes if reachable is None or env.observations is not None else classes[reachable]
-    hidden = ~np.isin(classes, told)
-    classes = np.unique(classes + hidden * classes.size, return_inverse=True)[1].astype(np.int32)
-    return Structure(classes, np.array(env.successors), len(np.unique(told)))
+    planned = classes if reachable is None or env.observations is not None else classes[reachable]
+    unreachable = ~np.isin(classes, planned)
+    classes = np.unique(classes + unreachable * classes.size, return_inverse=True)[1].astype(
+        np.int32
+    )
+    return Structure(classes, np.array(env.successors), len(np.unique(planned)))
 
 
-def partition(rows: Array, rewards: Array) -> Array:
-    """[S, A] the class of each pair, from 0, given its row [S, A, K] and its mean reward [S, A].
+def partition(rows: Float[Array, "S A K"], rewards: Float[Array, "S A"]) -> Int[Array, "S A"]:
+    """The classes of state-action pairs with equal sorted rows and equal mean rewards.
 
-    It can be jitted, and then works in the precision of its arguments.
+    It is `of` for bare tables. It can be jitted, and then works in the precision of its arguments.
+
+    Args:
+      rows: the next-state distributions. The order of their entries does not matter.
+      rewards: the mean rewards.
+
+    Returns:
+      The class of each pair, from 0.
+
+    Example:
+      >>> rows = np.array([[[0.9, 0.1], [0.5, 0.5]], [[0.1, 0.9], [0.9, 0.1]]])
+      >>> js.equivalence.partition(rows, rewards=np.array([[0, 0], [0, 1.0]])).tolist()
+      [[1, 0], [1, 2]]
     """
     refuse_masked("rows", rows)
     refuse_masked("rewards", rewards)
@@ -51,38 +82,47 @@ def partition(rows: Array, rewards: Array) -> Array:
         labels = jax.ShapeDtypeStruct(rewards.shape, np.int32)
         return jax.pure_callback(partition, labels, rows, rewards, vmap_method="sequential")
     rows, rewards = np.sort(np.asarray(rows, float))[..., ::-1], np.asarray(rewards, float)
-    signatures = np.concatenate([_levels(rewards)[..., None], rows.round(_DIGITS)], -1)
+    signatures = np.concatenate([_reward_ranks(rewards)[..., None], rows.round(_DIGITS)], -1)
     signatures = np.concatenate([signatures, rows > 0], -1).reshape(rewards.size, -1)
     classes = np.unique(signatures, axis=0, return_inverse=True)[1]
     return classes.reshape(rewards.shape).astype(np.int32)
 
 
-def _levels(rewards: np.ndarray) -> np.ndarray:
-    """[S, A] a number for each distinct reward, in increasing order, rounding apart."""
-    values, places = np.unique(rewards, return_inverse=True)
+def _reward_ranks(rewards: np.ndarray) -> np.ndarray:
+    """[S, A] the rank of each reward. Those that differ only by rounding have the same rank."""
+    values, indices = np.unique(rewards, return_inverse=True)
     distinct = np.diff(values) > _ROUNDING * np.abs(values[1:])
-    return np.cumsum(np.append(False, distinct))[places]
+    return np.cumsum(np.append(False, distinct))[indices]
 
 
-def misassigned(clusters: Array, classes: Array, by_class: Array | None = None) -> jax.Array:
-    """The share of pairs that are not of the commonest true class in their cluster.
+def misassigned(
+    clusters: Int[Array, "S A"],
+    classes: Int[Array, "S A"],
+    by_class: Int[Array, " S*A"] | None = None,
+) -> Float[jax.Array, ""]:
+    """The fraction of pairs that are not of the commonest true class in their cluster.
 
-    Splitting a class costs nothing here, so read it beside the number of clusters.
+        1 - Σ over clusters c of (max over classes k of |c ∩ k|) / SA
+
+    Splitting a class into several clusters does not raise it, so read it beside their number.
 
     Args:
-      clusters: [S, A] learned labels, from 0 to SA - 1.
-      classes: [S, A] true labels, from 0.
-      by_class: [SA] `argsort` of the true labels, if it is at hand.
+      clusters: the learned labels, from 0 to SA - 1.
+      classes: the true labels, from 0.
+      by_class: the `argsort` of the flattened true labels, which saves a sort if it is at hand.
+
+    Returns:
+      The fraction, which is 0 if no cluster mixes classes.
     """
     order = jnp.argsort(classes, None) if by_class is None else by_class
 
     def count(table: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
         cluster, label = pair
-        latest, streak, most = at(table, cluster)  # a class's pairs all come in one streak
+        latest, streak, longest = at(table, cluster)  # a class's pairs all come in one streak
         streak = jnp.where(label == latest, streak, 0) + 1
-        return put(table, jnp.stack([label, streak, jnp.maximum(most, streak)]), cluster), None
+        return put(table, jnp.stack([label, streak, jnp.maximum(longest, streak)]), cluster), None
 
     pairs = gather(jnp.ravel(clusters), order), gather(jnp.ravel(classes), order)
     first: Array = jnp.zeros((len(order), 3), np.int32)
-    most = jax.lax.scan(count, first, pairs)[0][:, 2]
-    return jnp.float32(len(order) - most.sum(dtype=np.int32)) / len(order)
+    longest = jax.lax.scan(count, first, pairs)[0][:, 2]
+    return jnp.float32(len(order) - longest.sum(dtype=np.int32)) / len(order)
