@@ -1,17 +1,15 @@
 """Results for pandas and xarray, which are optional."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxrl_sel._util.checks import optional
-
-if TYPE_CHECKING:
-    from jaxrl_sel.results.results import Results
+from jaxrl_sel.results.parts import ResultsData
 
 
-def to_pandas(worlds: Mapping[str, "Results"]) -> Any:
+def to_pandas(worlds: Mapping[str, ResultsData]) -> Any:
     pandas, frames = optional("pandas"), []
     by_world = _varying({name: results.world for name, results in worlds.items()})
     for name, results in worlds.items():
@@ -28,7 +26,7 @@ def to_pandas(worlds: Mapping[str, "Results"]) -> Any:
     return pandas.concat(frames, ignore_index=True)
 
 
-def to_xarray(results: "Results") -> Any:
+def to_xarray(results: ResultsData) -> Any:
     xarray, parts = optional("xarray"), []
     for agent in results.agents.values():
         variables, places = {}, {"seed": results.seeds, "steps": results.times}
@@ -40,7 +38,7 @@ def to_xarray(results: "Results") -> Any:
     return _stacked(parts, "agent", settings)
 
 
-def joined_arrays(worlds: Mapping[str, "Results"]) -> Any:
+def joined_arrays(worlds: Mapping[str, ResultsData]) -> Any:
     settings = {name: results.world for name, results in worlds.items()}
     return _stacked([to_xarray(results) for results in worlds.values()], "world", settings)
 

@@ -1,20 +1,13 @@
 """Where each part of the results lies in their file. `docs/results-format.md` describes it."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.results import storage
-from jaxrl_sel.results.parts import AgentResults, Shard
-
-if TYPE_CHECKING:
-    from jaxrl_sel.results.results import Results
-
-_WHOLE = ("world", "versions", "shown")  # the fields that are stored as they are
+from jaxrl_sel.results.parts import AgentResults, ResultsData, Shard
 
 
-def write(results: "Results", path: storage.Where) -> None:
+def write(results: ResultsData, path: storage.Where) -> None:
     arrays = {"times": results.times, "seeds": results.seeds}
     agents = []
     for i, (label, agent) in enumerate(results.agents.items()):
@@ -38,12 +31,11 @@ def write(results: "Results", path: storage.Where) -> None:
             }
         )
     shard = results.shard and results.shard._asdict()
-    whole = {name: getattr(results, name) for name in _WHOLE}
-    storage.write(path, arrays, {**whole, "agents": agents, "shard": shard})
+    metadata = {"world": results.world, "versions": results.versions, "shown": results.shown}
+    storage.write(path, arrays, {**metadata, "agents": agents, "shard": shard})
 
 
-def read(path: storage.Where) -> dict[str, Any]:
-    """The fields of the `Results` in a file."""
+def read(path: storage.Where) -> ResultsData:
     with storage.reading(path) as (arrays, metadata):
         agents = {}
         for i, agent in enumerate(metadata["agents"]):
@@ -62,6 +54,5 @@ def read(path: storage.Where) -> dict[str, Any]:
             )
         if shard := metadata["shard"]:
             shard = Shard(**{**shard, "filled": tuple(shard["filled"])})
-        axes = {name: arrays[name] for name in ("times", "seeds")}
-        whole = {name: metadata[name] for name in _WHOLE}
-        return {**axes, **whole, "agents": agents, "shard": shard}
+        world, versions, shown = metadata["world"], metadata["versions"], metadata["shown"]
+        return ResultsData(arrays["times"], arrays["seeds"], agents, world, versions, shard, shown)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,3 +87,24 @@ class Shard(NamedTuple):
     of: int
     n_seeds: int
     filled: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResultsData:
+    """The fields of `Results`, which describes them and adds the tables and plots.
+
+    Code that only stores or exports results takes this, so that `Results` can import that code.
+    """
+
+    times: np.ndarray
+    seeds: np.ndarray
+    agents: Mapping[str, AgentResults]
+    world: Mapping[str, Any]
+    versions: Mapping[str, str]
+    shard: Shard | None = None
+    shown: Mapping[str, Any] = field(default_factory=dict)
+
+
+def curves_by_label(results: ResultsData, name: str) -> dict[str, np.ndarray]:
+    """The curve of this `name`, for each agent that recorded it."""
+    return {k: agent.curves[name] for k, agent in results.agents.items() if name in agent.curves}

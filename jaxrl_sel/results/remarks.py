@@ -1,13 +1,10 @@
 """The warnings that a sweep gives, and the lines under its summary."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 import numpy as np
 
-from jaxrl_sel.results.parts import SEEN
-
-if TYPE_CHECKING:
-    from jaxrl_sel.results.results import Results
+from jaxrl_sel.results.parts import SEEN, ResultsData, curves_by_label
 
 _FAULTS = {
     "unconverged": "plans did not converge",
@@ -24,7 +21,7 @@ _TRANSIENT = (
 )
 
 
-def warnings(results: "Results") -> list[str]:
+def warnings(results: ResultsData, still_losing: Mapping[str, np.ndarray]) -> list[str]:
     """What went wrong in the runs, each with its remedy or its cause."""
     of_all, transient = f"of {len(results.seeds)} seeds", _is_transient(results)
     remedies = _REMEDIES | ({"unconverged": _TRANSIENT} if transient else {})
@@ -32,26 +29,26 @@ def warnings(results: "Results") -> list[str]:
         f"{label}: in {np.count_nonzero(curve[:, -1])} {of_all}, "
         f"{curve[:, -1].sum():,} {fault}; {remedies[name]}"
         for name, fault in _FAULTS.items()
-        for label, curve in results.curves(name).items()
+        for label, curve in curves_by_label(results, name).items()
         if curve[:, -1].any()
     ]
     if transient:
-        planners = results.curves("unconverged")
+        planners = curves_by_label(results, "unconverged")
         found += [
             f"{label}: {stuck.sum()} {of_all} are still losing; {_TRANSIENT}"
-            for label, stuck in results.still_losing.items()
+            for label, stuck in still_losing.items()
             if stuck.any() and label in planners and not planners[label][:, -1].any()
         ]
     return found
 
 
-def notes(results: "Results") -> list[str]:
+def notes(results: ResultsData, still_losing: Mapping[str, np.ndarray]) -> list[str]:
     """The warnings, and then what else a reader of the summary must know."""
-    lines = [f"warning: {warning}" for warning in warnings(results)]
+    lines = [f"warning: {warning}" for warning in warnings(results, still_losing)]
     unsaid = _is_transient(results) and not any(_TRANSIENT in line for line in lines)
     # An optimist's loss there comes in a few long episodes, so it need not show as still losing.
-    optimists = results.curves("optimistic_gain") and "trap" not in results.world
-    if unsaid and (optimists or any(stuck.any() for stuck in results.still_losing.values())):
+    optimists = curves_by_label(results, "optimistic_gain") and "trap" not in results.world
+    if unsaid and (optimists or any(stuck.any() for stuck in still_losing.values())):
         lines.append(f"note: {_TRANSIENT}")
     if any(a.description.settings.get("states") == SEEN for a in results.agents.values()):
         lines.append(f"note: representations had only their states {SEEN} to plan over")
@@ -62,5 +59,5 @@ def notes(results: "Results") -> list[str]:
     return lines
 
 
-def _is_transient(results: "Results") -> bool:
+def _is_transient(results: ResultsData) -> bool:
     return results.world.get("transient") is True  # a number of that name is a world's parameter

@@ -1,7 +1,6 @@
 """The results of a sweep."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -11,7 +10,7 @@ from jaxrl_sel.core.descriptions import as_settings
 from jaxrl_sel.results import exports, layout, losing, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
 from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric
-from jaxrl_sel.results.parts import AgentResults, Policy, Shard
+from jaxrl_sel.results.parts import AgentResults, Policy, ResultsData, curves_by_label
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
 
@@ -36,7 +35,7 @@ def _by_label(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
+class Results(ResultsData):
     """Several agents in one world, over the same seeds.
 
     Attributes:
@@ -48,14 +47,6 @@ class Results:
       shard: which part of a sweep they are, if they are not all of it.
       shown: any default "metric", "log" and "title" for tables and plots.
     """
-
-    times: np.ndarray
-    seeds: np.ndarray
-    agents: Mapping[str, AgentResults]
-    world: Mapping[str, Any]
-    versions: Mapping[str, str]
-    shard: Shard | None = None
-    shown: Mapping[str, Any] = field(default_factory=dict)
 
     regret = _by_label("regret")
     realised_regret = _by_label("realised_regret")
@@ -75,7 +66,7 @@ class Results:
         """[seeds, N, ...] one metric or diagnostic, by label, for the agents that have it."""
         if name == "average_reward":
             return {label: total / self.times for label, total in self.reward.items()}
-        found = _Curves({k: a.curves[name] for k, a in self.agents.items() if name in a.curves})
+        found = _Curves(curves_by_label(self, name))
         found.reason = NO_GAIN * (name in METRICS and not found)
         return found
 
@@ -142,7 +133,7 @@ class Results:
 
     def warnings(self) -> list[str]:
         """What went wrong in the runs, each with its remedy or its cause."""
-        return remarks.warnings(self)
+        return remarks.warnings(self, self.still_losing)
 
     def summary(self, metric: str | None = None, level: float = 0.95) -> Summary:
         """A table of `metric` at the horizon, with a `level` confidence interval for its mean."""
@@ -164,7 +155,7 @@ class Results:
         for label, agent in self.agents.items():
             for model, wins in list(agent.winners().items())[:1]:
                 rows[label] = rows[label]._replace(winner=agent.models[model], wins=wins)
-        horizon, notes = int(self.times[-1]), remarks.notes(self)
+        horizon, notes = int(self.times[-1]), remarks.notes(self, verdicts)
         return Summary(rows, self.title, metric, horizon, len(self.seeds), level, notes)
 
     def compare(
@@ -246,4 +237,4 @@ class Results:
 
 def load(path: storage.Where) -> Results:
     """Read results that `Results.save` wrote."""
-    return Results(**layout.read(path))
+    return Results(**vars(layout.read(path)))
