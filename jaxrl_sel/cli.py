@@ -16,7 +16,7 @@ from typer import Argument, Option
 from jaxrl_sel.commands.printing import say
 
 _INTERRUPTED = 130
-_OWN_PROCESS = "own process"  # only then are JAX's global settings ours to change
+_STANDALONE = "standalone"  # JAX's global settings are changed only if `main` started the app
 
 app = typer.Typer(
     help="Seed sweeps for average-reward reinforcement learning.",
@@ -82,13 +82,13 @@ def run(
     from jaxrl_sel.sweeping import hosts
 
     with _plain_errors():
-        part = command.part("--shard", shard)
+        pair = command.parse_i_of_n("--shard", shard)
         if distributed or coordinator is not None or process is not None:
-            hosts.connect(coordinator, command.part("--process", process))
-        if context.obj == _OWN_PROCESS:
+            hosts.connect(coordinator, command.parse_i_of_n("--process", process))
+        if context.obj == _STANDALONE:
             compilations.keep_compilations()
         options = {"measure": measure, "cores": cores, "device": device, "schedule": schedule}
-        command.run(file, out, rerun or (), overwrite=overwrite, shard=part, **options)
+        command.run(file, out, rerun or (), overwrite=overwrite, shard=pair, **options)
 
 
 @app.command()
@@ -182,9 +182,9 @@ def _fail(cause: object) -> NoReturn:
 
 
 def main() -> None:
-    # Importing and tracing make many objects that last. Looking through them costs half a second.
+    # Importing and tracing make many lasting objects, which cost the collector half a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
-    app(prog_name="jaxrl-sel", obj=_OWN_PROCESS)
+    app(prog_name="jaxrl-sel", obj=_STANDALONE)

@@ -68,19 +68,20 @@ def drawn(ax):
 
 
 @pytest.mark.parametrize(
-    ("make", "own"), [(js.agents.select, js.pictures.weights), (js.agents.blb, js.pictures.stages)]
+    ("make", "picture"),
+    [(js.agents.select, js.pictures.weights), (js.agents.blb, js.pictures.stages)],
 )
-def test_a_run_and_a_selector_with_no_description_are_drawn_like_any_sweep(make, own):
+def test_a_run_and_a_selector_with_no_description_are_drawn_like_any_sweep(make, picture):
     results = sweep(RIVER, {"it": make(MODELS)}, 500, [3], cores=1)
     run = js.simulate(RIVER, make(MODELS), js.key(3), 500)
     agent = dataclasses.replace(results.agents["it"], description=Description("Mine"))
     bare = dataclasses.replace(results, agents={"it": agent})
-    for draw in js.pictures.shares, own:
+    for draw in js.pictures.shares, picture:
         for other in run, bare:
             np.testing.assert_equal(drawn(draw(other, ax=axes())), drawn(draw(results, ax=axes())))
     winner = f"model {run.diagnostics['leader'][-1]}"
     assert bare.summary()["it"].winner == bare.policy().name == winner
     with pytest.raises(ValueError, match="leave out label and seed"):
-        own(run, seed=3)
+        picture(run, seed=3)
     with pytest.raises(ValueError, match="a batch of runs"):
-        own(dataclasses.replace(run, reward=np.zeros((2, len(run.times)))))
+        picture(dataclasses.replace(run, reward=np.zeros((2, len(run.times)))))

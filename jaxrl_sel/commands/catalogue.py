@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from jaxrl_sel import agents, envs, equivalence, problems, representations
@@ -15,7 +16,7 @@ from jaxrl_sel.problems import Problem, judged
 from jaxrl_sel.sweeping.varying import combinations
 
 
-def _named(module: Any, names: str) -> dict[str, Callable[..., Any]]:
+def _named(module: ModuleType, names: str) -> dict[str, Callable[..., Any]]:
     return {name: getattr(module, name) for name in names.split()}
 
 
@@ -37,12 +38,12 @@ MODELS = {
 
 _KINDS = {"world": WORLDS, "agent": AGENTS, "model": MODELS}
 
-# Taken from the world, or beyond what TOML can say.
+# Parameters that an entry cannot set: they come from the world, or TOML cannot express them.
 _HIDDEN = ("env", "n_observations", "name", "f")
 
 
 class Catalogue:
-    """Makes what the entries of an experiment file name. The file lies in `folder`."""
+    """Builds what the entries of an experiment file name. Paths are relative to `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -58,16 +59,16 @@ class Catalogue:
         ]
 
     def problem(self, entry: Any, models: Any = None, gain: Any = None) -> Problem:
-        """The world that `entry` names, with the `models` named, or else its own if it has any."""
+        """The world that `entry` names, with the `models` named, or else any that come with it."""
         factory, options = self._choose("world", entry)
         if "path" in options:
             options["path"] = self.folder / str(options["path"])
-        check_world(made := _call(factory, options, {}))
-        own = made if isinstance(made, Problem) else Problem(made, (), made.gain, ())
+        check_world(world := _call(factory, options, {}))
+        problem = world if isinstance(world, Problem) else Problem(world, (), world.gain, ())
         if models is None and gain is None:
-            return own
+            return problem
         return judged.problem(
-            own.env, own.models if models is None else self._models(models, own), gain
+            problem.env, problem.models if models is None else self._models(models, problem), gain
         )
 
     def agent(self, entry: Any, problem: Problem) -> Any:
@@ -77,8 +78,8 @@ class Catalogue:
             if name in options:
                 options[name] = make(options[name], problem)
         for name in ("classes", "profiles"):
-            if isinstance(told := options.get(name), bool):
-                options[name] = getattr(equivalence.of(problem.env), name) if told else None
+            if isinstance(known := options.get(name), bool):
+                options[name] = getattr(equivalence.of(problem.env), name) if known else None
         candidates = {"models": problem.models} if problem.models else {}
         return _call(factory, options, {"env": problem.env, **candidates})
 
@@ -133,8 +134,8 @@ class Catalogue:
             found = importlib.import_module(module)
         except ModuleNotFoundError as error:
             raise ValueError(f"{name}: {error}, beside this file or installed") from error
-        functions = [key for key, value in vars(found).items() if callable(value)]
-        return getattr(found, one_of(f"function of {module}", function, functions))
+        functions = {key: value for key, value in vars(found).items() if callable(value)}
+        return functions[one_of(f"function of {module}", function, functions)]
 
 
 def _as_table(entry: Any) -> dict[str, Any]:
@@ -151,6 +152,7 @@ def _options(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def _call(factory: Callable[..., Any], options: dict[str, Any], context: dict[str, Any]) -> Any:
+    """Call `factory` with its `options`, and with the entries of `context` that it takes."""
     parameters = inspect.signature(factory).parameters
     arguments = {name: value for name, value in context.items() if name in parameters} | options
     for name, parameter in parameters.items():

@@ -16,7 +16,7 @@ _LOCK_SECONDS = 10
 def keep_compilations() -> None:
     """Turn on JAX's compilation cache, unless the user has set it up.
 
-    Each host has its own folder, since compiled code may not run on another's processor.
+    Each host has a separate folder, since compiled code may not run on another's processor.
     """
     if jax.config.values["jax_compilation_cache_dir"] is None:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
@@ -32,25 +32,25 @@ def keep_compilations() -> None:
 def drop_damaged(folder: Path) -> None:
     """Remove the entries in a cache `folder` that were cut short, which JAX would never replace.
 
-    The names, sizes and times of the sound ones are noted, so that each is read only once.
+    The names, sizes and times of the intact ones are noted, so that each is read only once.
     """
-    notes, sound = folder / ".checked", []
+    notes, intact = folder / ".checked", []
     with FileLock(folder / ".lockfile", timeout=_LOCK_SECONDS):  # which JAX holds while it writes
         checked = set(notes.read_bytes().splitlines() if notes.exists() else ())
         for entry in list(folder.glob("*-cache")):
             # JAX writes the time of use second, and without it can add no other entry either.
             used, stat = folder / f"{entry.name.removesuffix('-cache')}-atime", entry.stat()
             note = os.fsencode(f"{entry.name} {stat.st_size} {stat.st_mtime_ns}")
-            if used.exists() and (note in checked or _is_whole(entry.read_bytes())):
-                sound.append(note)
+            if used.exists() and (note in checked or _is_intact(entry.read_bytes())):
+                intact.append(note)
             else:
                 entry.unlink()
                 used.unlink(missing_ok=True)
-        notes.write_bytes(b"\n".join(sound))
+        notes.write_bytes(b"\n".join(intact))
 
 
-def _is_whole(entry: bytes) -> bool:
+def _is_intact(entry: bytes) -> bool:
     try:
         return bool(decompress_executable(entry))
-    except Exception:  # each compressor has its own kind
+    except Exception:  # the type depends on the compressor
         return False

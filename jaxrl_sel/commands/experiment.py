@@ -17,8 +17,8 @@ from jaxrl_sel.problems import Problem
 from jaxrl_sel.results.metrics import choose_metric
 from jaxrl_sel.results.results import Results
 from jaxrl_sel.sweeping.resume.folder import ResumeFolder
-from jaxrl_sel.sweeping.running import Options, Planned, Prepared
-from jaxrl_sel.sweeping.sweeps import check_sweep, one_each, plan_sweep
+from jaxrl_sel.sweeping.running import Options, PreparedSweeps, SweepPlan
+from jaxrl_sel.sweeping.sweeps import check_sweep, horizon_per_world, plan_sweep
 from jaxrl_sel.sweeping.varying import with_settings
 
 DEFAULT = Path(__file__).with_name("default.toml")
@@ -46,31 +46,35 @@ class Sweep:
       plan: its world, agents, seeds and checkpoints, and the name of its file.
       coverage: as in `sweep`.
       shown: as in `Results`.
-      table: the number of its [[sweep]], which it shares with the other values of a world's list.
+      table: the number of its [[sweep]] table. A table that lists several worlds gives several.
     """
 
-    plan: Planned
+    plan: SweepPlan
     coverage: bool
     shown: dict[str, Any]
     table: int
 
 
-def prepare(sweeps: Sequence[Sweep], options: Options, progress: ResumeFolder) -> list[Prepared]:
-    """The sweeps of each [[sweep]] table, checked against `progress` and ready to run."""
+def prepare(
+    sweeps: Sequence[Sweep], options: Options, resume: ResumeFolder
+) -> list[PreparedSweeps]:
+    """The sweeps of each [[sweep]] table, checked against `resume` and ready to run."""
     groups = [list(group) for _, group in groupby(sweeps, lambda sweep: sweep.table)]
     return [
-        Prepared(
-            [sweep.plan for sweep in own], options._replace(coverage=own[0].coverage), progress
+        PreparedSweeps(
+            [sweep.plan for sweep in group], options._replace(coverage=group[0].coverage), resume
         )
-        for own in groups
+        for group in groups
     ]
 
 
-def finished(sweeps: Sequence[Sweep], ready: Sequence[Prepared]) -> Iterator[tuple[str, Results]]:
+def finished(
+    sweeps: Sequence[Sweep], ready: Sequence[PreparedSweeps]
+) -> Iterator[tuple[str, Results]]:
     """Run what `prepare` made of `sweeps`, and give their names and results as they come."""
-    every = (results for together in ready for results in together.run())
-    for place, (sweep, results) in enumerate(zip(sweeps, every, strict=True)):
-        yield sweep.plan.name, replace(results, shown=sweep.shown | {"place": place})
+    all_results = (results for together in ready for results in together.run())
+    for position, (sweep, results) in enumerate(zip(sweeps, all_results, strict=True)):
+        yield sweep.plan.name, replace(results, shown=sweep.shown | {"place": position})
 
 
 def read(path: Path) -> list[Sweep]:
@@ -103,20 +107,22 @@ def _check_keys(table: dict[str, Any], *others: str) -> None:
         one_of("key", key, (*_REQUIRED, *_OPTIONAL, *others))
 
 
-def _sweeps(catalogue: Catalogue, table: dict[str, Any], number: int, most: int) -> Iterator[Sweep]:
+def _sweeps(
+    catalogue: Catalogue, table: dict[str, Any], number: int, max_worlds: int
+) -> Iterator[Sweep]:
     _check_keys(table)
     entries = [entry for key in ("world", "agents") for entry in as_list(table.get(key, []))]
     for key in _REQUIRED:
         if key not in table:
             # In TOML, a key that follows a table's header belongs to that table.
-            astray = any(isinstance(entry, dict) and key in entry for entry in entries)
-            raise ValueError(f"{key} is missing" + "; move it above the first [header]" * astray)
+            misplaced = any(isinstance(entry, dict) and key in entry for entry in entries)
+            raise ValueError(f"{key} is missing" + "; move it above the first [header]" * misplaced)
     table = _OPTIONAL | table
     worlds = catalogue.variants("world", table["world"])
-    if len(worlds) > most:
+    if len(worlds) > max_worlds:
         raise ValueError(f"an experiment may have {MAX_SWEEPS} worlds in all")
     for (entry, chosen), horizon in zip(
-        worlds, one_each(table["horizon"], len(worlds)), strict=True
+        worlds, horizon_per_world(table["horizon"], len(worlds)), strict=True
     ):
         sizes = horizon, table["seeds"], table["checkpoints"]
         check_sweep(len(as_list(table["agents"])), *sizes)  # before a world that is slow to make
@@ -137,7 +143,7 @@ def _sweeps(catalogue: Catalogue, table: dict[str, Any], number: int, most: int)
 
 
 def _agents(catalogue: Catalogue, entries: list[Any], problem: Problem) -> Iterator[Any]:
-    """Each agent, in a dict by its label unless it is to label itself."""
+    """Each agent, in a dict by its label, or alone if it is to get its default label."""
     for number, listed in enumerate(entries, 1):
         with _within(f"agent {number}"):
             for entry, chosen in catalogue.variants("agent", listed):
@@ -147,9 +153,9 @@ def _agents(catalogue: Catalogue, entries: list[Any], problem: Problem) -> Itera
 
 
 @contextmanager
-def _within(place: str) -> Iterator[None]:
+def _within(where: str) -> Iterator[None]:
     """Says where in the file an error arose."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{place}: {error}") from error
+        raise ValueError(f"{where}: {error}") from error

@@ -13,7 +13,7 @@ from jaxrl_sel.results import Results, folders, load
 from jaxrl_sel.results.manifests import Manifest, Record, digest
 from jaxrl_sel.results.merging import SOLVED
 from jaxrl_sel.sweeping.resume.folder import ResumeFolder
-from jaxrl_sel.sweeping.running import Planned, Prepared
+from jaxrl_sel.sweeping.running import PreparedSweeps, SweepPlan
 
 FIGURE, SHARES, TABLE = "regret.png", "models.png", "summary.csv"
 COMMAND = "command"  # as a writer in a manifest
@@ -22,37 +22,37 @@ _REMEDY = "move it, choose another --out, or pass --overwrite"
 
 
 class Replacement:
-    """The results of the sweeps of these `names`, in place of what `folder` holds.
+    """Puts the results of the sweeps with these `names` in `folder`, which may hold older ones.
 
     Call a `check_` method, which changes nothing, then `begin` before writing, and `end` after.
 
     Attributes:
-      files: the name of each sweep's file.
+      files: the file name of each sweep.
     """
 
     def __init__(self, folder: Path, names: Sequence[str], *, overwrite: bool) -> None:
         folders.prepare(folder, [], overwrite=overwrite)
         self.folder, self.overwrite, self.manifest = folder, overwrite, Manifest(folder)
         self._record = _record_of(self.manifest)
-        self._ours = self.manifest.unchanged(self._record)
+        self._unchanged = self.manifest.unchanged(self._record)
         self.files = folders.results_names(names, self._record.results)
         self._written, self._measured = list(names), dict[str, dict[str, Any]]()
 
     def check_merge(self) -> None:
-        """Refuse, unless told to overwrite, if the folder holds results."""
+        """Raise if the folder holds results, unless `overwrite` is set."""
         self._check(resumed=())
 
-    def check_run(self, ready: Sequence[Prepared], progress: ResumeFolder) -> None:
-        """Refuse, unless told to overwrite, if the sweeps that are `ready` would lose anything."""
-        self._written = [plan.name for own in ready for plan in own.plans]
-        self._check(resumed=list(filter(progress.has, self._written)))
-        rerun = [*(progress.rerun or ()), *self._record.rerun]
-        for own in () if self.overwrite else ready:
-            for plan, facts in zip(own.plans, own.facts, strict=True):
+    def check_run(self, ready: Sequence[PreparedSweeps], resume: ResumeFolder) -> None:
+        """Raise if the `ready` sweeps would lose stored results, unless `overwrite` is set."""
+        self._written = [plan.name for sweeps in ready for plan in sweeps.plans]
+        self._check(resumed=list(filter(resume.has, self._written)))
+        rerun = [*(resume.rerun or ()), *self._record.rerun]
+        for sweeps in () if self.overwrite else ready:
+            for plan, facts in zip(sweeps.plans, sweeps.facts, strict=True):
                 if not (path := self.folder / self.files[plan.name]).exists():
                     continue
                 old = load(path)
-                for loss in _losses(old, plan._replace(seeds=own.seeds), rerun):
+                for loss in _lost_from(old, plan._replace(seeds=sweeps.seeds), rerun):
                     raise ValueError(f"{path} holds {loss}, which this run lacks; {_REMEDY}")
                 if old.world.get("fingerprint") == facts["fingerprint"]:
                     self._measured[plan.name] = {k: old.world[k] for k in SOLVED if k in old.world}
@@ -66,13 +66,13 @@ class Replacement:
                 if path.exists() and not _is_results(path):
                     raise ValueError(f"{path} is not a results file; move it, or rename the sweep")
             return
-        carried_on = [*(self.files[name] for name in resumed), *(_REPORTS if resumed else ())]
+        replaceable = [*(self.files[name] for name in resumed), *(_REPORTS if resumed else ())]
         for file in (*files, *_REPORTS):
             if not (path := self.folder / file).exists():
                 continue
-            if file not in carried_on:
+            if file not in replaceable:
                 raise ValueError(f"{path} exists; {_REMEDY}")
-            if file not in self._ours:
+            if file not in self._unchanged:
                 raise ValueError(f"{path} is not as this run left it; {_REMEDY}")
             if self._record.merged:
                 raise ValueError(f"{path} was written by merge; {_REMEDY}")
@@ -92,29 +92,29 @@ class Replacement:
         """
         record = self._record
         if self.overwrite:
-            old = [file for file in self._ours if (self.folder / file).resolve() not in keep]
+            old = [file for file in self._unchanged if (self.folder / file).resolve() not in keep]
             self.manifest.remove(record, old)
-            record.digests, record.rerun, self._ours = {}, [], set()
+            record.digests, record.rerun, self._unchanged = {}, [], set()
         record.results = {name: self.files[name] for name in self._written}
         record.sweeps, record.merged = list(self.files), merged
         record.rerun = sorted({*record.rerun, *rerun})
         self.manifest.save(latest=COMMAND)
 
     def with_measurements(self, name: str, results: Results) -> Results:
-        """`results`, with any figures of the world that only their earlier file has."""
+        """`results`, with facts such as the diameter that only their earlier file has."""
         lacking = {k: v for k, v in self._measured.get(name, {}).items() if k not in results.world}
         return replace(results, world={**results.world, **lacking})
 
     def end(self, written: Collection[str]) -> None:
         """Remove what the earlier command wrote, and is not among the `written` files."""
         self._record.rerun = []
-        self.manifest.remove(self._record, self._ours - set(written))
+        self.manifest.remove(self._record, self._unchanged - set(written))
 
 
-def _losses(old: Results, plan: Planned, rerun: Collection[str]) -> Iterator[str]:
-    """What `old` has that `plan` would not give again, apart from the agents to `rerun`.
+def _lost_from(old: Results, plan: SweepPlan, rerun: Collection[str]) -> Iterator[str]:
+    """What `old` has that `plan` would not give again, except for the agents to `rerun`.
 
-    Settings are left to the saved progress, which has them. A longer run may have other
+    The settings are not compared, as the `Checkpointer` does that. A longer run may have other
     checkpoints.
     """
     yield from (f"seed {seed}" for seed in np.setdiff1d(old.seeds, plan.seeds))

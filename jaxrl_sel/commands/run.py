@@ -22,12 +22,12 @@ def run(
     file: Path | None, out: Path | None, rerun: Sequence[str], *, overwrite: bool, **chosen: Any
 ) -> None:
     """Run an experiment, with the `chosen` options of `sweep`."""
-    watched = sys.stderr is not None and sys.stderr.isatty()
-    file, options = file or experiment.DEFAULT, Options(progress=watched, **chosen)
-    options.placement()  # which refuses an absent GPU before any world is built
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    file, options = file or experiment.DEFAULT, Options(progress=on_terminal, **chosen)
+    options.placement()  # so that an absent GPU is refused before any world is built
     sweeps, shard = experiment.read(file), options.shard
-    names, shared = [sweep.plan.name for sweep in sweeps], shard is not None or hosts.connected()
-    folder = out or (reports.RESULTS if shared else folders.folder_of(file, reports.RESULTS))
+    names, is_split = [sweep.plan.name for sweep in sweeps], shard is not None or hosts.connected()
+    folder = out or (reports.RESULTS if is_split else folders.folder_of(file, reports.RESULTS))
     if shard is not None:
         folder /= folders.shard_name(*shard)
         sweeps = [sweep for sweep in sweeps if len(shard_of(sweep.plan.seeds, shard)[0])]
@@ -37,27 +37,29 @@ def run(
                     Replacement(folder, [], overwrite=True).begin()
             say("Shard {}/{} has no seeds".format(*shard))
             return
-    with _as_command(), opened(folder, None if overwrite else rerun) as progress:
-        if not (out or shared):  # at once, so that a refused run comes back to the same folder
+    with _as_command(), opened(folder, None if overwrite else rerun) as resume:
+        if not (out or is_split):  # at once, so that a refused run comes back to the same folder
             folders.claim(folder, file)
-        ready = experiment.prepare(sweeps, options, progress)
+        ready = experiment.prepare(sweeps, options, resume)
         if not hosts.is_first():
-            progress.begin()
+            resume.begin()
             list(experiment.finished(sweeps, ready))
             return
         target = Replacement(folder, names, overwrite=overwrite)
-        target.check_run(ready, progress)
-        with dropping(folder, keep=progress.folder) if overwrite else nullcontext():
-            progress.begin()
+        target.check_run(ready, resume)
+        with dropping(folder, keep=resume.folder) if overwrite else nullcontext():
+            resume.begin()
             target.begin(rerun=rerun)
         folders.claim(folder, file)
-        used = [place for each in ready for place in each.by_placement()] or [options.placement()]
-        places = " and on ".join(dict.fromkeys(map(str, used)))
-        say(f"Running on {places}, and saving in {folder}", err=True)
+        used = [placement for each in ready for placement in each.by_placement()] or [
+            options.placement()
+        ]
+        devices = " and on ".join(dict.fromkeys(map(str, used)))
+        say(f"Running on {devices}, and saving in {folder}", err=True)
         reports.write(target, experiment.finished(sweeps, ready))
 
 
-def part(option: str, text: str | None) -> tuple[int, int] | None:
+def parse_i_of_n(option: str, text: str | None) -> tuple[int, int] | None:
     """I and N, from "I/N"."""
     if text is None:
         return None

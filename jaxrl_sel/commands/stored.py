@@ -1,6 +1,6 @@
 """The commands on stored results: `merge`, `plot` and `show`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,14 @@ from jaxrl_sel.commands.printing import say
 from jaxrl_sel.commands.replacing import COMMAND, FIGURE, Replacement
 from jaxrl_sel.results import Study, folders, merging
 from jaxrl_sel.results.manifests import Manifest
+from jaxrl_sel.results.tables import Printed
+
+_FORMATS: dict[str, Callable[[Printed], str]] = {
+    "text": "{}\n".format,
+    "csv": Printed.to_csv,
+    "markdown": Printed.to_markdown,
+    "latex": Printed.to_latex,
+}
 
 
 def merge(paths: Sequence[Path], out: Path | None, *, overwrite: bool) -> None:
@@ -62,8 +70,8 @@ def show(
     curves: bool,
     details: bool,
 ) -> None:
-    one_of("format", form, ("text", "csv", "markdown", "latex"))
-    study, tables = Study.load(*paths), list[Any]()
+    as_text = _FORMATS[one_of("format", form, _FORMATS)]
+    study, tables = Study.load(*paths), list[Printed]()
     if against is not None:
         tables.append(study.scaling(against, _regret(metric)))
     for results in study.values():
@@ -73,7 +81,7 @@ def show(
         if curves:
             tables.append(results.table(metric))
     for table in tables or [results.summary(metric) for results in study.values()]:
-        echo(f"{table}\n" if form == "text" else getattr(table, f"to_{form}")())
+        echo(as_text(table))
     for results in study.values() if details else ():
         echo(f"{results.details()}\n")
 

@@ -13,11 +13,11 @@ from jaxrl_sel.results.plots import COLOURS, literal, new_axes
 from jaxrl_sel.results.results import Results
 
 _SIZE = (6.4, 3.6)  # inches
-_NAMED = 6  # models that get a colour of their own
-_ROWS = 24  # models that get a row of their own
-_OTHERS = "#BBBBBB"
-_UNKNOWN_SEED = -1  # of a run, which holds only its key
-_SMOOTHING = 1.5  # a share is of the steps since the time was this much smaller
+_MAX_NAMED = 6  # models that get a colour and a legend entry
+_MAX_ROWS = 24  # models in a picture of stages
+_GREY = "#BBBBBB"
+_UNKNOWN_SEED = -1  # for a `Run`, which does not hold its seed
+_SMOOTHING = 1.5  # the shares at time t are of the steps since t / 1.5
 
 
 def shares(
@@ -27,20 +27,27 @@ def shares(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the share of recent steps that each model played, over time, and return the axes.
+    """Draws how a selector divided its steps among its models, as stacked areas over time.
+
+    At time t, a model's height is its fraction of the steps since about 2t/3. The six models that
+    played most are named, and the rest are drawn together.
 
     Args:
-      results: of a sweep, or a run of `simulate`. A run holds no names, so its models are numbered.
-      label: a selector. It may be left out if there is one.
-      seed: one run. By default the mean of all.
-      ax: where to draw. By default a new figure.
+      results: the `Results` of a sweep, or a `Run` of `simulate`. A run has no names of models, so
+        the picture numbers them.
+      label: the label of a selector. Optional if there is only one.
+      seed: the run to draw. By default the mean over all seeds.
+      ax: the axes to draw on. By default those of a new figure.
+
+    Returns:
+      The axes.
     """
     results = _as_results(results, label, seed)
     label, agent = results.agent(label, "played", "selector")
-    played = np.pad(_over(results, agent.curves["played"], seed), ((1, 0), (0, 0)))
+    played = np.pad(_mean_or_seed(results, agent.curves["played"], seed), ((1, 0), (0, 0)))
     recent = played[1:] - played[results.times.searchsorted(results.times / _SMOOTHING, "right")]
     ax = _stack(results, label, recent / recent.sum(1, keepdims=True), ax)
-    ax.set_ylabel(f"Share of recent steps\n({_seeds(results, seed)})")
+    ax.set_ylabel(f"Share of recent steps\n({_seeds_caption(results, seed)})")
     return ax
 
 
@@ -51,11 +58,22 @@ def weights(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the weight that `select` gave each model over time. The rest is as in `shares`."""
+    """Draws the weight that `select` gave each model, as stacked areas over time.
+
+    Args:
+      results: the `Results` of a sweep, or a `Run` of `simulate`. A run has no names of models, so
+        the picture numbers them.
+      label: the label of an agent made by `select`. Optional if there is only one.
+      seed: the run to draw. By default the mean over all seeds.
+      ax: the axes to draw on. By default those of a new figure.
+
+    Returns:
+      The axes.
+    """
     results = _as_results(results, label, seed)
     label, agent = results.agent(label, "weights", "agent made by select")
-    ax = _stack(results, label, _over(results, agent.curves["weights"], seed), ax)
-    ax.set_ylabel(f"Weight\n({_seeds(results, seed)})")
+    ax = _stack(results, label, _mean_or_seed(results, agent.curves["weights"], seed), ax)
+    ax.set_ylabel(f"Weight\n({_seeds_caption(results, seed)})")
     return ax
 
 
@@ -66,8 +84,21 @@ def stages(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one run of BLB stage by stage: each model's lower bound, and which were exploited and
-    eliminated. The seed is by default the first, and the rest is as in `shares`.
+    """Draws one run of BLB, with a column for each stage and a row for each model.
+
+    A cell's colour is the model's lower bound, less the best one of that stage. Markers show which
+    models were exploited and which were eliminated. At most 24 models are drawn, those that were
+    exploited in the most stages.
+
+    Args:
+      results: the `Results` of a sweep, or a `Run` of `simulate`. A run has no names of models, so
+        the picture numbers them.
+      label: the label of an agent made by `blb`. Optional if there is only one.
+      seed: the run to draw. By default the first seed.
+      ax: the axes to draw on. By default those of a new figure.
+
+    Returns:
+      The axes.
     """
     results = _as_results(results, label, seed)
     label, agent = results.agent(label, "eliminated", "agent made by blb")
@@ -76,7 +107,7 @@ def stages(
     bounds, exploited, eliminated = (
         agent.findings[name][row, :count].T for name in ("lower_bounds", "exploited", "eliminated")
     )
-    shown = np.sort(np.argsort(-(exploited >= 0).sum(1), kind="stable")[:_ROWS])
+    shown = np.sort(np.argsort(-(exploited >= 0).sum(1), kind="stable")[:_MAX_ROWS])
     ax = ax or new_axes((_SIZE[0] + 1, max(_SIZE[1], 1.2 + 0.22 * len(shown))))
     extent = (0.5, count + 0.5, len(shown) - 0.5, -0.5)
     image = ax.imshow((bounds - bounds.max(0))[shown], cmap="cividis", aspect="auto", extent=extent)
@@ -91,14 +122,14 @@ def stages(
         range(len(shown)), [literal(_name(results, agent.models[j])) for j in shown], size="small"
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    title = f"{label}, {_seeds(results, results.seeds[row])}"
+    title = f"{label}, {_seeds_caption(results, results.seeds[row])}"
     ax.set(title=literal(title), xlabel="Stage i, of $2^i$ steps")
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False)
     return ax
 
 
 def _as_results(given: Results | Run, label: str | None, seed: int | None) -> Results:
-    """What was `given`, if it is a sweep's results, or else a run as the only seed of some."""
+    """`given` if it is a `Results`, or else the `Run` as results of one agent and one seed."""
     if isinstance(given, Results):
         return given
     if not isinstance(given, Run):
@@ -116,17 +147,17 @@ def _as_results(given: Results | Run, label: str | None, seed: int | None) -> Re
         {name: np.asarray(table)[None] for name, table in tables.items()}
         for tables in (given.diagnostics, given.findings)
     )
-    unknown, about = np.full(1, np.nan), Description("Selector")
-    agent = AgentResults(about, curves, findings, unknown, unknown, np.array([""]), "", 0, 0)
+    unknown, description = np.full(1, np.nan), Description("Selector")
+    agent = AgentResults(description, curves, findings, unknown, unknown, np.array([""]), "", 0, 0)
     times, world = np.asarray(given.times), {"name": "", "gain": None}
-    return Results(times, np.array([_UNKNOWN_SEED]), {about.label: agent}, world, {})
+    return Results(times, np.array([_UNKNOWN_SEED]), {description.label: agent}, world, {})
 
 
-def _over(results: Results, curves: np.ndarray, seed: int | None) -> np.ndarray:
+def _mean_or_seed(results: Results, curves: np.ndarray, seed: int | None) -> np.ndarray:
     return curves.mean(0) if seed is None else curves[results.row(seed)]
 
 
-def _seeds(results: Results, seed: int | None) -> str:
+def _seeds_caption(results: Results, seed: int | None) -> str:
     if results.seeds[0] == _UNKNOWN_SEED:
         return "one run"
     if seed is None and len(results.seeds) > 1:
@@ -139,18 +170,18 @@ def _name(results: Results, model: str) -> str:
 
 
 def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> Axes:
-    """Stack `parts` [N, J], with the models that played most by name, and the rest together."""
+    """Stacked areas of `parts` [N, J]. The models that played most are named, the rest summed."""
     agent = results.agents[label]
     played = agent.curves.get("played")
     so_far = parts if played is None else played.mean(0) / results.times[:, None]
     order = np.argsort(-so_far[len(parts) // 3 :].mean(0), kind="stable")
-    layers = list(parts.T[order[:_NAMED]])
-    names = [literal(_name(results, agent.models[j])) for j in order[:_NAMED]]
-    if len(rest := order[_NAMED:]):
-        colours = [*COLOURS[:_NAMED], _OTHERS]
+    layers = list(parts.T[order[:_MAX_NAMED]])
+    names = [literal(_name(results, agent.models[j])) for j in order[:_MAX_NAMED]]
+    if len(rest := order[_MAX_NAMED:]):
+        colours = [*COLOURS[:_MAX_NAMED], _GREY]
         layers.append(parts[:, rest].sum(1))
         names.append(f"{len(rest)} other" + "s" * (len(rest) > 1))
-    else:  # a model then keeps its colour from one picture to the next
+    else:  # so that a model keeps its colour from one picture to the next
         colours = [COLOURS[j] for j in order]
     ax = ax or new_axes(_SIZE)
     handles = ax.stackplot(results.times, layers, colors=colours, lw=0)

@@ -7,10 +7,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, to_rgba_array
+from numpy.typing import ArrayLike
 
 from jaxrl_sel import equivalence
 from jaxrl_sel._util.checks import check_entries, numbers
-from jaxrl_sel.core.protocols import unwrapped
+from jaxrl_sel.core.protocols import World, unwrapped
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve
@@ -23,15 +24,27 @@ _OUTLINED = 40  # the longest side at which cells still get outlines
 
 
 def policy(
-    env: FiniteWorld | Problem, actions: Any = None, values: Any = None, *, ax: Axes | None = None
+    env: FiniteWorld | Problem,
+    actions: ArrayLike | None = None,
+    values: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw an arrow for each state's action, over its value as a colour, and return the axes.
+    """Draws a policy on a grid world: an arrow for each state's action, over its value as a colour.
 
     Args:
       env: a grid world, or a problem in one.
-      actions: [S] such as `agents.beliefs(run).policy`. By default an optimal policy.
-      values: [S]. By default the optimal bias, if `actions` is not given either.
-      ax: where to draw. By default a new figure.
+      actions: an action for each state, such as `agents.beliefs(run).policy`. By default an optimal
+        policy.
+      values: a value for each state. By default the optimal bias, unless `actions` is given.
+      ax: the axes to draw on. By default those of a new figure.
+
+    Returns:
+      The axes.
+
+    Example:
+      >>> from matplotlib.figure import Figure
+      >>> ax = js.pictures.policy(js.envs.two_rooms(5), ax=Figure().add_subplot())
     """
     world: FiniteWorld = unwrapped(env)
     rows, columns, states = _floor(world)
@@ -48,30 +61,34 @@ def policy(
         image = ax.imshow(shades - np.nanmin(shades), cmap=light)
         ax.figure.colorbar(image, ax=ax, label="Value", shrink=0.8)
     down, right = MOVES[actions[states]].T
-    arrows: dict[str, Any] = {
-        "angles": "xy",
-        "scale_units": "xy",
-        "scale": 1.8,
-        "units": "xy",
-        "width": 0.06,
-    }
-    ax.quiver(columns, rows, right, down, pivot="middle", **arrows)
+    in_cells: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "units": "xy"}
+    ax.quiver(columns, rows, right, down, pivot="middle", scale=1.8, width=0.06, **in_cells)
     return ax
 
 
-def classes(env: FiniteWorld | Problem, labels: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Colour each pair by its class, as the quarter of its cell that its action faces.
+def classes(
+    env: FiniteWorld | Problem, labels: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draws the classes of a grid world's state-action pairs, with a colour for each class.
 
-    A learned cluster takes the colour of the true class that it shares most pairs with, unless a
-    cluster that shares more has taken it.
+    Each cell is cut into four triangles, one for each action. A learned cluster takes the colour of
+    the true class with which it has the most pairs in common, unless a cluster with more pairs in
+    common has taken that colour.
 
     Args:
       env: a grid world, or a problem in one.
-      labels: [S, A] such as `agents.beliefs(run).classes`. By default the true classes.
-      ax: where to draw. By default a new figure.
+      labels: [S, A] a label for each pair, such as `agents.beliefs(run).classes`. By default the
+        true classes.
+      ax: the axes to draw on. By default those of a new figure.
 
     Returns:
       The axes.
+
+    Example:
+      >>> from matplotlib.figure import Figure
+      >>> rooms = js.envs.two_rooms(5, goal="teleport")
+      >>> js.pictures.classes(rooms, ax=Figure().add_subplot()).get_xlabel()
+      '84 pairs in 6 classes'
     """
     world: FiniteWorld = unwrapped(env)
     rows, columns, states = _floor(world)
@@ -109,15 +126,15 @@ def _colours(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.concatenate([safe, 0.6 + 0.4 * hues])[numbers[labels]]
 
 
-def _floor(env: Any) -> tuple[np.ndarray, ...]:
-    """The row, column and state of each cell that is no wall."""
-    if getattr(env, "cells", None) is None:
+def _floor(env: World) -> tuple[np.ndarray, ...]:
+    """The row, column and state of each cell that is not a wall."""
+    if not isinstance(env, FiniteWorld) or env.cells is None:
         raise ValueError("only a grid world can be drawn; make one with js.envs.grid_world")
     cells = np.asarray(env.cells)
     return *np.nonzero(cells >= 0), cells[cells >= 0]
 
 
-def _table(name: str, value: Any, shape: tuple[int, ...], dtype: type = float) -> np.ndarray:
+def _table(name: str, value: ArrayLike, shape: tuple[int, ...], dtype: type = float) -> np.ndarray:
     table = numbers(name, value, dtype)
     if table.shape != shape:
         raise ValueError(f"{name} has shape {table.shape}; for this world it must be {shape}")
@@ -125,7 +142,7 @@ def _table(name: str, value: Any, shape: tuple[int, ...], dtype: type = float) -
 
 
 def _draw_map(env: FiniteWorld, ax: Axes | None) -> Axes:
-    """The walls, with a letter on each start and on each state that pays."""
+    """The walls, with a letter on each start and on each state with a reward."""
     ax, cells = ax or new_axes(_SIZE), np.asarray(env.cells)
     ax.imshow(cells < 0, cmap=ListedColormap(["white", _WALL]), vmin=0, vmax=1)
     ax.set(title=literal(env.name), xticks=[], yticks=[])

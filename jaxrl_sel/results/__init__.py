@@ -1,4 +1,4 @@
-"""Statistics, storage and plots of a sweep."""
+"""The results of sweeps: their statistics, tables, plots and files."""
 
 from jaxrl_sel.results.merging import merge
 from jaxrl_sel.results.parts import AgentResults, Policy

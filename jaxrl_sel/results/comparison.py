@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
-from jaxrl_sel.results.tables import ByLabel, figure, margin, resolutions
+from jaxrl_sel.results.tables import ByLabel, format_number, margin, resolutions
 
-_FITTED = 10  # slopes are fitted to the times from the horizon over this
+_FIT_RATIO = 10  # slopes are fitted over the times from horizon / 10 to the horizon
 
 
 class Difference(NamedTuple):
-    """One agent beside the baseline, at the horizon.
+    """One agent against the baseline, at the horizon.
 
     Attributes:
-      mean: its own.
-      difference: the mean of its figure less the baseline's, seed by seed.
-      low: the lower end of a confidence interval for that.
-      high: its upper end.
-      better: in how many seeds it did better than the baseline.
-      slope: of ln mean against ln t, over the last decade. NaN if a mean there is not positive.
-      slope_low: the lower end of a confidence interval for that.
-      slope_high: its upper end.
+      mean: the agent's mean over the seeds.
+      difference: the mean of its value less the baseline's, seed by seed.
+      low: the lower end of a confidence interval for the difference.
+      high: the upper end.
+      better: the number of seeds in which it did better than the baseline.
+      slope: that of ln mean against ln t over the last decade, or NaN unless the means are above 0.
+      slope_low: the lower end of a confidence interval for the slope.
+      slope_high: the upper end.
     """
 
     mean: float
@@ -53,13 +53,13 @@ class Comparison(ByLabel[Difference]):
         margins = [row.high - row.difference for row in self.values()]
         step = min(resolutions((row.mean for row in self.values()), margins))
         for (label, row), half in zip(self.items(), margins, strict=True):
-            difference = figure(row.difference, max(step, half))
+            difference = format_number(row.difference, max(step, half))
             paired = [difference, margin(row.difference, row.high), str(row.better)]
-            slope = [figure(row.slope), margin(row.slope, row.slope_high)]
+            slope = [format_number(row.slope), margin(row.slope, row.slope_high)]
             cells.append(
                 [
                     label,
-                    figure(row.mean, step),
+                    format_number(row.mean, step),
                     *(["-"] * 3 if label == self.baseline else paired),
                     *slope,
                 ]
@@ -73,8 +73,8 @@ class Comparison(ByLabel[Difference]):
 def differences(
     times: np.ndarray, curves: Mapping[str, np.ndarray], baseline: str, level: float, sign: int
 ) -> dict[str, Difference]:
-    """From `curves` [seeds, N] at `times` [N], where more is better if `sign` is 1."""
-    rows, late = {}, times * _FITTED >= times[-1]
+    """Each agent's `Difference`, from its `curves` [seeds, N]. `sign` is 1 if higher is better."""
+    rows, late = {}, times * _FIT_RATIO >= times[-1]
     for label, values in curves.items():
         paired = values[:, -1] - curves[baseline][:, -1]
         figures = values[:, -1].mean(), paired.mean(), *confidence_interval(paired, level)

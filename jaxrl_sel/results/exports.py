@@ -29,40 +29,47 @@ def to_pandas(worlds: Mapping[str, ResultsData]) -> Any:
 def to_xarray(results: ResultsData) -> Any:
     xarray, parts = optional("xarray"), []
     for agent in results.agents.values():
-        variables, places = {}, {"seed": results.seeds, "steps": results.times}
+        variables, coordinates = {}, {"seed": results.seeds, "steps": results.times}
         for name, curve in agent.curves.items():
-            own = {f"{name}_{i}": np.arange(size) for i, size in enumerate(curve.shape[2:])}
-            variables[name], places = (("seed", "steps", *own), curve), places | own
-        parts.append(xarray.Dataset(variables, places))
+            extra_axes = {f"{name}_{i}": np.arange(size) for i, size in enumerate(curve.shape[2:])}
+            variables[name], coordinates = (
+                (("seed", "steps", *extra_axes), curve),
+                coordinates | extra_axes,
+            )
+        parts.append(xarray.Dataset(variables, coordinates))
     settings = {label: agent.description.settings for label, agent in results.agents.items()}
     return _stacked(parts, "agent", settings)
 
 
-def joined_arrays(worlds: Mapping[str, ResultsData]) -> Any:
+def study_to_xarray(worlds: Mapping[str, ResultsData]) -> Any:
     settings = {name: results.world for name, results in worlds.items()}
     return _stacked([to_xarray(results) for results in worlds.values()], "world", settings)
 
 
 def _stacked(parts: list[Any], axis: str, settings: Mapping[str, Mapping[str, Any]]) -> Any:
-    """Datasets along a new axis, whose labels have their varying `settings` as coordinates."""
+    """Datasets joined along a new `axis`, with the `settings` that vary as its coordinates."""
     options = {"data_vars": "all", "coords": "different", "compat": "equals", "join": "outer"}
-    whole, varying = optional("xarray").concat(parts, axis, **options), _varying(settings)
-    names = dict.fromkeys(name for own in varying.values() for name in own if name not in whole)
-    columns = {name: (axis, [own.get(name, np.nan) for own in varying.values()]) for name in names}
-    return whole.assign_coords({**columns, axis: list(settings)})
+    stacked, varying = optional("xarray").concat(parts, axis, **options), _varying(settings)
+    names = dict.fromkeys(
+        name for values in varying.values() for name in values if name not in stacked
+    )
+    columns = {
+        name: (axis, [values.get(name, np.nan) for values in varying.values()]) for name in names
+    }
+    return stacked.assign_coords({**columns, axis: list(settings)})
 
 
 def _varying(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each one's numbers among `settings`, less those that are the same wherever they occur."""
+    """By label, the numeric `settings` whose value differs between some two labels."""
     numbers = {
-        label: {name: value for name, value in own.items() if isinstance(value, int | float)}
-        for label, own in settings.items()
+        label: {name: value for name, value in values.items() if isinstance(value, int | float)}
+        for label, values in settings.items()
     }
     return {
         label: {
             name: value
-            for name, value in own.items()
+            for name, value in values.items()
             if any(other.get(name, value) != value for other in numbers.values())
         }
-        for label, own in numbers.items()
+        for label, values in numbers.items()
     }

@@ -1,4 +1,4 @@
-"""Where results are put, under which names, and where they are found again."""
+"""The names of results files and their folders, and how to find them again."""
 
 import hashlib
 import itertools
@@ -18,38 +18,39 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\.|$)", re.IGNOR
 
 
 def plain_name(sweep: str) -> str:
-    """The file of a sweep of this name, unless another has it or Windows reserves it."""
+    """The file name that a sweep gets, unless it is taken or Windows reserves it."""
     return (re.sub(r"[^\w.-]|^[.-]", "_", sweep)[:_MAX_STEM] or "_") + ".npz"
 
 
 def results_names(
     sweeps: Iterable[str], known: Mapping[str, str], taken: Collection[str] = ()
 ) -> dict[str, str]:
-    """A file name of its own for each sweep, safe on any system and inside its folder.
+    """A distinct file name for each sweep, which is valid on any system and stays in its folder.
 
     Args:
-      sweeps: their distinct names.
-      known: the files that some already have, and keep.
-      taken: names of other files, to be avoided.
+      sweeps: the sweeps' distinct names.
+      known: the file names that some sweeps already have, and keep.
+      taken: the names of other files, which are avoided.
     """
     names = {sweep: known.get(sweep, "") for sweep in sweeps}
-    used = set(map(_folded, [*names.values(), *taken]))
+    used = set(map(_normalised, [*names.values(), *taken]))
     for sweep in (sweep for sweep, name in names.items() if not name):
         plain = plain_name(sweep)
         stem = "_" * bool(_RESERVED.match(plain)) + plain.removesuffix(".npz")
-        digests = (_short_hash(f"{n}{sweep}")[:8] for n in itertools.count())
+        digests = (short_hash(f"{n}{sweep}")[:8] for n in itertools.count())
         choices = itertools.chain([f"{stem}.npz"], (f"{stem}-{x}.npz" for x in digests))
-        names[sweep] = next(name for name in choices if _folded(name) not in used)
-        used.add(_folded(names[sweep]))
+        names[sweep] = next(name for name in choices if _normalised(name) not in used)
+        used.add(_normalised(names[sweep]))
     return names
 
 
-def _folded(name: str) -> str:
-    """The same for names that some file system takes for the same."""
+def _normalised(name: str) -> str:
+    """A key that is equal for names that some file system treats as the same."""
     return unicodedata.normalize("NFKD", name.upper().casefold())
 
 
-def _short_hash(text: str) -> str:
+def short_hash(text: str) -> str:
+    """16 hexadecimal digits for any `text`, for use in a file name."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
@@ -59,31 +60,32 @@ def unused(path: Path) -> Path:
 
 
 def folder_of(experiment: Path, path: Path) -> Path:
-    """Of `path`, path-2 and so on, the first that is this `experiment` file's, or is free."""
+    """The first of `path`, path-2 and so on that is free, or claimed by this `experiment`."""
     return next(
         folder
         for folder in _numbered(path)
-        if not folder.exists() or any(mark.exists() for mark in _marks(folder, experiment))
+        if not folder.exists() or any(marker.exists() for marker in _markers(folder, experiment))
     )
 
 
 def claim(folder: Path, experiment: Path) -> None:
-    """Mark `folder` as this `experiment` file's, and no other's."""
-    own = _marks(folder, experiment)[0]
-    own.touch()
-    for mark in own.parent.glob("of-*"):
-        if mark != own and mark.is_file() and not mark.stat().st_size:
-            mark.unlink(missing_ok=True)
+    """Put an empty marker file in `folder`, which says that it belongs to this `experiment`."""
+    current = _markers(folder, experiment)[0]
+    current.touch()
+    for marker in current.parent.glob("of-*"):
+        if marker != current and marker.is_file() and not marker.stat().st_size:
+            marker.unlink(missing_ok=True)
 
 
-def _marks(folder: Path, experiment: Path) -> tuple[Path, Path]:
-    """Its mark, by its path from the working folder, and version 0.1's, by its name alone."""
+def _markers(folder: Path, experiment: Path) -> tuple[Path, Path]:
+    """The marker named after the experiment's path, and version 0.1's, after its file name."""
     path, here = experiment.resolve(), Path.cwd().resolve()
-    for start in (Path(__file__).resolve().parents[1], here):  # either may be moved
+    # A relative path stays the same if the package or the working folder is moved.
+    for start in (Path(__file__).resolve().parents[1], here):
         if path.is_relative_to(start):
             path = path.relative_to(start)
             break
-    names = _short_hash(path.as_posix()), experiment.name[:_MAX_STEM]
+    names = short_hash(path.as_posix()), experiment.name[:_MAX_STEM]
     return folder / PROGRESS / f"of-{names[0]}", folder / PROGRESS / f"of-{names[1]}"
 
 
@@ -120,14 +122,14 @@ def results_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _results_in(folder: Path) -> dict[Path, str | None]:
-    """The files that its manifest lists, with their sweeps' names, or else all its npz files."""
-    every = sorted(folder.glob(_RESULTS))
+    """The files in a folder's manifest, with their sweeps' names, or else all its npz files."""
+    npz_files = sorted(folder.glob(_RESULTS))
     if (record := Manifest(folder).latest) is None:
-        return dict.fromkeys(every)
+        return dict.fromkeys(npz_files)
     found = dict[Path, str | None]()
     for name, file in record.results.items():
         if digests := record.digests.get(file):
-            renamed = (path for path in every if path.is_file() and digest(path) in digests)
+            renamed = (path for path in npz_files if path.is_file() and digest(path) in digests)
             if path := folder / file if (folder / file).is_file() else next(renamed, None):
                 found[path] = name
     return found
@@ -148,12 +150,12 @@ def to_merge(paths: Sequence[Path]) -> dict[str, list[Path]]:
     found = list[tuple[Path, str | None]]()
     for path in paths:
         # A shard that has not finished has an empty folder, and `merge` names it as missing.
-        shards = {shard: own for shard in shards_in(path) if (own := _results_in(shard))}
+        shards = {shard: files for shard in shards_in(path) if (files := _results_in(shard))}
         _check_one_experiment(list(shards))
         if not shards:
             results_files([path])  # which refuses a folder that has none
             shards[path] = _results_in(path) if path.is_dir() else {path: None}
-        found += (pair for own in shards.values() for pair in own.items())
+        found += (pair for files in shards.values() for pair in files.items())
     names = {file.stem: name for file, name in found if name is not None}
     sweeps = defaultdict(list)
     for file, name in found:

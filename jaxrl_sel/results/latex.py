@@ -1,4 +1,4 @@
-"""Any text as ASCII that LaTeX sets as that text, with no package."""
+"""Escapes any text as ASCII that LaTeX typesets as that text, without a package."""
 
 # ruff: noqa: RUF001
 
@@ -7,8 +7,8 @@ import unicodedata
 
 
 def _commands(pairs: str) -> dict[str, str]:
-    """From words that are each a character and then the name of its command."""
-    return {word[0]: "\\" + word[1:] for word in pairs.split()}
+    """Commands by character, from entries such as "αalpha" with spaces between them."""
+    return {entry[0]: "\\" + entry[1:] for entry in pairs.split()}
 
 
 _TEXT = {
@@ -63,13 +63,13 @@ def escape(text: str) -> str:
     """LaTeX for one line of `text`. A character that it lacks is shown as [U+4E2D]."""
     letters = re.findall("(.)([\u0300-\u036f]*)", unicodedata.normalize("NFC", text), re.DOTALL)
     escaped = "".join(_accented(letter, marks) for letter, marks in letters)
-    return re.sub(r"(?<!\{)(?<!\{-)([-'])(?=\1)", r"\1{}", escaped)  # or two would join as one
+    return re.sub(r"(?<!\{)(?<!\{-)([-'])(?=\1)", r"\1{}", escaped)  # {} prevents a ligature
 
 
 def _accented(letter: str, marks: str) -> str:
     """LaTeX for a character with the combining `marks` that follow it."""
-    base, *own = list(letter if letter in _MATH else unicodedata.normalize("NFD", letter))
-    accents = [_ACCENTS.get(mark, ("", "")) for mark in (*own, *marks)]
+    base, *decomposed = list(letter if letter in _MATH else unicodedata.normalize("NFD", letter))
+    accents = [_ACCENTS.get(mark, ("", "")) for mark in (*decomposed, *marks)]
     if base in _MATH and all(name for _, name in accents):
         symbol = _MATH[base]
         for _, name in accents:
@@ -80,12 +80,12 @@ def _accented(letter: str, marks: str) -> str:
     if base.isascii() and base.isalpha() and len(accents) == 1 and (name := accents[0][0]):
         return f"\\{name}{{{base}}}"
     if base.isascii() or base in _MATH:
-        return escape(base) + "".join(map(_code_point, (*own, *marks)))
+        return escape(base) + "".join(map(_code_point, (*decomposed, *marks)))
     return "".join(map(_code_point, letter + marks))
 
 
 def _plain(character: str) -> str:
-    """LaTeX for a character that has no accent and is no sign of mathematics."""
+    """LaTeX for a character that has no accent and is not a mathematical symbol."""
     if character in _TEXT:
         return _TEXT[character]
     if character.isascii() and character.isprintable():

@@ -1,4 +1,4 @@
-"""Where each part of the results lies in their file. `docs/results-format.md` describes it."""
+"""The entries of a results file. `docs/results-format.md` describes them."""
 
 import numpy as np
 
@@ -39,9 +39,9 @@ def read(path: storage.Where) -> ResultsData:
     with storage.reading(path) as (arrays, metadata):
         agents = {}
         for i, agent in enumerate(metadata["agents"]):
-            about = agent["description"]
+            description = agent["description"]
             agents[agent["label"]] = AgentResults(
-                Description(**{**about, "departures": tuple(about["departures"])}),
+                Description(**{**description, "departures": tuple(description["departures"])}),
                 {name: arrays[f"{i}/{name}"] for name in agent["curves"]},
                 {name: arrays[f"findings/{i}/{name}"] for name in agent["findings"]},
                 arrays[f"late_reward/{i}"],

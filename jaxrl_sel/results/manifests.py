@@ -1,4 +1,8 @@
-"""A folder's manifest: which of its files belong together, and which this package may replace."""
+"""A folder's manifest: the list of the files that this package wrote there, with their hashes.
+
+An output folder may also hold a user's files, or results that the user has changed. The manifest
+says which files load together, and which can be replaced without losing anything of the user's.
+"""
 
 import hashlib
 import json
@@ -31,7 +35,7 @@ class Record:
     rerun: list[str] = field(default_factory=list)
 
     def check(self) -> None:
-        """Refuse one that was read with wrong types, or that names a file outside its folder."""
+        """Raise if it was read with wrong types, or names a file outside its folder."""
         for names in (self.sweeps, self.rerun, *self.digests.values()):
             if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
                 raise TypeError(f"{names!r} is not a list of strings")
@@ -58,7 +62,9 @@ class Manifest:
             return
         try:
             stored = json.loads(path.read_bytes())
-            self.records = {writer: Record(**own) for writer, own in stored["records"].items()}
+            self.records = {
+                writer: Record(**fields) for writer, fields in stored["records"].items()
+            }
             self._latest = str(stored["latest"])
             if self._latest and self._latest not in self.records:
                 raise ValueError(f"it has no record {self._latest!r}")
@@ -78,7 +84,7 @@ class Manifest:
         return {file for file in present if digest(self.folder / file) in record.digests[file]}
 
     def write(self, writer: str, files: Mapping[str, Callable[[Path], None]]) -> None:
-        """Make `files`, each by a function of a path. None appears before all are whole."""
+        """Write `files`, each by a function of a path. None appears until all are complete."""
         digests, private = self.records[writer].digests, (self.folder / MANIFEST).parent
         private.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=private) as drafts:

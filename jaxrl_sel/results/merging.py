@@ -13,15 +13,29 @@ from jaxrl_sel.results.parts import AgentResults
 from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.storage import as_stored
 
-SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain")  # the fingerprint fixes them
-_NAMED = 10  # missing shards, in an error
+# Facts of a world that follow from its tables, so that comparing fingerprints covers them.
+SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain")
+_MAX_NAMED = 10  # missing shards that an error lists
 
 
 def merge(parts: Iterable[Results | str | PathLike[str]]) -> Results:
-    """One `Results`, in order of seed, from several or from their files.
+    """Joins results that differ only in their seeds, such as the shards of a sweep.
 
-    They must have the same world, agents and checkpoints, and no seed in common. If they are the
-    shards of a sweep, all must be there.
+    Args:
+      parts: `Results`, or the paths of their files. They must have the same world, agents and
+        checkpoints, and no seed in common. If they are shards, all the shards must be there.
+
+    Returns:
+      One `Results`, in increasing order of seed.
+
+    Raises:
+      ValueError: if the parts do not fit together. It names the first difference.
+
+    Example:
+      >>> env, agent = js.envs.river_swim(6), js.agents.uniform()
+      >>> parts = [js.sweep(env, agent, 100, 4, shard=(i, 2), progress=False) for i in (0, 1)]
+      >>> parts[1].seeds.tolist(), js.merge(parts).seeds.tolist()
+      ([1, 3], [0, 1, 2, 3])
     """
     if isinstance(parts, Results | str | PathLike):
         raise TypeError("merge takes a list of results, or of their files")
@@ -52,7 +66,7 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
     rows = order[found[order].searchsorted(seeds)]
 
     def join(tables: Sequence[np.ndarray]) -> np.ndarray:
-        # Tables of states are as long as their own runs needed, and -1 marks an unused place.
+        # Tables of states grow with their runs, so they may differ in length. -1 is padding.
         shape = np.max([table.shape for table in tables], 0)
         ends = ([(0, 0), *((0, n) for n in (shape - table.shape)[1:])] for table in tables)
         padded = (
@@ -62,20 +76,20 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
         return np.concatenate(list(padded))[rows]
 
     def by_name(tables: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        return {name: join([own[name] for own in tables]) for name in tables[0]}
+        return {name: join([part[name] for part in tables]) for name in tables[0]}
 
-    def agent(own: Sequence[AgentResults]) -> AgentResults:
-        verdicts = [a.still_losing for a in own if a.still_losing is not None]
+    def agent(pieces: Sequence[AgentResults]) -> AgentResults:
+        verdicts = [a.still_losing for a in pieces if a.still_losing is not None]
         return dataclasses.replace(
-            own[0],
-            curves=by_name([a.curves for a in own]),
-            findings=by_name([a.findings for a in own]),
-            late_reward=join([a.late_reward for a in own]),
-            late_loss=join([a.late_loss for a in own]),
-            still_losing=join(verdicts) if len(verdicts) == len(own) else None,
-            backends=join([a.backends for a in own]),
-            seconds=sum(a.seconds for a in own),
-            compile_seconds=sum(a.compile_seconds for a in own),
+            pieces[0],
+            curves=by_name([a.curves for a in pieces]),
+            findings=by_name([a.findings for a in pieces]),
+            late_reward=join([a.late_reward for a in pieces]),
+            late_loss=join([a.late_loss for a in pieces]),
+            still_losing=join(verdicts) if len(verdicts) == len(pieces) else None,
+            backends=join([a.backends for a in pieces]),
+            seconds=sum(a.seconds for a in pieces),
+            compile_seconds=sum(a.compile_seconds for a in pieces),
         )
 
     agents = {label: agent([part.agents[label] for part in parts]) for label in parts[0].agents}
@@ -88,7 +102,7 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
 
 
 def _settings(results: Results) -> dict[str, Any]:
-    """All that the parts must share, in the order in which a difference is best named."""
+    """What the parts must have in common, ordered so that the most telling difference is first."""
     agents = {
         label: {
             "algorithm": agent.description.label,
@@ -113,7 +127,7 @@ def _settings(results: Results) -> dict[str, Any]:
 def differences(
     ours: Mapping[str, Any], theirs: Mapping[str, Any], form: str = "{} is {!r} and {!r}"
 ) -> Iterator[str]:
-    """Where two nested dicts differ, in words. Floats may differ by the rounding of a solver."""
+    """A message for each difference of two nested dicts. Floats may differ by rounding."""
     for name in {**ours, **theirs}:
         a, b = ours.get(name), theirs.get(name)
         if isinstance(a, Mapping) and isinstance(b, Mapping):
@@ -127,9 +141,9 @@ def _check_shards(parts: Sequence[Results]) -> None:
     for sweep in dict.fromkeys(shard._replace(number=0) for shard in shards):
         found = {shard.number for shard in shards if shard._replace(number=0) == sweep}
         if missing := [f"{i}/{sweep.of}" for i in sweep.filled if i not in found]:
-            more = f" and {len(missing) - _NAMED} more" * (len(missing) > _NAMED)
+            more = f" and {len(missing) - _MAX_NAMED} more" * (len(missing) > _MAX_NAMED)
             subject = "shard {} is" if len(missing) == 1 else "shards {} are"
             raise ValueError(
-                f"{subject.format(', '.join(missing[:_NAMED]) + more)} missing "
+                f"{subject.format(', '.join(missing[:_MAX_NAMED]) + more)} missing "
                 f"from the sweep of {sweep.n_seeds:,} seeds"
             )

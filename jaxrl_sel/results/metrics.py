@@ -1,6 +1,4 @@
-"""The curves that tables and plots can show."""
-
-from typing import Any
+"""The metrics: the curves that tables and plots can show."""
 
 from jaxrl_sel._util.checks import one_of
 
@@ -17,10 +15,14 @@ NO_GAIN = (
 )
 
 
-def choose_metric(name: str | None, gain: Any) -> str:
+def choose_metric(name: str | None, gain: float | None) -> str:
     """`name` or the default metric, for a world whose `gain` may be None."""
     if name is None:
         return "average_reward" if gain is None else "regret"
     if one_of("metric", name, METRICS).endswith("regret") and gain is None:
         raise ValueError(NO_GAIN)
     return name
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric.endswith("reward")

@@ -1,4 +1,4 @@
-"""What results are made of."""
+"""The data that results hold."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxrl_sel.core.descriptions import Description
 
-SEEN = "seen so far"
+SEEN = "seen so far"  # the "states" setting of an agent that numbers states as it meets them
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,29 +18,29 @@ class AgentResults:
     """One agent's part of a sweep.
 
     Attributes:
-      description: what the agent was.
-      curves: [seeds, N, ...] by name: the reward and any regrets in float64, and its diagnostics.
-      findings: [seeds, ...] by name, what it kept at the horizon.
-      late_reward: [seeds] reward per step over the last half of the run.
-      late_loss: [seeds] gap regret per step over the same, or NaN if g* is unknown.
-      backends: [seeds] the kind of device and the schedule that ran each seed.
-      fingerprint: of the agent's numbers and tables.
-      seconds: time spent running it, summed over the cores.
-      compile_seconds: time spent preparing and compiling it.
-      still_losing: [seeds] whether the late loss is steady and no longer falling. None if the
-        sweep gave no verdict, as in an older file. `Results.still_losing` then goes by the curves.
+      description: the agent's label, settings and source.
+      curves: by name, the reward and any regrets in float64, and the agent's diagnostics.
+      findings: by name, what the agent kept at the horizon, such as a selector's last policy.
+      late_reward: the reward per step over the last half of the run.
+      late_loss: the gap regret per step over the last half, or NaN if g* is unknown.
+      backends: the kind of device and the schedule that ran each seed.
+      fingerprint: a hash of the agent's numbers and of a user's code, which `merge` compares.
+      seconds: the time spent running it, summed over the cores.
+      compile_seconds: the time spent preparing and compiling it.
+      still_losing: whether the late loss is steady and no longer falling. None if the sweep gave no
+        verdict, as in an older file. `Results.still_losing` then works it out from the curves.
     """
 
     description: Description
-    curves: Mapping[str, np.ndarray]
-    findings: Mapping[str, np.ndarray]
-    late_reward: np.ndarray
-    late_loss: np.ndarray
-    backends: np.ndarray
+    curves: Mapping[str, Shaped[np.ndarray, "seeds N ..."]]
+    findings: Mapping[str, Shaped[np.ndarray, "seeds ..."]]
+    late_reward: Float[np.ndarray, " seeds"]
+    late_loss: Float[np.ndarray, " seeds"]
+    backends: Shaped[np.ndarray, " seeds"]
     fingerprint: str
     seconds: float
     compile_seconds: float
-    still_losing: np.ndarray | None = None
+    still_losing: Bool[np.ndarray, " seeds"] | None = None
 
     @property
     def models(self) -> list[str]:
@@ -51,20 +52,24 @@ class AgentResults:
         return names if len(names) >= count else [f"model {j}" for j in range(count)]
 
     def winners(self) -> dict[int, int]:
-        """For a selector, in how many seeds each model led at the horizon, most first."""
-        selects = "leader" in self.curves and self.models
-        leaders = self.curves["leader"][:, -1].tolist() if selects else []
+        """Which of a selector's models led at the horizon.
+
+        Returns:
+          The number of seeds by model index, largest first. It is empty for any other agent.
+        """
+        is_selector = "leader" in self.curves and self.models
+        leaders = self.curves["leader"][:, -1].tolist() if is_selector else []
         return dict(Counter(sorted(leaders)).most_common())
 
 
 class Policy(NamedTuple):
-    """The last policy on one representation.
+    """The final policy of one run, on one representation.
 
     Attributes:
-      model: its place among the agent's models.
-      name: its name.
-      seed: the run that it is from.
-      actions: by state, for the states that had a number.
+      model: the index of the representation among the agent's models.
+      name: the representation's name.
+      seed: the seed of the run.
+      actions: the action by state, for the states that were in the agent's tables.
     """
 
     model: int
@@ -74,13 +79,13 @@ class Policy(NamedTuple):
 
 
 class Shard(NamedTuple):
-    """The seeds of a sweep that leave the remainder `number` when divided by `of`.
+    """A part of a sweep: the seeds that equal `number` modulo `of`.
 
     Attributes:
-      number: from 0.
-      of: how many shards there are.
-      n_seeds: in the whole sweep.
-      filled: the numbers of the shards that have any.
+      number: the shard's index, from 0.
+      of: the number of shards.
+      n_seeds: the number of seeds in the whole sweep.
+      filled: the indices of the shards that have at least one seed.
     """
 
     number: int
@@ -96,8 +101,8 @@ class ResultsData:
     Code that only stores or exports results takes this, so that `Results` can import that code.
     """
 
-    times: np.ndarray
-    seeds: np.ndarray
+    times: Int[np.ndarray, " N"]
+    seeds: Int[np.ndarray, " seeds"]
     agents: Mapping[str, AgentResults]
     world: Mapping[str, Any]
     versions: Mapping[str, str]

@@ -21,7 +21,7 @@ _BANDS = {
 _LEGEND: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.7}
 _PANEL = (5.4, 3.9)  # inches
 _COLUMNS = 3
-_NARROW = 0.01  # an axis is narrow if its figures differ by less than this share of their size
+_NARROW = 0.01  # an axis is narrow if its values differ by less than this fraction of their size
 
 
 def panels(count: int, width: float = _PANEL[0]) -> tuple[Figure, list[Axes]]:
@@ -32,7 +32,7 @@ def panels(count: int, width: float = _PANEL[0]) -> tuple[Figure, list[Axes]]:
 
 
 def new_axes(inches: tuple[float, float]) -> Axes:
-    """Axes in a figure of their own, which pyplot and notebooks show."""
+    """Axes in a new pyplot figure, so that notebooks and `pyplot.show` display it."""
     from matplotlib import pyplot  # only here, since it picks a display back end
 
     return pyplot.subplots(figsize=inches, layout="constrained")[1]
@@ -57,7 +57,7 @@ def draw(
     banded = band in _BANDS and n_seeds > 1
     handles, _ = ax.get_legend_handles_labels()
     for label, values in curves.items():
-        colour, dashes = _pen(len(handles))
+        colour, dashes = _line_style(len(handles))
         handles += ax.plot(times, values.mean(0), color=colour, ls=dashes, label=literal(label))
         if banded:
             ax.fill_between(times, *_BANDS[band][0](values, level), color=colour, alpha=0.2, lw=0)
@@ -74,12 +74,12 @@ def draw(
 
 
 def draw_growth(
-    ax: Axes | None, x: np.ndarray, rows: Mapping[str, Any], across: str, quantity: str
+    ax: Axes | None, x: np.ndarray, rows: Mapping[str, Any], x_label: str, quantity: str
 ) -> Axes:
     """Draw each `Growth` against `x` [W]. Flagged points are hollow, and a line joins the rest."""
     ax, handles = ax or new_axes(_PANEL), list[Any]()
     for label, row in rows.items():
-        (colour, dashes), fitted = _pen(len(handles)), ~row.flagged
+        (colour, dashes), fitted = _line_style(len(handles)), ~row.flagged
         text = literal(label) + f", slope {row.slope:.2f}" * (not np.isnan(row.slope))
         handles += ax.plot(x[fitted], row.means[fitted], "o", color=colour, ls=dashes, label=text)
         ax.plot(x[row.flagged], row.means[row.flagged], "o", color=colour, mfc="white")
@@ -87,7 +87,7 @@ def draw_growth(
     if any(row.flagged.any() for row in rows.values()):
         handles += ax.plot([], [], "o", color="grey", mfc="white", label="near uniform, not fitted")
     ax.legend(handles=handles, **_LEGEND)
-    ax.set(xlabel=literal(across), ylabel=quantity)
+    ax.set(xlabel=literal(x_label), ylabel=quantity)
     _style(ax, log=True)
     ax.margins(x=0.05)
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
@@ -95,7 +95,7 @@ def draw_growth(
     return ax
 
 
-def _pen(number: int) -> tuple[str, str]:
+def _line_style(number: int) -> tuple[str, str]:
     return COLOURS[number % len(COLOURS)], _DASHES[number % len(_DASHES)]
 
 
@@ -106,10 +106,10 @@ def _style(ax: Axes, *, log: bool) -> None:
         narrow = high - low < _NARROW * size
         if log and high > 0 and not (narrow and axis is ax.yaxis):
             set_scale("log")
-        elif narrow:  # as with shifted rewards, where an offset or a prefix would hide the figures
-            whole = ScalarFormatter(useOffset=False)
-            whole.set_powerlimits((-5, 12))
-            axis.set_major_formatter(whole)
+        elif narrow:  # as with shifted rewards, where an offset or a prefix would hide the digits
+            formatter = ScalarFormatter(useOffset=False)
+            formatter.set_powerlimits((-5, 12))
+            axis.set_major_formatter(formatter)
         elif size >= 10_000:
             axis.set_major_formatter(EngFormatter(sep=""))
     ax.margins(x=0)
@@ -118,5 +118,5 @@ def _style(ax: Axes, *, log: bool) -> None:
 
 
 def literal(text: str) -> str:
-    """`text`, kept from being read as mathematics."""
+    """`text`, escaped so that matplotlib does not read it as mathematics."""
     return text.replace("$", r"\$")

@@ -45,10 +45,14 @@ def warnings(results: ResultsData, still_losing: Mapping[str, np.ndarray]) -> li
 def notes(results: ResultsData, still_losing: Mapping[str, np.ndarray]) -> list[str]:
     """The warnings, and then what else a reader of the summary must know."""
     lines = [f"warning: {warning}" for warning in warnings(results, still_losing)]
-    unsaid = _is_transient(results) and not any(_TRANSIENT in line for line in lines)
-    # An optimist's loss there comes in a few long episodes, so it need not show as still losing.
-    optimists = curves_by_label(results, "optimistic_gain") and "trap" not in results.world
-    if unsaid and (optimists or any(stuck.any() for stuck in still_losing.values())):
+    unmentioned = _is_transient(results) and not any(_TRANSIENT in line for line in lines)
+    # An optimistic agent loses there in a few long episodes, which need not count as still losing.
+    has_optimistic_agent = (
+        curves_by_label(results, "optimistic_gain") and "trap" not in results.world
+    )
+    if unmentioned and (
+        has_optimistic_agent or any(stuck.any() for stuck in still_losing.values())
+    ):
         lines.append(f"note: {_TRANSIENT}")
     if any(a.description.settings.get("states") == SEEN for a in results.agents.values()):
         lines.append(f"note: representations had only their states {SEEN} to plan over")

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from jaxtyping import Bool, Shaped
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, fraction, numbers, one_of
 from jaxrl_sel.core.descriptions import as_settings
 from jaxrl_sel.results import exports, layout, losing, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
-from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric
+from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric, higher_is_better
 from jaxrl_sel.results.parts import AgentResults, Policy, ResultsData, curves_by_label
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _Curves(dict[str, np.ndarray]):
-    """Curves by label, which say why one is missing."""
+    """Curves by label. The `KeyError` for a missing label gives the `reason`, if there is one."""
 
     reason = ""
 
@@ -27,43 +29,63 @@ class _Curves(dict[str, np.ndarray]):
         raise KeyError(self.reason or f"{label!r} is not among {list(self)}")
 
 
-def _by_label(name: str) -> Any:
+def _by_label(name: str, meaning: str) -> Any:
     def curves(results: "Results") -> dict[str, np.ndarray]:
         return results.curves(name)
 
-    return property(curves, doc=f"[seeds, N] {name} at each checkpoint, by label.")
+    return property(curves, doc=f"{meaning}, as [seeds, N] by label.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(ResultsData):
-    """Several agents in one world, over the same seeds.
+    """The runs of several agents in one world, over the same seeds. `sweep` returns it.
+
+    Each run is recorded at N times, the *checkpoints*. A *curve* is an array [seeds, N] of one
+    quantity at those times, such as `results.regret[label]`, where the label is the agent's name in
+    the sweep. Regrets are measured against the optimal gain g*, in the units of the world's
+    rewards. Printing the results shows their `summary`.
 
     Attributes:
-      times: [N] steps taken at each checkpoint.
-      seeds: the seed of each row.
-      agents: each agent's results, by label.
+      times: the number of steps at each checkpoint. The last is the horizon.
+      seeds: the seed of each row of the curves.
+      agents: each agent's `AgentResults`, by label.
       world: the world's name, sizes, gain and parameters.
-      versions: of the packages that made the results.
-      shard: which part of a sweep they are, if they are not all of it.
-      shown: any default "metric", "log" and "title" for tables and plots.
+      versions: the versions of the packages that made the results.
+      shard: which part of a sweep they are, or None if they are all of it.
+      shown: defaults for tables and plots, under the keys "metric", "log" and "title".
+
+    Example:
+      >>> env = js.envs.river_swim(6)
+      >>> results = js.sweep(env, js.agents.uniform(), horizon=100, seeds=4, progress=False)
+      >>> results.regret["uniform"].shape == (4, len(results.times))
+      True
+      >>> results.summary()["uniform"].mean > 0
+      True
     """
 
-    regret = _by_label("regret")
-    realised_regret = _by_label("realised_regret")
-    gap_regret = _by_label("gap_regret")
-    reward = _by_label("reward")
-    average_reward = _by_label("average_reward")
-    episodes = _by_label("episodes")
-    episode_length = _by_label("episode_length")
-    longest_episode = _by_label("longest_episode")
-    clusters = _by_label("clusters")
-    misassigned = _by_label("misassigned")
-    covered = _by_label("covered")
-    optimistic_gain = _by_label("optimistic_gain")
-    optimistic_span = _by_label("optimistic_span")
+    regret = _by_label("regret", "t·g* - Σ mean reward")
+    realised_regret = _by_label("realised_regret", "t·g* - Σ reward received")
+    gap_regret = _by_label("gap_regret", "Σ Bellman gap of the action played")
+    reward = _by_label("reward", "Σ reward received")
+    average_reward = _by_label("average_reward", "`reward` divided by t")
+    episodes = _by_label("episodes", "The episodes begun")
+    episode_length = _by_label("episode_length", "The steps so far in the present episode")
+    longest_episode = _by_label("longest_episode", "The steps in the longest episode so far")
+    clusters = _by_label("clusters", "The number of learned clusters")
+    misassigned = _by_label("misassigned", "The fraction of pairs in a wrong cluster")
+    covered = _by_label("covered", "Whether the true MDP has stayed in the confidence set")
+    optimistic_gain = _by_label("optimistic_gain", "The present plan's gain")
+    optimistic_span = _by_label("optimistic_span", "The span of the present plan's bias")
 
-    def curves(self, name: str) -> dict[str, np.ndarray]:
-        """[seeds, N, ...] one metric or diagnostic, by label, for the agents that have it."""
+    def curves(self, name: str) -> dict[str, Shaped[np.ndarray, "seeds N ..."]]:
+        """One metric or diagnostic at every checkpoint.
+
+        Args:
+          name: a metric, a diagnostic such as "sweeps", or a name given by `sweep`'s `record`.
+
+        Returns:
+          The curves by label, for the agents that recorded it.
+        """
         if name == "average_reward":
             return {label: total / self.times for label, total in self.reward.items()}
         found = _Curves(curves_by_label(self, name))
@@ -71,13 +93,17 @@ class Results(ResultsData):
         return found
 
     @property
-    def backends(self) -> dict[str, np.ndarray]:
-        """[seeds] where each seed ran, such as "cpu, sequential", by label."""
+    def backends(self) -> dict[str, Shaped[np.ndarray, " seeds"]]:
+        """The device and schedule that ran each seed, such as "cpu, sequential", by label."""
         return {label: agent.backends for label, agent in self.agents.items()}
 
     @property
-    def still_losing(self) -> dict[str, np.ndarray]:
-        """[seeds] whether each seed is stuck, by label, for the agents of which it can be told."""
+    def still_losing(self) -> dict[str, Bool[np.ndarray, " seeds"]]:
+        """Whether each seed is stuck, by label.
+
+        A seed is stuck if its gap regret per step, over the last half of the run, is steady and no
+        longer falling. There is no entry if g* is unknown, or if the run is too short to tell.
+        """
         verdicts = {}
         for label, agent in self.agents.items():
             verdict = agent.still_losing
@@ -89,40 +115,74 @@ class Results(ResultsData):
 
     @property
     def title(self) -> str:
+        """The heading of tables and plots, which by default is the world's name."""
         return self.shown.get("title", self.world["name"])
 
     def metric(self, name: str | None = None) -> str:
-        """`name`, if the results have it. By default "regret", or else "average_reward"."""
+        """Checks the name of a metric, or gives the default one.
+
+        Args:
+          name: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". The
+            default is any in `shown`, or else "regret", or "average_reward" if g* is unknown.
+
+        Returns:
+          The name of the metric.
+
+        Raises:
+          ValueError: if there is no such metric, or if it is a regret and g* is unknown.
+        """
         return choose_metric(name or self.shown.get("metric"), self.world["gain"])
 
     def agent(self, label: str | None, finding: str, what: str) -> tuple[str, AgentResults]:
-        """The agent of this `label`, or else the only one, among those that have a `finding`."""
-        able = [k for k, a in self.agents.items() if finding in a.findings or finding in a.curves]
-        if not able:
+        """Picks an agent from those that recorded something, such as the only selector.
+
+        Args:
+          label: the agent's label, or None if only one agent has the `finding`.
+          finding: the name of a finding or a curve that the agent must have.
+          what: what an error calls such an agent, as in "selector".
+
+        Returns:
+          Its label and its results.
+        """
+        labels = [k for k, a in self.agents.items() if finding in a.findings or finding in a.curves]
+        if not labels:
             raise ValueError(f"these results have no {what}")
-        if label is None and len(able) > 1:
-            raise ValueError(f"give the label of a {what}: one of {', '.join(map(repr, able))}")
-        label = able[0] if label is None else one_of(what, label, able)
+        if label is None and len(labels) > 1:
+            raise ValueError(f"give the label of a {what}: one of {', '.join(map(repr, labels))}")
+        label = labels[0] if label is None else one_of(what, label, labels)
         return label, self.agents[label]
 
     def row(self, seed: int) -> int:
-        """Where a `seed` is in the curves."""
+        """Finds a seed in the curves.
+
+        Args:
+          seed: one of `seeds`.
+
+        Returns:
+          Its index along the first axis of every curve.
+        """
         if seed not in self.seeds:
             raise ValueError(f"seed {seed!r} was not run")
         return self.seeds.tolist().index(seed)
 
     def policy(self, label: str | None = None, seed: int | None = None) -> Policy:
-        """The last policy of the model that led at the horizon, for `agents.follow`.
+        """The final policy of one run, on the representation that led at the horizon.
 
         Args:
-          label: a selector, or an agent made by `on`. It may be left out if there is one.
-          seed: by default the one with most late reward, among those that the commonest winner led.
+          label: that of a selector, or of an agent made by `on`. Optional if there is only one.
+          seed: the run. By default it is the one with the highest reward in its last half, among
+            the runs that ended with the commonest leader.
+
+        Returns:
+          A `Policy`. To play it, give its `actions` and its model to `agents.follow`.
         """
         _, agent = self.agent(label, "policy_states", "agent on representations")
         leaders = agent.curves.get("leader", np.zeros((len(self.seeds), 1), int))[:, -1]
-        usual = leaders == next(iter(agent.winners()), 0)
+        led_by_winner = leaders == next(iter(agent.winners()), 0)
         row = (
-            np.where(usual, agent.late_reward, -np.inf).argmax() if seed is None else self.row(seed)
+            np.where(led_by_winner, agent.late_reward, -np.inf).argmax()
+            if seed is None
+            else self.row(seed)
         )
         states, actions = (agent.findings[f"policy_{part}"][row] for part in ("states", "actions"))
         table = sorted(
@@ -132,11 +192,27 @@ class Results(ResultsData):
         return Policy(model, agent.models[model], int(self.seeds[row]), dict(table))
 
     def warnings(self) -> list[str]:
-        """What went wrong in the runs, each with its remedy or its cause."""
+        """What went wrong in the runs, such as plans that did not converge.
+
+        Returns:
+          A message for each problem of each agent, with its remedy or its cause.
+        """
         return remarks.warnings(self, self.still_losing)
 
     def summary(self, metric: str | None = None, level: float = 0.95) -> Summary:
-        """A table of `metric` at the horizon, with a `level` confidence interval for its mean."""
+        """Each agent's mean, median and worst value at the horizon.
+
+        The confidence interval is Student's: mean ± t · s / √n, for n seeds with standard
+        deviation s.
+
+        Args:
+          metric: as in `Results.metric`.
+          level: the confidence level of the interval for the mean.
+
+        Returns:
+          A `Summary`, which maps each label to its `Row`. It prints as a table, and has `to_csv`,
+          `to_markdown` and `to_latex`.
+        """
         metric = self.metric(metric)
         curves, verdicts = self.curves(metric), self.still_losing
         rows = {
@@ -146,7 +222,7 @@ class Results(ResultsData):
                 verdicts.get(label),
                 agent.seconds,
                 fraction("level", level),
-                higher_is_better=metric.endswith("reward"),
+                higher_is_better=higher_is_better(metric),
             )
             for label, agent in self.agents.items()
         }
@@ -161,9 +237,22 @@ class Results(ResultsData):
     def compare(
         self, baseline: str | None = None, metric: str | None = None, level: float = 0.95
     ) -> Comparison:
-        """Each agent's paired difference from `baseline`, by default the best, and its slope."""
+        """Compares each agent with a baseline at the horizon, seed by seed.
+
+        All agents meet the same random draws of the world, so the differences are paired. The table
+        also gives the slope of ln mean against ln t from a tenth of the horizon on, which is 1/2
+        for a regret of order √t and 1 for a linear one.
+
+        Args:
+          baseline: an agent's label. By default it is the agent with the best mean.
+          metric: as in `Results.metric`.
+          level: the confidence level of each interval, taken alone.
+
+        Returns:
+          A `Comparison`, which maps each label to its `Difference`, and prints as a table.
+        """
         metric = self.metric(metric)
-        curves, sign = self.curves(metric), 1 if metric.endswith("reward") else -1
+        curves, sign = self.curves(metric), 1 if higher_is_better(metric) else -1
         best = max(curves, key=lambda label: sign * curves[label][:, -1].mean())
         baseline = best if baseline is None else one_of("agent", baseline, curves)
         rows = differences(self.times, curves, baseline, fraction("level", level), sign)
@@ -171,9 +260,18 @@ class Results(ResultsData):
         return Comparison(rows, title, baseline, level)
 
     def table(
-        self, metric: str | None = None, times: Any = None, level: float = 0.95
+        self, metric: str | None = None, times: ArrayLike | None = None, level: float = 0.95
     ) -> CurveTable:
-        """Each agent's mean `metric` at some of the checkpoints, by default all."""
+        """Each agent's mean at several times, with a confidence interval.
+
+        Args:
+          metric: as in `Results.metric`.
+          times: some of the checkpoints. By default all.
+          level: the confidence level of the intervals.
+
+        Returns:
+          A table with a row for each time and a column for each agent.
+        """
         metric = self.metric(metric)
         times = self.times if times is None else numbers("times", times, int).ravel()
         check_entries("times", times, np.isin(times, self.times), "one of the checkpoints")
@@ -181,22 +279,36 @@ class Results(ResultsData):
         return CurveTable(f"{self.title}: {metric}", times, curves, fraction("level", level))
 
     def to_pandas(self) -> Any:
-        """A row for each agent, seed and checkpoint, with the settings that vary and each curve."""
+        """The curves in long form. It needs the `pandas` extra.
+
+        Returns:
+          A `DataFrame` with a row for each agent, seed and checkpoint. It has a column for each
+          [seeds, N] curve, and for each numeric setting in which the agents differ.
+        """
         return exports.to_pandas({self.title: self})
 
     def to_xarray(self) -> Any:
-        """A dataset of all the curves, over `agent`, `seed` and `steps`."""
+        """The curves as labelled arrays. It needs the `xarray` extra.
+
+        Returns:
+          A `Dataset` with a variable for each curve, over `agent`, `seed` and `steps`.
+        """
         return exports.to_xarray(self)
 
     def details(self) -> str:
-        """The world's settings and range of rewards, each agent's description and the versions."""
+        """What was run, for the methods section of a paper.
+
+        Returns:
+          Lines with the world's settings; each agent's settings, source and departures from that
+          source; the devices; and the versions of the packages.
+        """
         world = {name: value for name, value in self.world.items() if name != "name"}
         lines = [f"{self.world['name']}: {as_settings(world)}"]
         for label, agent in self.agents.items():
             alias = "" if label == agent.description.label else f"{label}: "
             lines.append(f"{alias}{agent.description}")
-        places = sorted(set().union(*self.backends.values()))
-        lines.append(f"ran on: {'; '.join(places)}")
+        backends = sorted(set().union(*self.backends.values()))
+        lines.append(f"ran on: {'; '.join(backends)}")
         return "\n".join([*lines, f"versions: {as_settings(self.versions)}"])
 
     def plot(
@@ -208,16 +320,18 @@ class Results(ResultsData):
         level: float = 0.95,
         log: bool | None = None,
     ) -> "Axes":
-        """Draw each agent's mean over time, and return the axes.
+        """Draws each agent's mean over time, with a band around it.
 
         Args:
-          ax: where to draw. By default a new figure.
-          metric: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". By
-            default the first, or the last if g* is unknown.
-          band: "confidence" for an interval on the mean, "quantile" for the middle of the seeds,
-            or "none".
-          level: the interval's confidence, or the share of the seeds in the band.
+          ax: the axes to draw on. By default those of a new figure.
+          metric: as in `Results.metric`.
+          band: "confidence" for a confidence interval on the mean, "quantile" for the range of the
+            middle seeds, or "none".
+          level: the confidence level, or the fraction of the seeds within the band.
           log: whether both axes are logarithmic.
+
+        Returns:
+          The axes.
         """
         from jaxrl_sel.results.plots import draw  # matplotlib takes a while to import
 
@@ -228,7 +342,11 @@ class Results(ResultsData):
         )
 
     def save(self, path: storage.Where) -> None:
-        """Write an npz file, which `load` reads. An old file is replaced whole or not at all."""
+        """Writes the results as an npz archive, which `load` reads.
+
+        Args:
+          path: a path, or an open binary file. An existing file is replaced whole or not at all.
+        """
         layout.write(self, path)
 
     def __repr__(self) -> str:
@@ -236,5 +354,22 @@ class Results(ResultsData):
 
 
 def load(path: storage.Where) -> Results:
-    """Read results that `Results.save` wrote."""
+    """Reads results that `Results.save` or the command line wrote.
+
+    Args:
+      path: the path of an npz file, or an open binary file.
+
+    Returns:
+      The `Results`.
+
+    Raises:
+      ValueError: if the file is damaged, or its format is newer than this release's.
+
+    Example:
+      >>> env = js.envs.river_swim(6)
+      >>> results = js.sweep(env, js.agents.uniform(), horizon=100, seeds=4, progress=False)
+      >>> results.save("river.npz")
+      >>> js.load("river.npz").seeds.tolist()
+      [0, 1, 2, 3]
+    """
     return Results(**vars(layout.read(path)))

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from jaxrl_sel._util.checks import fraction, one_of
 from jaxrl_sel.results.metrics import METRICS
 from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
-from jaxrl_sel.results.tables import ByLabel, figure, margin, resolutions
+from jaxrl_sel.results.tables import ByLabel, format_number, margin, resolutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,19 +23,19 @@ class Growth(NamedTuple):
     """One agent's regret at the horizon, in each of W worlds.
 
     Attributes:
-      means: [W] over the seeds.
-      low: [W] the lower ends of their confidence intervals.
-      high: [W] the upper ends.
-      flagged: [W] whether it is near the uniform agent's, and so is left out of the fit.
-      slope: of ln mean against the logarithm of the world's figure. NaN with under two points.
-      slope_low: the lower end of its interval, which covers the seeds' noise and not a poor fit.
+      means: the mean over the seeds.
+      low: the lower ends of the confidence intervals for the means.
+      high: the upper ends.
+      flagged: whether the regret is near the uniform agent's, and so is left out of the fit.
+      slope: that of ln mean against ln x, for the worlds' quantity x. NaN with under two points.
+      slope_low: the lower end of its interval, which covers the seeds' noise but not a poor fit.
       slope_high: the upper end.
     """
 
-    means: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    flagged: np.ndarray
+    means: Float[np.ndarray, " W"]
+    low: Float[np.ndarray, " W"]
+    high: Float[np.ndarray, " W"]
+    flagged: Bool[np.ndarray, " W"]
     slope: float
     slope_low: float
     slope_high: float
@@ -42,11 +43,11 @@ class Growth(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scaling(ByLabel[Growth]):
-    """A `Growth` for each label, over the `worlds` whose figure `by` is `x` [W]."""
+    """A `Growth` for each label, over `worlds` whose quantity named `by` has the values `x`."""
 
     worlds: Sequence[str]
     by: str
-    x: np.ndarray
+    x: Float[np.ndarray, " W"]
     metric: str
     horizon: int
     near: float
@@ -56,14 +57,21 @@ class Scaling(ByLabel[Growth]):
 
     def _cells(self) -> list[list[str]]:
         cells = [
-            ["agent", *map(figure, self.x, resolutions(self.x, self.x)), "log-log slope", "CI"]
+            [
+                "agent",
+                *map(format_number, self.x, resolutions(self.x, self.x)),
+                "log-log slope",
+                "CI",
+            ]
         ]
         columns = np.transpose([(row.means, row.high - row.means) for row in self.values()])
         steps = np.transpose([resolutions(*column) for column in columns])
-        for (label, row), own in zip(self.items(), steps, strict=True):
-            texts = map(figure, row.means, own)
-            means = (text + "*" * int(out) for text, out in zip(texts, row.flagged, strict=True))
-            cells.append([label, *means, figure(row.slope), margin(row.slope, row.slope_high)])
+        for (label, row), row_steps in zip(self.items(), steps, strict=True):
+            texts = map(format_number, row.means, row_steps)
+            means = (text + "*" * int(flag) for text, flag in zip(texts, row.flagged, strict=True))
+            cells.append(
+                [label, *means, format_number(row.slope), margin(row.slope, row.slope_high)]
+            )
         return cells
 
     def _notes(self) -> Sequence[str]:
@@ -79,7 +87,14 @@ class Scaling(ByLabel[Growth]):
             )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw it on log-log axes, with flagged points hollow, and return the axes."""
+        """Draws the regrets on log-log axes. Flagged points are hollow.
+
+        Args:
+          ax: the axes to draw on. By default those of a new figure.
+
+        Returns:
+          The axes.
+        """
         from jaxrl_sel.results.plots import draw_growth  # matplotlib takes a while to import
 
         quantity = f"{METRICS[self.metric]} after {self.horizon:,} steps"

@@ -7,21 +7,21 @@ from scipy.special import stdtrit
 
 
 class Row(NamedTuple):
-    """One agent's figures at the horizon.
+    """One agent's statistics of a metric at the horizon.
 
     Attributes:
-      mean: over the seeds.
-      low: the lower end of a confidence interval for the mean; NaN with one seed.
-      high: its upper end.
-      median: over the seeds.
-      worst: the worst seed's figure.
+      mean: the mean over the seeds.
+      low: the lower end of a confidence interval for the mean, or NaN with one seed.
+      high: the upper end.
+      median: the median over the seeds.
+      worst: the highest regret of any seed, or the lowest reward.
       worst_seed: that seed.
-      still_losing: seeds whose gap regret per step, over the last half, is steady and no longer
-        falling. None if g* is unknown, or the run is too short to tell.
-      seconds: time spent running, summed over the cores.
-      covered: seeds whose true MDP never left the confidence set, if that was recorded.
-      winner: for a selector, the model that led at the horizon in most seeds.
-      wins: in how many.
+      still_losing: the number of seeds whose gap regret per step, over the last half, is steady and
+        no longer falling. None if g* is unknown, or the run is too short to tell.
+      seconds: the time spent running, summed over the cores.
+      covered: the number of seeds whose true MDP never left the confidence set, if it was recorded.
+      winner: for a selector, the model that led at the horizon in the most seeds.
+      wins: the number of those seeds.
     """
 
     mean: float
@@ -53,7 +53,9 @@ def quantile_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.
 def log_slope(x: np.ndarray, values: np.ndarray, level: float) -> tuple[float, float, float]:
     """The least-squares slope of ln mean against ln `x` [N], for `values` [seeds, N].
 
-    Its interval is from each seed's first-order effect on it, so points may share their seeds.
+    It returns the slope and the ends of its confidence interval. The same seeds give every point,
+    so the points are correlated. The interval allows for that by the delta method: it is Student's
+    interval for each seed's first-order effect on the slope.
     """
     means = values.mean(0)
     if len(np.unique(x)) < 2 or min(x.min(), means.min()) <= 0:

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(ByLabel[Results]):
-    """`Results` by world. It prints as a table of each agent's mean in each."""
+    """The `Results` of a sweep in each of several worlds. `study` returns it.
+
+    It is a mapping from each world's label to its `Results`. It prints as a table of each agent's
+    mean in each world, which `to_markdown` and `to_latex` also give.
+    """
 
     def _title(self) -> str:
         metrics = dict.fromkeys(results.metric() for results in self.values())
@@ -42,68 +46,98 @@ class Study(ByLabel[Results]):
         return [f"warning: {name}: {text}" for name in self for text in self[name].warnings()]
 
     def to_csv(self) -> str:
+        """The summaries of all the worlds, in full precision.
+
+        Returns:
+          CSV text with a row for each agent in each world, as in the command line's `summary.csv`.
+        """
         return as_csv({name: results.summary() for name, results in self.items()})
 
     def scaling(
         self, by: str = "n_states", metric: str = "regret", near: float = 0.8, level: float = 0.95
     ) -> Scaling:
-        """Regret at the horizon against a figure of the worlds, with each agent's log-log slope.
+        """How the regret at the horizon grows with a quantity x of the worlds, such as their size.
 
-        An agent that has learned nothing looks better on a bigger world, where there is less to
-        lose. So points near the uniform agent's regret are flagged, and left out of the fit.
+        For each agent it fits ln(mean regret) = slope · ln x + c by least squares. An agent that
+        has learned nothing can look better in a larger world, where there is less to lose. So
+        points near the uniform agent's regret are flagged, and left out of the fit.
 
         Args:
-          by: "n_states", "diameter", "span", or a parameter of the worlds.
-          metric: one of the three regrets.
-          near: the share of the uniform agent's regret from which a point is flagged.
-          level: the intervals' confidence.
+          by: the name of x: "n_states", "diameter", "span", or a parameter of the worlds.
+          metric: "regret", "realised_regret" or "gap_regret".
+          near: the fraction of the uniform agent's regret from which a point is flagged.
+          level: the confidence level of the intervals.
+
+        Returns:
+          A `Scaling`, which maps each label to its `Growth`, prints as a table, and has a `plot`.
         """
         return scaling(self, by, metric, near, level)
 
     def plot(self, **options: Any) -> "Figure":
-        """A figure with a panel for each world, drawn with the `options` of `Results.plot`."""
+        """Draws each world's results in a panel.
+
+        Args:
+          **options: those of `Results.plot`, such as `metric` and `log`.
+
+        Returns:
+          The figure.
+        """
         from jaxrl_sel.results import plots  # matplotlib takes a while to import
 
-        whole, axes = plots.panels(len(self))
+        figure, axes = plots.panels(len(self))
         for results, ax in zip(self.values(), axes, strict=True):
             results.plot(ax, **options)
-        return whole
+        return figure
 
     def to_pandas(self) -> Any:
-        """As `Results.to_pandas`, with the world and those of its parameters that vary."""
+        """The curves of all the worlds in long form. It needs the `pandas` extra.
+
+        Returns:
+          A `DataFrame` as from `Results.to_pandas`, with columns for the worlds' numbers that vary.
+        """
         return exports.to_pandas(self)
 
     def to_xarray(self) -> Any:
-        """As `Results.to_xarray`, with a `world` axis. It is NaN past a world's horizon."""
-        return exports.joined_arrays(self)
+        """The curves of all the worlds as labelled arrays. It needs the `xarray` extra.
+
+        Returns:
+          A `Dataset` as from `Results.to_xarray`, with a `world` axis, and NaN past each horizon.
+        """
+        return exports.study_to_xarray(self)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write a results file for each world in `folder`, from which `Study.load` reads them.
+        """Writes a results file for each world, which `Study.load` reads.
 
-        It takes the place of any study that was saved there. No other file is touched.
+        Args:
+          folder: where to write. A study that was saved there is replaced, and no other file is.
         """
         manifest = Manifest(Path(folder))
         record = manifest.records.setdefault("study", Record())
-        ours = manifest.unchanged(record)
-        known = {name: file for name, file in record.results.items() if file in ours}
+        replaceable = manifest.unchanged(record)
+        known = {name: file for name, file in record.results.items() if file in replaceable}
         if manifest.latest is None:
             known = {name: folders.plain_name(name) for name in self if _is_saved(name, folder)}
-        others = {path.name for path in Path(folder).glob("*")} - ours
+        others = {path.name for path in Path(folder).glob("*")} - replaceable
         files = folders.results_names(self, known, others)
         writers = {}
-        for place, (name, results) in enumerate(self.items()):
-            shown = {**results.shown, "title": name, "place": place}
+        for position, (name, results) in enumerate(self.items()):
+            shown = {**results.shown, "title": name, "place": position}
             writers[files[name]] = replace(results, shown=shown).save
         manifest.write("study", writers)
         record.results, record.sweeps = files, list(files)
         manifest.save(latest="study")
-        manifest.remove(record, ours - set(writers))
+        manifest.remove(record, replaceable - set(writers))
 
     @classmethod
     def load(cls, *paths: str | PathLike[str]) -> "Study":
-        """From results files, or folders of them. Worlds of one name get those of their files.
+        """Reads a study that `save` or the command line wrote, or makes one from results files.
 
-        A folder gives the study or experiment that was last saved in it, or else all its npz files.
+        Args:
+          *paths: results files, or folders. A folder gives the study or experiment that was last
+            saved in it, or else all its npz files.
+
+        Returns:
+          The study. Worlds with the same title are labelled by their files' paths.
         """
         loaded = [(file, load(file)) for file in folders.results_files(list(map(Path, paths)))]
         loaded.sort(key=lambda pair: pair[1].shown.get("place", 0))
@@ -112,7 +146,7 @@ class Study(ByLabel[Results]):
 
 
 def _is_saved(name: str, folder: str | PathLike[str]) -> bool:
-    """Whether a study's world of this `name` is in a `folder` that has no manifest."""
+    """Whether `folder`, which has no manifest, holds a saved study's world of this `name`."""
     with suppress(OSError, ValueError):
         shown = load(Path(folder, folders.plain_name(name))).shown
         return "place" in shown and shown.get("title") == name

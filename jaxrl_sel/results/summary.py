@@ -11,7 +11,7 @@ from jaxrl_sel.results.tables import (
     ByLabel,
     Printed,
     csv_text,
-    figure,
+    format_number,
     margin,
     resolutions,
     with_margins,
@@ -22,7 +22,18 @@ _HEAD = ("world", "agent", "metric", "horizon", "seeds", *Row._fields)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(ByLabel[Row]):
-    """A `Row` for each label. It prints as a table."""
+    """Each agent's statistics at the horizon, as a mapping from its label to its `Row`.
+
+    It prints as a table, which `to_csv`, `to_markdown` and `to_latex` also give.
+
+    Attributes:
+      world: the title of the results.
+      metric: the name of the metric.
+      horizon: the number of steps.
+      n_seeds: the number of seeds.
+      level: the confidence level of the intervals.
+      notes: the warnings and notes that are printed under the table.
+    """
 
     world: str
     metric: str
@@ -44,10 +55,10 @@ class Summary(ByLabel[Row]):
             cells.append(
                 [
                     label,
-                    figure(row.mean, step),
+                    format_number(row.mean, step),
                     margin(row.mean, row.high),
-                    figure(row.median, step),
-                    f"{figure(row.worst, step)} ({row.worst_seed})",
+                    format_number(row.median, step),
+                    f"{format_number(row.worst, step)} ({row.worst_seed})",
                     "-" if row.still_losing is None else str(row.still_losing),
                     f"{row.seconds:.2f}",
                 ]

@@ -13,12 +13,12 @@ from jaxrl_sel._util.pytrees import T
 from jaxrl_sel.results import latex
 
 _DIGITS = 15  # all that a float64 holds
-_ROUNDING = 1e-14  # a difference below this share of a figure is from rounding
-_ALONE = 1e-6  # the share of a figure that is shown when there is nothing to set it against
+_ROUNDING = 1e-14  # a difference below this fraction of a value is rounding error
+_ALONE = 1e-6  # the relative resolution of a value that has no other to be compared with
 
 
 class Printed:
-    """Prints as a table under a title and over some notes, in text or in a notebook."""
+    """The base of tables, which print with a title and notes, as text or in a notebook."""
 
     def _title(self) -> str:
         raise NotImplementedError
@@ -43,7 +43,7 @@ class Printed:
 
     def _repr_html_(self) -> str:
         def tags(name: str, texts: Iterable[str]) -> str:
-            # Notebooks typeset what lies between dollars, unless each is an element of its own.
+            # Notebooks typeset what lies between dollars, unless each dollar is a separate element.
             escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
             return "".join(f"<{name}>{text}</{name}>" for text in escaped)
 
@@ -54,10 +54,19 @@ class Printed:
         return f"<table>{tags('caption', [self._title()])}{rows}</table>{tags('p', self._notes())}"
 
     def to_csv(self) -> str:
-        """In full precision, with a column for each figure."""
+        """The table for a spreadsheet.
+
+        Returns:
+          CSV text in full precision, with a column for each number.
+        """
         return csv_text(self._values())
 
     def to_markdown(self) -> str:
+        """The table as it prints, in Markdown.
+
+        Returns:
+          The title, the table and the notes.
+        """
         head, *body = (f"| {' | '.join(map(_markdown, row))} |" for row in self._cells())
         rule = "|---" + "|--:" * (len(self._cells()[0]) - 1) + "|"
         notes = (_markdown(note) for note in self._notes())
@@ -66,7 +75,11 @@ class Printed:
         )
 
     def to_latex(self) -> str:
-        """A `tabular` that needs no package, with the title and the notes as comments."""
+        """The table as it prints, in LaTeX.
+
+        Returns:
+          A `tabular` that needs no package, with the title and the notes as comments.
+        """
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in self._cells())
         comments = (f"% {_comment(text)}" for text in (self._title(), *self._notes()))
         begin = r"\begin{tabular}{l" + "r" * (len(self._cells()[0]) - 1) + "}"
@@ -94,7 +107,7 @@ class ByLabel(Printed, Mapping[str, T], Generic[T]):
         return [("agent", *next(iter(rows.values()))._fields), *((k, *r) for k, r in rows.items())]
 
 
-def figure(value: float, resolution: float = math.inf) -> str:
+def format_number(value: float, resolution: float = math.inf) -> str:
     """`value` to three digits or to a whole number, or with more to show a step of `resolution`."""
     if math.isnan(value):
         return "-"
@@ -109,10 +122,10 @@ def figure(value: float, resolution: float = math.inf) -> str:
 
 
 def resolutions(means: Iterable[float], margins: Iterable[float] | None = None) -> list[float]:
-    """For each of some `means` that a reader compares, the step that `figure` must show.
+    """For each of some `means` that a reader compares, the smallest step that its text must show.
 
-    It tells the mean from the nearest other, and reaches the first digit of its margin, which is
-    half its interval. A margin may be 0 or NaN, and a mean NaN.
+    The step separates the mean from the nearest other one, and reaches the first digit of its
+    margin, which is half its confidence interval. A margin may be 0 or NaN, and a mean NaN.
     """
     means = list(means)
     margins = [0.0] * len(means) if margins is None else margins
@@ -134,23 +147,27 @@ def with_margins(means: Sequence[float], highs: Sequence[float]) -> list[str]:
     """
     steps = resolutions(means, (high - mean for mean, high in zip(means, highs, strict=True)))
     return [
-        "" if math.isnan(mean) else f"{figure(mean, step)} {margin(mean, high)}".removesuffix(" -")
+        ""
+        if math.isnan(mean)
+        else f"{format_number(mean, step)} {margin(mean, high)}".removesuffix(" -")
         for mean, high, step in zip(means, highs, steps, strict=True)
     ]
 
 
 def margin(mean: float, high: float) -> str:
     """Half of an interval around `mean`."""
-    return "-" if math.isnan(high) else f"± {figure(high - mean)}"
+    return "-" if math.isnan(high) else f"± {format_number(high - mean)}"
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(x) if isinstance(x, str) else x for x in r] for r in rows)
+    csv.writer(text).writerows(
+        [_without_formula(x) if isinstance(x, str) else x for x in r] for r in rows
+    )
     return text.getvalue()
 
 
-def _inert(text: str) -> str:
+def _without_formula(text: str) -> str:
     """`text`, marked so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

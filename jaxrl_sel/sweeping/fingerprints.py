@@ -1,7 +1,8 @@
-"""Short names for the numbers and the code of worlds and agents, for `merge` and `resume`.
+"""Fingerprints: short hashes of the numbers and the code of worlds and agents.
 
-Code is known by its traced program, so a change that alters no run does not count. Only a callback
-has no such program, and is known by its Python code and the values that this reads.
+`merge` and `resume` compare them, so as not to mix the runs of different experiments. Code is
+hashed as its traced program, so an edit that changes no run does not change the hash. A callback
+has no such program, so its Python code and the values that this reads are hashed instead.
 """
 
 from collections.abc import Callable
@@ -24,43 +25,43 @@ from jaxrl_sel.versioning.digests import digest
 
 _DIGITS = 16
 _CALLBACKS = ("pure_callback", "io_callback")
-_known = WeakKeyDictionary[Any, str]()  # by jaxpr, which JAX keeps while the code is unchanged
+_jaxpr_hashes = WeakKeyDictionary[Any, str]()  # JAX keeps a jaxpr until its code changes
 
 
 def of_world(env: World) -> str:
-    """Of a world's numbers, and of its code if that is a user's."""
+    """The fingerprint of a world's numbers, and of its code if a user wrote that."""
     world = unwrapped(env)
-    return _short(_numbers(world, np.float64), foreign_code(world) and of_world_code(world))
+    return _hash(_numbers(world, np.float64), foreign_code(world) and of_world_code(world))
 
 
 def of_agent(learner: Any, world: World, fitted: Agent) -> str:
-    """Of a `learner`'s numbers, and of its code once `fitted` if any of that is a user's."""
-    return _short(of_tables(learner), foreign_code(fitted) and of_agent_code(world, fitted))
+    """The fingerprint of a `learner`'s numbers, and of its `fitted` code if a user wrote any."""
+    return _hash(of_tables(learner), foreign_code(fitted) and of_agent_code(world, fitted))
 
 
 def of_tables(learner: Any) -> str:
-    """Of an agent's numbers, as its runs see them."""
-    return _short(_numbers(learner, np.float32))
+    """The fingerprint of an agent's numbers, in the precision in which its runs use them."""
+    return _hash(_numbers(learner, np.float32))
 
 
 @runs_code_of("world")
 def of_world_code(world: World) -> str:
-    """Of all that a world does."""
+    """The fingerprint of a world's `init` and `step`."""
     return _of_traced(_world_step, world)
 
 
 @runs_code_of("world", "agent")
 def of_agent_code(world: World, agent: Agent) -> str:
-    """Of all that a fitted agent does in a world."""
+    """The fingerprint of all that a fitted agent does in a world."""
     return _of_traced(_agent_step, world, agent)
 
 
 def of_program(function: Callable[..., Any], *arguments: Any) -> str:
-    """Of all that `function` does to arguments of these shapes. It is traced afresh."""
-    return _of_jaxpr(jax.make_jaxpr(lambda *own: function(*own))(*arguments))
+    """The fingerprint of `function` on arguments of these shapes. It is traced afresh."""
+    return _of_jaxpr(jax.make_jaxpr(lambda *tracers: function(*tracers))(*arguments))
 
 
-def _short(*parts: Any) -> str:
+def _hash(*parts: Any) -> str:
     return digest(parts)[:_DIGITS]
 
 
@@ -70,10 +71,10 @@ def _numbers(tree: Any, floats: type) -> list[Any]:
     def canonical(leaf: Any) -> Any:
         if type(leaf) is FiniteWorld:
             # The last bits of its probabilities and of its solution depend on the machine.
-            moves = leaf.successors, leaf.probabilities, leaf.start
+            dynamics = leaf.successors, leaf.probabilities, leaf.start
             rewards = leaf.rewards if leaf.payouts is None else leaf.payouts
             rest = rewards, leaf.units.low, leaf.units.width, leaf.observations, leaf.spec.reachable
-            return _numbers(moves, np.float32) + _numbers(rest, np.float64)
+            return _numbers(dynamics, np.float32) + _numbers(rest, np.float64)
         table = np.asarray(without_keys(leaf))
         return table.astype(np.int64 if table.dtype.kind in "biu" else floats)
 
@@ -100,12 +101,12 @@ def _of_traced(step: Any, *setting: Any) -> str:
 
 
 def _of_jaxpr(closed: Any) -> str:
-    """Of a jaxpr, and of its constants if it holds any."""
+    """The hash of a jaxpr, closed or not, and of any constants that it holds."""
     program = getattr(closed, "jaxpr", closed)
-    if program not in _known:
-        _known[program] = _of_equations(program)
+    if program not in _jaxpr_hashes:
+        _jaxpr_hashes[program] = _of_equations(program)
     constants = [np.array(without_keys(x)) for x in getattr(closed, "consts", ())]
-    return _short(constants, _known[program])
+    return _hash(constants, _jaxpr_hashes[program])
 
 
 def _of_equations(program: core.Jaxpr) -> str:
@@ -121,7 +122,7 @@ def _of_equations(program: core.Jaxpr) -> str:
         if isinstance(value, list | tuple):
             return tuple(map(plain, value))
         text = repr(value)
-        return None if callable(value) or " at 0x" in text else text  # as a rule for derivatives
+        return None if callable(value) or " at 0x" in text else text  # such as a derivative rule
 
     rows = [plain([program.constvars, program.invars])]
     for equation in program.eqns:
@@ -129,4 +130,4 @@ def _of_equations(program: core.Jaxpr) -> str:
         options = [value for key, value in sorted(equation.params.items()) if key != "name"]
         callback = digest(equation.params["callback"]) if name in _CALLBACKS else None
         rows.append(repr((name, plain([equation.invars, equation.outvars, options]), callback)))
-    return _short(*rows, plain(program.outvars))
+    return _hash(*rows, plain(program.outvars))

@@ -1,4 +1,4 @@
-"""Sweeps over several hosts. Each runs its own seeds, and they meet only to share the results."""
+"""Sweeps over several hosts. Each runs a part of the seeds, and then they exchange results."""
 
 import atexit
 import io
@@ -48,8 +48,8 @@ def connected() -> bool:
     return jax.distributed.is_initialized()
 
 
-def own_seeds(seeds: np.ndarray) -> np.ndarray:
-    """This host's share, which may be empty. Having taken one, it waits for the rest at exit."""
+def local_seeds(seeds: np.ndarray) -> np.ndarray:
+    """This host's seeds, which may be none. From now on it waits for the other hosts at exit."""
     if jax.process_count() > 1:
         _wait_at_exit(jax.process_index(), jax.process_count())
     return seeds[jax.process_index() :: jax.process_count()]
@@ -60,20 +60,20 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def gathered(own: list[Results]) -> list[Results]:
-    """Every host's `own` results, of which it has one or none. It waits as long as they take.
+def gathered(local: list[Results]) -> list[Results]:
+    """The `local` results of every host, which has one or none. It waits as long as they take.
 
     They go through the coordinator's key-value store, since JAX's collectives time out.
     """
     store, number, file = _store(), next(_gatherings), io.BytesIO()
-    for results in own:
+    for results in local:
         results.save(file)
-    data, me = file.getbuffer(), jax.process_index()
+    data, this_host = file.getbuffer(), jax.process_index()
     for start in range(0, len(data), _CHUNK):
         chunk = bytes(data[start : start + _CHUNK])
-        store.key_value_set_bytes(f"{_DATA}/{number}/{me}/{start}", chunk)
-    sizes = _barrier(f"{_SIZES}/{number}", me, jax.process_count(), len(data))
-    store.key_value_delete(f"{_DATA}/{number - 1}/{me}")  # which every host has now read
+        store.key_value_set_bytes(f"{_DATA}/{number}/{this_host}/{start}", chunk)
+    sizes = _barrier(f"{_SIZES}/{number}", this_host, jax.process_count(), len(data))
+    store.key_value_delete(f"{_DATA}/{number - 1}/{this_host}")  # which every host has now read
 
     def fetch(host: int, size: int) -> Results:
         keys = (f"{_DATA}/{number}/{host}/{start}" for start in range(0, size, _CHUNK))
@@ -102,7 +102,7 @@ def _wait_at_exit(host: int, n_hosts: int) -> None:
 def _barrier(name: str, host: int, n_hosts: int, value: int = 0) -> dict[int, int]:
     """The `value` of each host, once all have come to the barrier of this `name`.
 
-    It polls, so that Ctrl-C is heard. A host that dies is noticed by JAX, from its heartbeats.
+    It polls, so that Ctrl-C still works. JAX notices a host that dies, from its heartbeats.
     """
     _store().key_value_set(f"{name}/{host}", str(value))
     pause = _FIRST_PAUSE

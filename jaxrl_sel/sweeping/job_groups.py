@@ -22,28 +22,31 @@ from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.folder import SECONDS, ResumeFolder
 
 _BATCHES_PER_CORE = 4  # so that no core waits long for the last batch
-_COPIES = 6  # of a run's state, which it takes to plan and to save
-_PARTING = 5.0  # seconds that a batch has, once it is stopped, to hand over its states
+_COPIES = 6  # of a run's state that planning and saving hold at once
+_GRACE_SECONDS = 5.0  # for a batch that was stopped to hand over its states
 
 
 class JobGroup:
-    """Jobs whose runs go into the same batches. Several threads may run those at once.
+    """Jobs that have the same compiled program, so that their runs can go into the same batches.
+
+    Several threads may run its batches at once.
 
     Attributes:
-      variants: [runs] the job of each run.
-      rows: [runs] the place of its seed in that job.
-      outgrown: whether some run outgrew its tables, so that the jobs must begin again.
+      variants: [runs] the index of each run's job.
+      rows: [runs] the index of each run's seed in that job.
+      outgrown: whether some run met more states than its tables hold, so that the jobs must begin
+        again with larger ones.
       out_of_memory: whether a batch found too little memory on the GPU, as when another process
-        took some. The runs that have not ended then go into smaller batches.
+        took some. The unfinished runs then go into smaller batches.
     """
 
     def __init__(self, jobs: Sequence[Job], placement: Placement) -> None:
         began, self.jobs, self.placement = time.perf_counter(), jobs, placement
         self.growth, self.outgrown, self.lock = jobs[0].growth, False, threading.Lock()
         self.out_of_memory = False
-        self.variants = np.repeat(np.arange(len(jobs)), [len(job.left) for job in jobs])
-        self.rows = np.concatenate([job.left for job in jobs])
-        self.seeds = np.concatenate([job.seeds[job.left] for job in jobs])
+        self.variants = np.repeat(np.arange(len(jobs)), [len(job.unfinished) for job in jobs])
+        self.rows = np.concatenate([job.unfinished for job in jobs])
+        self.seeds = np.concatenate([job.seeds[job.unfinished] for job in jobs])
         settings, size = [(job.env, job.agent) for job in jobs], jobs[0].state_bytes
         self.runner: Runner = (
             BatchedRunner(settings, placement, size, len(self.rows), jobs[0].max_batch)
@@ -54,88 +57,92 @@ class JobGroup:
             job.compile_seconds += (time.perf_counter() - began) / len(jobs)
 
     def split(self) -> list[np.ndarray]:
-        """The runs of each batch, in batches of nearly equal size, and as many for each core."""
+        """The runs of each batch. Batches are of nearly equal size, and each core gets as many."""
         n_runs = len(self.rows)
         cores, fewest = (
             (1, 1) if self.placement.batched else (self.placement.cores, _BATCHES_PER_CORE)
         )
-        each = max(fewest, -(-n_runs // (cores * self.runner.width)))
-        return np.array_split(np.arange(n_runs), min(each * cores, n_runs))
+        per_core = max(fewest, -(-n_runs // (cores * self.runner.width)))
+        return np.array_split(np.arange(n_runs), min(per_core * cores, n_runs))
 
     def run(self, batch: np.ndarray, report: Callable[[int], Any], stop: threading.Event) -> None:
-        """Run one batch of `split` until it ends or is told to `stop`, and `report` its steps."""
+        """Run one batch of `split` until it ends or `stop` is set, and `report` its steps."""
         try:
             if not self.out_of_memory:
                 self._run(batch, report, stop)
         except (jax.errors.JaxRuntimeError, ValueError) as error:
-            each = self.runner.width // len(self.placement.devices)
-            if "RESOURCE_EXHAUSTED" not in str(error) or not self.placement.batched or each == 1:
+            per_device = self.runner.width // len(self.placement.devices)
+            if (
+                "RESOURCE_EXHAUSTED" not in str(error)
+                or not self.placement.batched
+                or per_device == 1
+            ):
                 raise
             self.out_of_memory = True
             for job in self.jobs:
-                job.max_batch = each // 2
+                job.max_batch = per_device // 2
 
     def _run(self, batch: np.ndarray, report: Callable[[int], Any], stop: threading.Event) -> None:
         variants, rows = self.variants[batch], self.rows[batch]
-        owners = [(self.jobs[v], np.flatnonzero(variants == v)) for v in np.unique(variants)]
-        begun = ((job, own[job.t[rows[own]] > 0]) for job, own in owners)
-        saved = [(own, job.checkpointer.states(rows[own])) for job, own in begun if len(own)]
+        runs_by_job = [(self.jobs[v], np.flatnonzero(variants == v)) for v in np.unique(variants)]
+        begun = ((job, runs[job.t[rows[runs]] > 0]) for job, runs in runs_by_job)
+        saved = [(runs, job.checkpointer.states(rows[runs])) for job, runs in begun if len(runs)]
         pieces = self.runner.pieces(variants, self.seeds[batch], self.jobs[0].stops, saved)
-        kept = latest = time.perf_counter()
+        last_save = last_piece = time.perf_counter()
         stopped = stop.is_set()
         while not (stopped or self.outgrown) and (piece := next(pieces, None)):
-            seconds, latest = time.perf_counter() - latest, time.perf_counter()
+            seconds, last_piece = time.perf_counter() - last_piece, time.perf_counter()
             with self.lock:
-                for job, own in owners:
-                    job.seconds += seconds * len(own) / len(batch)
-                    self._keep(job, own, rows, piece)
+                for job, runs in runs_by_job:
+                    job.seconds += seconds * len(runs) / len(batch)
+                    self._hand_over(job, runs, rows, piece)
                 report(piece.steps)
             stopped = stop.is_set()
-            due = stopped or piece.findings is not None or latest > kept + SECONDS
+            due = stopped or piece.findings is not None or last_piece > last_save + SECONDS
             if due and self.jobs[0].checkpointer and not self.outgrown:
-                kept, states = latest, on_host(piece.states)
-                for job, own in owners:
-                    job.checkpointer.keep(
-                        rows[own], jax.tree.map(lambda x, own=own: x[own], states)
+                last_save, states = last_piece, on_host(piece.states)
+                for job, runs in runs_by_job:
+                    job.checkpointer.put(
+                        rows[runs], jax.tree.map(lambda x, runs=runs: x[runs], states)
                     )
 
-    def _keep(self, job: Job, own: np.ndarray, rows: np.ndarray, piece: Piece) -> None:
-        """Hand a job the part of `piece` that is from its `own` runs, which lie side by side."""
-        passed = slice(*piece.runs.searchsorted([own[0], own[-1] + 1]))
+    def _hand_over(self, job: Job, runs: np.ndarray, rows: np.ndarray, piece: Piece) -> None:
+        """Give a job the part of `piece` that is from its `runs`, which are consecutive."""
+        passed = slice(*piece.runs.searchsorted([runs[0], runs[-1] + 1]))
         records = jax.tree.map(lambda table: table[passed], piece.records)
         refuse_bad_input(job.learner, records.diagnostics)
         if (needed := growth_needed(job.agent, self.growth, records.diagnostics)) != self.growth:
             self.outgrown = True
-            for each in self.jobs:
-                each.growth = TableGrowth(*map(max, each.growth, needed))
-        job.keep(rows[piece.runs[passed]], piece.columns[passed], records)
+            for other in self.jobs:
+                other.growth = TableGrowth(*map(max, other.growth, needed))
+        job.add_records(rows[piece.runs[passed]], piece.columns[passed], records)
         if piece.findings is not None:
-            findings = {name: table[own] for name, table in piece.findings.items()}
-            job.finish(rows[own], findings, self.placement.backend)
+            findings = {name: table[runs] for name, table in piece.findings.items()}
+            job.finish(rows[runs], findings, self.placement.backend)
 
 
 def threads_for(jobs: Sequence[Job], placement: Placement) -> int:
-    """How many batches to run at once. It refuses fitted `jobs` that the memory cannot hold."""
+    """How many batches to run at once. It raises if the fitted `jobs` do not fit in memory."""
     curves, memory = sum(job.curve_bytes for job in jobs), host_memory()
-    each = _COPIES * max(job.state_bytes for job in jobs)
-    if curves + each > memory:
+    per_run = _COPIES * max(job.state_bytes for job in jobs)
+    if curves + per_run > memory:
         raise ValueError(
             f"this sweep needs about {curves / 1e9:,.1f} GB for its curves and "
-            f"{each / 1e9:,.1f} GB for a run, and this machine has {memory / 1e9:,.1f} GB; "
+            f"{per_run / 1e9:,.1f} GB for a run, and this machine has {memory / 1e9:,.1f} GB; "
             "use fewer seeds or checkpoints, shards, or a smaller world"
         )
-    return 1 if placement.batched else int(min(placement.cores, (memory - curves) // each))
+    return 1 if placement.batched else int(min(placement.cores, (memory - curves) // per_run))
 
 
 def run_jobs(
-    jobs: Sequence[Job], placement: Placement, progress: ResumeFolder | None, *, shown: bool
+    jobs: Sequence[Job], placement: Placement, resume: ResumeFolder | None, *, shown: bool
 ) -> None:
-    """Compile and run the fitted `jobs`. Ctrl-C or an error stops them within a piece."""
-    while jobs := [job for job in jobs if len(job.left)]:
-        steps = sum(int((job.times[-1] - job.t[job.left]).sum()) for job in jobs)
+    """Compile and run the fitted `jobs`. Ctrl-C or an error stops them within one `Piece`."""
+    while jobs := [job for job in jobs if len(job.unfinished)]:
+        steps = sum(int((job.times[-1] - job.t[job.unfinished]).sum()) for job in jobs)
         style = {"unit": "step", "unit_scale": True, "leave": False, "disable": not shown}
         with tqdm(desc=f"On {placement}", total=steps, **style) as bar:
-            job_groups = _run_once(jobs, placement, progress, bar.update)
+            job_groups = _run_once(jobs, placement, resume, bar.update)
         for job in (job for group in job_groups if group.outgrown for job in group.jobs):
             job.fit()
 
@@ -143,7 +150,7 @@ def run_jobs(
 def _run_once(
     jobs: Sequence[Job],
     placement: Placement,
-    progress: ResumeFolder | None,
+    resume: ResumeFolder | None,
     report: Callable[[int], Any],
 ) -> list[JobGroup]:
     groups, threads = defaultdict(list), threads_for(jobs, placement)
@@ -152,31 +159,32 @@ def _run_once(
     pool, stop = ThreadPoolExecutor(placement.cores), threading.Event()
     running = pool if threads == placement.cores else ThreadPoolExecutor(threads)
     job_groups, batches = [], list[Future]()
-    result = partial(_await, progress)
+    result = partial(_await, resume)
     try:
-        for made in [
-            pool.submit(own[0].context.bind(JobGroup), own, placement) for own in groups.values()
+        for compiling in [
+            pool.submit(alike[0].context.bind(JobGroup), alike, placement)
+            for alike in groups.values()
         ]:
-            job_groups.append(group := result(made))
+            job_groups.append(group := result(compiling))
             run = group.jobs[0].context.bind(group.run)
             batches += [running.submit(run, batch, report, stop) for batch in group.split()]
         for batch in batches:
             result(batch)
     finally:
         stop.set()
-        for each in (pool, running):
-            each.shutdown(wait=False, cancel_futures=True)
-        if progress:
-            wait([batch for batch in batches if batch.running()], _PARTING)
-            progress.save()
+        for executor in (pool, running):
+            executor.shutdown(wait=False, cancel_futures=True)
+        if resume:
+            wait([batch for batch in batches if batch.running()], _GRACE_SECONDS)
+            resume.save()
     return job_groups
 
 
-def _await(progress: ResumeFolder | None, future: Future) -> Any:
-    """A result. Meanwhile this thread does all the saving."""
+def _await(resume: ResumeFolder | None, future: Future) -> Any:
+    """The result of `future`. While it waits, this thread does all the saving."""
     while True:
         done, _ = wait([future], timeout=0.1)  # on Windows, Ctrl-C cannot break an endless wait
-        if progress:
-            progress.save(if_due=True)
+        if resume:
+            resume.save(if_due=True)
         if done:
             return future.result()

@@ -1,4 +1,4 @@
-"""One agent's part of a sweep, as it is filled in."""
+"""One agent's runs in a sweep, and their results so far."""
 
 import dataclasses
 from typing import Any
@@ -25,13 +25,15 @@ class Job:
     """One agent's runs in one world.
 
     Attributes:
-      stops: the checkpoints, and the times that the late figures need.
-      growth: for the agent's tables. If a run outgrows them, all are begun again with more.
-      max_batch: the most runs that a device takes at once on the batched schedule.
-      t: [seeds] the steps that each run took before this sweep.
-      backends: [seeds] where each ran, or "" if it has not ended.
-      context: in which its code is traced and run, in any thread.
-      checkpointer: what saves its runs, if anything does.
+      learner: the agent as the user gave it. `fit` makes from it the `agent` that the engine runs.
+      stops: the times at which runs are recorded: the checkpoints, and the further times that the
+        late reward and `still_losing` need.
+      growth: how far the agent's tables are enlarged. If a run outgrows them, all runs begin again.
+      max_batch: the largest number of runs that a device takes at once on the batched schedule.
+      t: [seeds] the steps that each run had taken before this sweep resumed it.
+      backends: [seeds] the device and schedule of each run, or "" if it has not ended.
+      context: the `Context` in which its code is traced and run, in any thread.
+      checkpointer: the `Checkpointer` that saves its runs, or None.
     """
 
     def __init__(
@@ -54,12 +56,12 @@ class Job:
         self.context, self.fingerprint = Context.of(env, learner, record), ""
 
     def fit(self) -> None:
-        """Fit the agent to the world and the room, and begin with no runs."""
+        """Fit the agent to the world, with tables of the present `growth`, and discard any runs."""
         with self.context.entered():
             fitted = as_agent(self.learner, self.env, self.coverage, self.growth)
             self.agent = recording(fitted, self.record)
             self._state, self._record = shapes_of(self.env, self.agent)
-        # That of the first fit, since shards may come to need different room.
+        # The first fit gives the fingerprint, since the tables of shards may grow differently.
         self.fingerprint = self.fingerprint or of_agent(self.learner, self.env, self.agent)
         self.curves: dict[str, np.ndarray] = {}
         self.findings: dict[str, np.ndarray] = {}
@@ -75,34 +77,34 @@ class Job:
         return len(self.seeds) * len(self.stops) * bytes_of(self._record)
 
     @property
-    def left(self) -> np.ndarray:
+    def unfinished(self) -> np.ndarray:
         """The rows of the runs that have not ended."""
         return np.flatnonzero(self.backends == "")
 
     @property
     def program(self) -> Any:
-        """Equal for the jobs that one compiled batch can hold."""
+        """A key that is equal for the jobs that one compiled batch can hold."""
         leaves, structure = jax.tree.flatten((self.env, self.agent))
         kinds = ((np.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
         return structure, *kinds, self.stops.tobytes(), self.growth
 
     def curve(self, name: str, like: Any = None) -> np.ndarray:
-        """[seeds, stops, ...] one of the `curves`. A new one has entries `like` [M, ...] these."""
+        """[seeds, stops, ...] one of the `curves`. A new one takes its dtype from `like`."""
         return _table(self.curves, name, (len(self.seeds), len(self.stops)), like)
 
-    def keep(self, rows: np.ndarray, columns: np.ndarray, records: Record) -> None:
-        """Take the `records` [M] of the seeds in `rows` [M], at the stops in `columns` [M]."""
+    def add_records(self, rows: np.ndarray, columns: np.ndarray, records: Record) -> None:
+        """Store the `records` [M] of the seeds in `rows` [M], at the stops in `columns` [M]."""
         sums = {
             name: in_units(self.env, name, total.precise_value(), self.stops[columns], float)
             for name, total in records.sums.items()
         }
-        places = rows * len(self.stops) + columns
+        indices = rows * len(self.stops) + columns
         for name, values in (sums | records.diagnostics).items():
             if name not in FATAL:
-                self.curve(name, values).reshape(-1, *values.shape[1:])[places] = values
+                self.curve(name, values).reshape(-1, *values.shape[1:])[indices] = values
 
     def finish(self, rows: np.ndarray, findings: dict[str, np.ndarray], backends: Any) -> None:
-        """Take the `findings` of the seeds in `rows`, which have reached the horizon."""
+        """Store the `findings` of the seeds in `rows`, which have reached the horizon."""
         self.backends[rows] = backends
         for name, values in findings.items():
             _table(self.findings, name, self.seeds.shape, values)[rows] = values
@@ -115,19 +117,27 @@ class Job:
         return (curve[:, -1] - early) / (self.times[-1] - self.half)
 
     def results(self) -> AgentResults:
-        late = (self._late("reward"), self._late("gap_regret"))
+        late_reward, late_loss = self._late("reward"), self._late("gap_regret")
         gaps = self.curves.get("gap_regret")
         losing = None if gaps is None else still_losing(self.stops, gaps)
         asked = self.stops.searchsorted(self.times)
         curves = {name: self.curves.pop(name).take(asked, 1) for name in list(self.curves)}
-        about = describe(self.learner)
+        description = describe(self.learner)
         if guesses_sizes(self.agent):
-            about = dataclasses.replace(
-                about, settings={**about.settings, "states": SEEN}, proof=False
-            )
-        tables = (self.backends, self.fingerprint)
-        times = (self.seconds, self.compile_seconds)
-        return AgentResults(about, curves, self.findings, *late, *tables, *times, losing)
+            settings = {**description.settings, "states": SEEN}
+            description = dataclasses.replace(description, settings=settings, proof=False)
+        return AgentResults(
+            description,
+            curves,
+            self.findings,
+            late_reward,
+            late_loss,
+            self.backends,
+            self.fingerprint,
+            self.seconds,
+            self.compile_seconds,
+            losing,
+        )
 
 
 def _table(

@@ -16,15 +16,17 @@ def label_agents(agents: Any) -> dict[str, Any]:
 def label_worlds(worlds: Any) -> dict[str, Any]:
     """Worlds by label, from one, a dict, or a list of either."""
 
-    def about(world: Any) -> Description:
+    def description_of(world: Any) -> Description:
         settings = {k: v for k, v in describe_world(world).items() if k not in ("span", "trap")}
         return Description(settings.pop("name"), settings)
 
-    return _labelled("world", worlds, about)
+    return _labelled("world", worlds, description_of)
 
 
-def _labelled(kind: str, given: Any, about: Callable[[Any], Description]) -> dict[str, Any]:
-    """Those without a label take their own. Namesakes add the settings in which they differ."""
+def _labelled(
+    kind: str, given: Any, description_of: Callable[[Any], Description]
+) -> dict[str, Any]:
+    """What was `given`, by label. Entries that are not in a dict get their default labels."""
     pairs = [
         pair
         for entry in (given if isinstance(given, list | tuple) else [given])
@@ -32,22 +34,25 @@ def _labelled(kind: str, given: Any, about: Callable[[Any], Description]) -> dic
     ]
     if not pairs:
         raise ValueError(f"there are no {kind}s to run")
-    own = iter(_own_labels([about(thing) for label, thing in pairs if label is None]))
-    labels = [next(own) if label is None else str(label) for label, _ in pairs]
+    defaults = iter(
+        _default_labels([description_of(thing) for label, thing in pairs if label is None])
+    )
+    labels = [next(defaults) if label is None else str(label) for label, _ in pairs]
     label, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{count} {kind}s are labelled {label!r}; give each a label of its own")
     return {label: thing for label, (_, thing) in zip(labels, pairs, strict=True)}
 
 
-def _own_labels(abouts: Sequence[Description]) -> list[str]:
+def _default_labels(descriptions: Sequence[Description]) -> list[str]:
+    """Each description's label, followed by any settings that separate it from equal labels."""
     labels = []
-    for about in abouts:
-        namesakes = [other.settings for other in abouts if other.label == about.label]
+    for description in descriptions:
+        same_label = [other.settings for other in descriptions if other.label == description.label]
         differences = {
             name: value
-            for name, value in about.settings.items()
-            if any(str(other.get(name)) != str(value) for other in namesakes)
+            for name, value in description.settings.items()
+            if any(str(other.get(name)) != str(value) for other in same_label)
         }
-        labels.append(with_settings(about.label, differences))
+        labels.append(with_settings(description.label, differences))
     return labels

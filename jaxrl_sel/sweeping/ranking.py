@@ -10,24 +10,25 @@ import numpy as np
 from jaxrl_sel._util.checks import fraction
 from jaxrl_sel.agents.sampling import optimistic_sampling
 from jaxrl_sel.agents.selection.selector import On, check_base
+from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval
-from jaxrl_sel.results.tables import Printed, figure, resolutions
+from jaxrl_sel.results.tables import Printed, format_number, resolutions
 from jaxrl_sel.sweeping.sweeps import sweep
 
 
 class RankedModel(NamedTuple):
-    """One candidate's standing.
+    """One candidate representation in a `Ranking`.
 
     Attributes:
-      model: its place among the problem's models.
+      model: its index among the problem's models.
       label: its label in the results, which is its name.
       late_reward: its reward per step over the last half of a run, averaged over the seeds.
-      behind: by how much that trails the first's.
-      margin: half a confidence interval for `behind`, from the differences seed by seed.
-      visited: the states that it visited, averaged over the seeds.
-      declared: its size.
+      behind: the best candidate's `late_reward` less this one's.
+      margin: half the width of a confidence interval for `behind`, from the paired differences.
+      visited: the number of its states that a run visited, averaged over the seeds.
+      declared: the number of states that it declares, which is its size.
     """
 
     model: int
@@ -41,7 +42,15 @@ class RankedModel(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Printed):
-    """The candidates' `places`, best first, and their runs' `results`. It prints as a table."""
+    """Candidate representations in order of their late reward. `rank` returns it.
+
+    It prints as a table. A candidate is *clearly behind* if its `behind` exceeds its `margin`.
+
+    Attributes:
+      places: a `RankedModel` for each candidate, the best first.
+      results: the runs, with a label for each candidate.
+      level: the confidence with which all the intervals hold together.
+    """
 
     places: Sequence[RankedModel]
     results: Results
@@ -49,12 +58,12 @@ class Ranking(Printed):
 
     @property
     def contenders(self) -> list[RankedModel]:
-        """The first, and those that are not clearly behind it."""
-        return [place for place in self.places if not place.behind > place.margin]
+        """The best candidate, and those that are not clearly behind it."""
+        return [model for model in self.places if not model.behind > model.margin]
 
     @property
     def winner(self) -> RankedModel | None:
-        """The first, or None if some other is not clearly behind it."""
+        """The best candidate, or None if some other is not clearly behind it."""
         return self.places[0] if len(self.contenders) == 1 else None
 
     def _title(self) -> str:
@@ -63,22 +72,23 @@ class Ranking(Printed):
 
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
-        places = self.places
-        step = min(resolutions((p.late_reward for p in places), (p.margin for p in places)))
+        step = min(
+            resolutions((m.late_reward for m in self.places), (m.margin for m in self.places))
+        )
         return [["model", "late reward", "behind", interval, "visited", "declared"]] + [
             [
-                place.label,
-                figure(place.late_reward, step),
-                figure(place.behind),
-                f"± {figure(place.margin)}" if place.margin > 0 else "-",
-                f"{place.visited:,.0f}",
-                f"{place.declared:,}",
+                model.label,
+                format_number(model.late_reward, step),
+                format_number(model.behind),
+                f"± {format_number(model.margin)}" if model.margin > 0 else "-",
+                f"{model.visited:,.0f}",
+                f"{model.declared:,}",
             ]
-            for place in places
+            for model in self.places
         ]
 
     def _notes(self) -> Sequence[str]:
-        names = ", ".join(repr(place.label) for place in self.contenders)
+        names = ", ".join(repr(model.label) for model in self.contenders)
         verdict = f"winner: {names}" if self.winner else f"no clear winner among {names}"
         return [verdict, *self.results.summary().notes]
 
@@ -88,22 +98,33 @@ def rank(
     horizon: int,
     seeds: int | Sequence[int] = 100,
     *,
-    base: Any = None,
+    base: Planner | None = None,
     level: float = 0.95,
     **options: Any,
 ) -> Ranking:
-    """Run a learner on every candidate for every seed, and rank them by paired late-run reward.
+    """Ranks a problem's candidate representations by what a learner earns with each one alone.
 
-    All the runs share one compiled program, and on a GPU one batch. Each is the run that
-    `on(model, base)` makes.
+    It runs `on(model, base)` for every candidate and seed, and orders the candidates by their mean
+    reward per step over the last half of a run. Each is compared with the best, seed by seed. With
+    J candidates, each interval has the confidence 1 - (1 - level) / (J - 1), which is Bonferroni's
+    correction. All the runs use one compiled program, and on a GPU one batch.
 
     Args:
       problem: a world and its candidates, from `js.problem` or `js.problems`.
-      horizon: as in `sweep`.
-      seeds: as in `sweep`.
-      base: the planner. By default `optimistic_sampling()`.
-      level: the confidence that all the intervals hold together.
-      options: those of `sweep`, such as `progress` and `device`.
+      horizon: the number of steps of each run.
+      seeds: a count, or a range or list of seeds.
+      base: the planner that learns on each candidate. By default `optimistic_sampling()`.
+      level: the confidence with which all the intervals hold together.
+      **options: those of `sweep`, such as `progress` and `device`.
+
+    Returns:
+      A `Ranking`. It prints as a table, and its `winner` is None unless one candidate clearly won.
+
+    Example:
+      >>> models = [js.representations.constant(), js.representations.identity(6)]
+      >>> problem = js.problem(js.envs.river_swim(6), models)
+      >>> js.rank(problem, 10**4, seeds=10, progress=False).winner.model  # doctest: +SKIP
+      1
     """
     if not isinstance(problem, Problem):
         raise TypeError("rank takes a problem; make one with js.problem(env, models)")
@@ -120,13 +141,9 @@ def rank(
     late = np.stack([run.late_reward for run in runs], 1)
     order = np.argsort(-late.mean(0), kind="stable").tolist()
     behind = late[:, order[:1]] - late
-    each = 1 - (1 - level) / max(1, len(models) - 1)  # Bonferroni's correction
-    margins = confidence_interval(behind, each)[1] - behind.mean(0)
-    figures = np.stack([late.mean(0), behind.mean(0), margins], 1).tolist()
-    places = [
-        RankedModel(
-            j, labels[j], *figures[j], runs[j].findings["visited"].mean().item(), models[j].size
-        )  # type: ignore[call-arg]
-        for j in order
-    ]
-    return Ranking(places, results, level)
+    level_each = 1 - (1 - level) / max(1, len(models) - 1)  # Bonferroni's correction
+    margins = confidence_interval(behind, level_each)[1] - behind.mean(0)
+    visited = [run.findings["visited"].mean() for run in runs]
+    rows = np.stack([late.mean(0), behind.mean(0), margins, visited], 1).tolist()
+    ranked = [RankedModel._make((j, labels[j], *rows[j], models[j].size)) for j in order]
+    return Ranking(ranked, results, level)

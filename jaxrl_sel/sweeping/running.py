@@ -1,4 +1,4 @@
-"""Carries out checked sweeps, on one host or several, and gathers their results."""
+"""Runs checked sweeps, on one host or several, and gathers their results."""
 
 import math
 import platform
@@ -34,10 +34,11 @@ from jaxrl_sel.version import __version__
 
 MAX_RECORDS = 10**8  # agents × seeds × checkpoints, at about 60 bytes each
 _MAX_SHARDS = 10**6
-_MEASURED_ALONE, _MEASURED_TOGETHER = 100, 1000  # states
+# The diameter is computed by default up to this many states, for one world and for several.
+_MEASURED_ALONE, _MEASURED_TOGETHER = 100, 1000
 
 
-class Planned(NamedTuple):
+class SweepPlan(NamedTuple):
     """One world, its agents by label, its seeds and its checkpoints, under a name for `resume`."""
 
     env: World
@@ -65,22 +66,22 @@ class Options(NamedTuple):
         return choose_placement(self.device, self.schedule, self.cores, work)
 
 
-def run_sweeps(plans: Sequence[Planned], options: Options) -> list[Results]:
+def run_sweeps(plans: Sequence[SweepPlan], options: Options) -> list[Results]:
     """The results of `plans`, which all have the same seeds."""
     if options.resume is None and options.rerun:
         raise ValueError("rerun drops saved runs, so it needs resume")
     folder = nullcontext() if options.resume is None else opened(options.resume, options.rerun)
-    with folder as progress:
-        return Prepared(plans, options, progress).run(stacklevel=3)
+    with folder as resume:
+        return PreparedSweeps(plans, options, resume).run(stacklevel=3)
 
 
-class Prepared:
-    """Sweeps of the same seeds that have passed every check, and have changed nothing yet."""
+class PreparedSweeps:
+    """Sweeps over the same seeds that have passed every check. No file changes until `run`."""
 
     def __init__(
-        self, plans: Sequence[Planned], options: Options, progress: ResumeFolder | None
+        self, plans: Sequence[SweepPlan], options: Options, resume: ResumeFolder | None
     ) -> None:
-        self.plans, self.options, self.progress = plans, options, progress
+        self.plans, self.options, self.resume = plans, options, resume
         self.placement = options.placement()
         self.seeds, self.shard = plans[0].seeds, None
         if options.shard is not None:
@@ -92,15 +93,19 @@ class Prepared:
         flag("measure", options.measure)
         for plan in plans:
             warn_of_trap(plan.env, stacklevel=4)
-        self.own, self.facts = hosts.own_seeds(self.seeds), [facts_of(plan.env) for plan in plans]
-        self.jobs = [self._jobs(plan) for plan in plans] if len(self.own) else []
-        if self.jobs:
-            threads_for([job for jobs in self.jobs for job in jobs], self.placement)
+        self.local_seeds = hosts.local_seeds(self.seeds)
+        self.facts = [facts_of(plan.env) for plan in plans]
+        self.jobs = [self._jobs(plan) for plan in plans] if len(self.local_seeds) else []
+        self.all_jobs = [job for jobs in self.jobs for job in jobs]
+        if self.all_jobs:
+            threads_for(self.all_jobs, self.placement)  # for its check of the memory
         for plan, jobs, facts in zip(plans, self.jobs, self.facts, strict=False):
-            if progress is not None:
-                _attach(progress, plan, jobs, {k: v for k, v in facts.items() if k not in SOLVED})
+            if resume is not None:
+                _attach_checkpointers(
+                    resume, plan, jobs, {k: v for k, v in facts.items() if k not in SOLVED}
+                )
 
-    def _jobs(self, plan: Planned) -> list[Job]:
+    def _jobs(self, plan: SweepPlan) -> list[Job]:
         records, coverage = self.options.record, flag("coverage", self.options.coverage)
         if coverage:
             check_coverage(plan.agents.values())
@@ -111,17 +116,15 @@ class Prepared:
         jobs = []
         for label, agent in plan.agents.items():
             began = time.perf_counter()
-            jobs.append(
-                job := Job(
-                    label, plan.env, agent, self.own, plan.times, coverage, records.get(label)
-                )
-            )
+            record = records.get(label)
+            job = Job(label, plan.env, agent, self.local_seeds, plan.times, coverage, record)
+            jobs.append(job)
             job.fit()
             job.compile_seconds = time.perf_counter() - began
         return jobs
 
     def run(self, stacklevel: int = 2) -> list[Results]:
-        parts = [[own] for own in self._run_own()] or [[] for _ in self.plans]
+        parts = [[results] for results in self._run_local()] or [[] for _ in self.plans]
         alone = jax.process_count() == 1
         finished = [
             part[0] if alone else joined(hosts.gathered(part), self.seeds) for part in parts
@@ -133,32 +136,31 @@ class Prepared:
 
     def by_placement(self) -> dict[Placement, list[Job]]:
         """This host's jobs, by where they run."""
-        every, by_placement = [job for jobs in self.jobs for job in jobs], defaultdict(list)
-        sharing = Counter(job.program for job in every)
-        for job in every:
+        by_placement = defaultdict(list)
+        sharing = Counter(job.program for job in self.all_jobs)
+        for job in self.all_jobs:
             work = Work(job.agent, sharing[job.program] * len(job.seeds), int(job.times[-1]))
             by_placement[self.options.placement(work)].append(job)
         return by_placement
 
-    def _run_own(self) -> list[Results]:
+    def _run_local(self) -> list[Results]:
         """This host's part of each sweep, or nothing if it has no seeds."""
-        every = [job for jobs in self.jobs for job in jobs]
-        if self.progress is not None and every:
-            self.progress.begin()
-            for job in every:
+        if self.resume is not None and self.all_jobs:
+            self.resume.begin()
+            for job in self.all_jobs:
                 job.checkpointer.restore()
-        most = _MEASURED_ALONE if len(self.plans) == 1 else _MEASURED_TOGETHER
-        measure = partial(measurements, most_states=math.inf if self.options.measure else most)
-        pool = ThreadPoolExecutor(1)  # which works while XLA compiles
+        max_states = _MEASURED_ALONE if len(self.plans) == 1 else _MEASURED_TOGETHER
+        measure = partial(measurements, max_states=math.inf if self.options.measure else max_states)
+        pool = ThreadPoolExecutor(1)  # so that the worlds are measured while XLA compiles
         try:
             measured = pool.map(measure, (plan.env for plan in self.plans), self.facts)
             shown = self.options.progress and hosts.is_first()
             for placement, jobs in self.by_placement().items():
-                run_jobs(jobs, placement, self.progress, shown=shown)
+                run_jobs(jobs, placement, self.resume, shown=shown)
             return [
                 Results(
                     plan.times,
-                    self.own,
+                    self.local_seeds,
                     {job.label: job.results() for job in jobs},
                     facts | more,
                     dict(_versions()),
@@ -172,16 +174,16 @@ class Prepared:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _attach(
-    progress: ResumeFolder, plan: Planned, jobs: Sequence[Job], world: dict[str, Any]
+def _attach_checkpointers(
+    resume: ResumeFolder, plan: SweepPlan, jobs: Sequence[Job], world: dict[str, Any]
 ) -> None:
-    """Give each job its keeper, if what is saved is of the same job."""
-    snapshot_stores = progress.snapshot_stores(plan.name, plan.agents)
+    """Give each job a `Checkpointer`. It raises if the saved runs are of another experiment."""
+    stores = resume.snapshot_stores(plan.name, plan.agents)
     for job in jobs:
         try:
-            job.checkpointer = Checkpointer(job, snapshot_stores[job.label], world)
+            job.checkpointer = Checkpointer(job, stores[job.label], world)
         except ValueError as error:
-            raise progress.refusal(job.label, error) from error
+            raise resume.refusal(job.label, error) from error
 
 
 def shard_of(seeds: np.ndarray, shard: Any) -> tuple[np.ndarray, Shard]:

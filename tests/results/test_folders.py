@@ -21,7 +21,7 @@ def study(*labels):
 
 
 def numbers(folder):
-    return [(label, own.world["number"]) for label, own in js.Study.load(folder).items()]
+    return [(label, results.world["number"]) for label, results in js.Study.load(folder).items()]
 
 
 def files(folder):

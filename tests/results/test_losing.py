@@ -15,7 +15,7 @@ TIMES = checkpoint_times(T)
 RIVER = js.envs.river_swim(6)
 
 
-def paid(penalty, *times):
+def incurred(penalty, *times):
     return penalty * (TIMES[:, None] >= np.array(times)).sum(1)
 
 
@@ -23,8 +23,8 @@ def paid(penalty, *times):
     ("curve", "stuck"),
     [
         (190.0 * TIMES, True),
-        (190.0 * TIMES + paid(1e6, 1, 5, 30), True),
-        (190.0 * TIMES + paid(1e9, 13_000, 20_000, 90_000), True),
+        (190.0 * TIMES + incurred(1e6, 1, 5, 30), True),
+        (190.0 * TIMES + incurred(1e9, 13_000, 20_000, 90_000), True),
         (TIMES + 1e4 * np.minimum(TIMES, 0.4 * T), True),
         (np.maximum(TIMES - 0.45 * T, 0), True),
         (TIMES + 3 * np.sqrt(TIMES), True),
@@ -36,7 +36,7 @@ def paid(penalty, *times):
         (TIMES**0.85, False),
         (np.minimum(TIMES, 0.6 * T), False),
         (np.minimum(TIMES, 0.94 * T), False),
-        (paid(100.0, 2**15, 2**16), False),
+        (incurred(100.0, 2**15, 2**16), False),
     ],
 )
 def test_curves_whose_verdict_is_known_in_any_units(curve, stuck):
@@ -67,7 +67,7 @@ def test_uniform_is_stuck_and_optimal_is_not_in_any_units(scale, shift):
     assert [row.still_losing for row in results.summary().values()] == [8, 0]
 
 
-def test_a_penalty_that_is_never_paid_hides_nothing():
+def test_a_penalty_that_is_never_incurred_hides_nothing():
     stay = np.ones((1, 3, 1))
     env = js.envs.tabular(stay, [[-10, -200, -1e6]])
     wasteful = js.agents.optimal(js.envs.tabular(stay, [[0, 1, 0]]))

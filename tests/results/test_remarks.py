@@ -14,8 +14,8 @@ def made(unconverged, stuck, seeds=(0, 1), **facts):
     curves = {"reward": total, "regret": total}
     if unconverged is not None:
         curves["unconverged"] = np.array([[0, 0], [0, unconverged]])
-    places, verdicts = np.array(["cpu"] * 2), np.array([stuck, False])
-    agent = AgentResults(Description("A"), curves, {}, late, late, places, "", 0, 0, verdicts)
+    backends, verdicts = np.array(["cpu"] * 2), np.array([stuck, False])
+    agent = AgentResults(Description("A"), curves, {}, late, late, backends, "", 0, 0, verdicts)
     return Results(TIMES, np.array(seeds), {"a": agent}, {"name": "w", "gain": 3.0, **facts}, {})
 
 

@@ -98,9 +98,13 @@ def test_a_damaged_file_gives_the_same_results_or_a_clear_error(tmp_path):
     path, rng = tmp_path / "r.npz", np.random.default_rng(0)
     made().save(path)
     whole = path.read_bytes()
-    for place in rng.integers(len(whole), size=600):
-        flipped = whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :]
-        path.write_bytes(whole[:place] if place % 4 == 0 else flipped)
+    for position in rng.integers(len(whole), size=600):
+        flipped = (
+            whole[:position]
+            + bytes([whole[position] ^ 1 << rng.integers(8)])
+            + whole[position + 1 :]
+        )
+        path.write_bytes(whole[:position] if position % 4 == 0 else flipped)
         try:
             outcome = str(js.load(path))
         except ValueError as error:

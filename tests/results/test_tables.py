@@ -8,7 +8,7 @@ import jaxrl_sel as js
 from jaxrl_sel.core import Description
 from jaxrl_sel.results import AgentResults, Results
 from jaxrl_sel.results.latex import escape
-from jaxrl_sel.results.tables import figure, resolutions, with_margins
+from jaxrl_sel.results.tables import format_number, resolutions, with_margins
 from jaxrl_sel.sweeping.ranking import RankedModel, Ranking
 
 TIMES = np.array([10, 100, 1000])
@@ -61,7 +61,7 @@ def test_every_table_tells_its_rows_apart_in_any_units(scale, shift, seeds):
 
 
 def test_figures_by_hand():
-    assert [figure(x) for x in (0.42857, 26.04, 89661.7, 1e-9, 1.234e30, -0.0)] == [
+    assert [format_number(x) for x in (0.42857, 26.04, 89661.7, 1e-9, 1.234e30, -0.0)] == [
         *("0.429", "26", "89,662", "1e-09", "1.23e+30", "0")
     ]
     nan = float("nan")
@@ -70,7 +70,7 @@ def test_figures_by_hand():
     ]
     assert with_margins([1000.42857], [nan]) == ["1,000.429"]
     same = [0.1 + 0.2, 0.3]
-    assert list(map(figure, same, resolutions(same, [0.01, 0.01]))) == ["0.3", "0.3"]
+    assert list(map(format_number, same, resolutions(same, [0.01, 0.01]))) == ["0.3", "0.3"]
 
 
 def test_a_log_plot_shows_the_same_part_of_the_curves_in_any_units():

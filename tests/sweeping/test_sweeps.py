@@ -49,7 +49,7 @@ def test_a_diameter_past_float64_is_left_out():
         js.diameter(env)
 
 
-def test_namesakes_are_told_apart():
+def test_equal_labels_get_the_settings_that_differ():
     results = sweep(RIVER, [js.agents.ucrl2(0.1), js.agents.ucrl2(0.2)], 10, 1)
     assert list(results.agents) == ["UCRL2 (Laplace), delta=0.1", "UCRL2 (Laplace), delta=0.2"]
 

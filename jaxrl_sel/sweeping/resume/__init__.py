@@ -1,1 +1,1 @@
-"""Saves a sweep's runs as they go, and carries on from them."""
+"""Saves a sweep's runs as they go, and resumes them."""

@@ -1,6 +1,7 @@
-"""Moves a job's runs to and from its shelf."""
+"""Saves a job's runs as snapshots, and restores them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,24 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.core.planner import TableGrowth
 from jaxrl_sel.engine.state import State
 from jaxrl_sel.sweeping.fingerprints import of_agent_code, of_tables, of_world_code
 from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.snapshots import Snapshot, SnapshotStore
 
-_SPARE = np.arange(11, 20)  # twentieths of the horizon, where a longer one may have its half
+# Runs are also recorded at these twentieths of the horizon, so that a longer sweep whose half
+# lies there can reuse them for its late reward.
+_SPARE = np.arange(11, 20)
 
 
 class Checkpointer:
-    """Carries on a fitted `job` from `snapshots`, if it is the same job, and saves it there."""
+    """Restores a fitted `job` from `snapshots`, and saves it there. Another job's are refused."""
 
     def __init__(self, job: Job, snapshots: SnapshotStore, world: dict[str, Any]) -> None:
-        self.job, self.snapshots, about = job, snapshots, describe(job.learner)
+        self.job, self.snapshots, description = job, snapshots, describe(job.learner)
         self.settings = {
             "world": world,
-            "agent": {"algorithm": about.label, **about.settings},
+            "agent": {"algorithm": description.label, **description.settings},
             "coverage": job.coverage,
             "the fingerprint of the agent's tables": of_tables(job.learner),
             "the version of JAX": jax.__version__,
@@ -38,61 +40,64 @@ class Checkpointer:
         known = [one.axes["stops"][one.axes["stops"] <= one.runs["t"].max()] for one in saved]
         job.stops = np.unique(np.concatenate([job.stops, spare, *known]))
         if saved:
-            job.seconds = saved[-1].about["seconds"]
-            if (growth := TableGrowth(*max(one.about["room"] for one in saved))) != job.growth:
+            job.seconds = saved[-1].metadata["seconds"]
+            if (growth := max(one.growth for one in saved)) != job.growth:
                 job.growth = growth
                 job.fit()
 
     def restore(self) -> None:
-        """Give the job the saved runs that passed all its stops so far, in tables of its size."""
+        """Give the job the saved runs that it can continue.
+
+        Those have tables of the job's size, and were recorded at each of its stops so far.
+        """
         job, wanted = self.job, defaultdict[Path, list[tuple[int, int]]](list)
         for row, seed in enumerate(job.seeds.tolist()):
             if seed in self.snapshots.newest:
-                path, place = self.snapshots.newest[seed]
-                wanted[path].append((row, place))
+                path, index = self.snapshots.newest[seed]
+                wanted[path].append((row, index))
         for path, pairs in wanted.items():
-            about, axes, runs = snapshot = self.snapshots.read(path)
-            if TableGrowth(*about["room"]) != job.growth:
+            _, axes, runs = snapshot = self.snapshots.read(path)
+            if snapshot.growth != job.growth:
                 continue
             known = np.isin(job.stops, axes["stops"])
-            rows, places = np.transpose(pairs)
-            usable = runs["t"][places] < job.stops[~known].min(initial=job.stops[-1] + 1)
-            rows, places = rows[usable], places[usable]
+            rows, indices = np.transpose(pairs)
+            usable = runs["t"][indices] < job.stops[~known].min(initial=job.stops[-1] + 1)
+            rows, indices = rows[usable], indices[usable]
             columns = axes["stops"].searchsorted(job.stops[known])
-            job.t[rows] = runs["t"][places]
-            for name, table in _under("curves/", runs).items():
-                job.curve(name, table[0])[np.ix_(rows, known)] = table[np.ix_(places, columns)]
+            job.t[rows] = runs["t"][indices]
+            for name, table in _with_prefix("curves/", runs).items():
+                job.curve(name, table[0])[np.ix_(rows, known)] = table[np.ix_(indices, columns)]
             if snapshot.ended and axes["times"][-1] == job.times[-1]:
                 findings = {
-                    name: table[places] for name, table in _under("findings/", runs).items()
+                    name: table[indices] for name, table in _with_prefix("findings/", runs).items()
                 }
-                job.finish(rows, findings, runs["backends"][places].tolist())
+                job.finish(rows, findings, runs["backends"][indices].tolist())
 
     def states(self, rows: np.ndarray) -> list[np.ndarray]:
         """The leaves [n] of the saved states of the seeds in `rows`."""
-        places = (self.snapshots.newest[seed] for seed in self.job.seeds[rows].tolist())
-        each = [
-            [x[i] for x in _under("state/", self.snapshots.read(path).runs).values()]
-            for path, i in places
+        locations = (self.snapshots.newest[seed] for seed in self.job.seeds[rows].tolist())
+        leaves = [
+            [x[i] for x in _with_prefix("state/", self.snapshots.read(path).runs).values()]
+            for path, i in locations
         ]
-        return list(map(np.stack, zip(*each, strict=True)))
+        return list(map(np.stack, zip(*leaves, strict=True)))
 
-    def keep(self, rows: np.ndarray, states: State) -> None:
-        """Hand the shelf the seeds in `rows`, whose `states` [n] are on the host."""
+    def put(self, rows: np.ndarray, states: State) -> None:
+        """Queue the runs in `rows` for the next save. Their `states` [n] are on the host."""
         job, backends = self.job, self.job.backends[rows].astype(str)
         runs = {"seeds": job.seeds[rows], "t": np.asarray(states.t), "backends": backends}
         runs |= {f"curves/{name}": job.curve(name)[rows] for name in job.curves}
         runs |= {f"state/{i}": leaf for i, leaf in enumerate(jax.tree.leaves(states))}
         if backends[0]:
             runs |= {f"findings/{name}": table[rows] for name, table in job.findings.items()}
-        about = {
+        metadata = {
             "settings": self.settings,
             "room": job.growth,
             "label": job.label,
             "seconds": job.seconds,
         }
-        self.snapshots.put(Snapshot(about, {"times": job.times, "stops": job.stops}, runs))
+        self.snapshots.put(Snapshot(metadata, {"times": job.times, "stops": job.stops}, runs))
 
 
-def _under(prefix: str, tables: Any) -> dict[str, np.ndarray]:
+def _with_prefix(prefix: str, tables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {k.removeprefix(prefix): table for k, table in tables.items() if k.startswith(prefix)}

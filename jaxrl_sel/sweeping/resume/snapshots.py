@@ -1,7 +1,6 @@
 """The files that hold one agent's saved runs."""
 
 import threading
-from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -9,22 +8,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxrl_sel.core.planner import TableGrowth
 from jaxrl_sel.results import storage
 from jaxrl_sel.results.merging import differences
 
 
 class Snapshot(NamedTuple):
-    """Where n runs of one agent stand.
+    """The states and the curves so far of n runs of one agent.
 
     Attributes:
-      about: what they share: their "settings", "room", "label" and "seconds".
-      axes: their "times" and their "stops" [N].
+      metadata: their "settings", "label" and "seconds", and under "room" their `growth`.
+      axes: their checkpoints as "times", and as "stops" all the times at which they are recorded.
       runs: [n, ...] their "seeds", "t", "backends", "curves/NAME", "findings/NAME" and "state/I".
     """
 
-    about: Mapping[str, Any]
+    metadata: Mapping[str, Any]
     axes: Mapping[str, np.ndarray]
     runs: Mapping[str, np.ndarray]
+
+    @property
+    def growth(self) -> TableGrowth:
+        return TableGrowth(*self.metadata["room"])
 
     @property
     def ended(self) -> bool:
@@ -32,11 +36,11 @@ class Snapshot(NamedTuple):
 
 
 class SnapshotStore:
-    """The saved runs of one agent in one world: numbered files, of which a seed's newest counts.
+    """The saved runs of one agent in one world, in numbered files. A seed's newest file is used.
 
     Attributes:
       files: each file's snapshot without its curves and states, oldest first.
-      newest: by seed, the file and the place in it.
+      newest: by seed, its newest file and its index in that file.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -46,20 +50,19 @@ class SnapshotStore:
         self.read = lru_cache(4)(_read)
         self._unsaved, self._lock = list[Snapshot](), threading.Lock()
 
-    def load(self) -> "SnapshotStore":
+    def load(self) -> None:
         for path in sorted(self.folder.glob("[0-9]*.npz")):
-            self._note(path, _read(path, ("seeds", "t")))
-        return self
+            self._add_to_index(path, _read(path, ("seeds", "t")))
 
-    def _note(self, path: Path, snapshot: Snapshot) -> None:
+    def _add_to_index(self, path: Path, snapshot: Snapshot) -> None:
         self.files[path] = snapshot._replace(runs={k: snapshot.runs[k] for k in ("seeds", "t")})
         self.newest |= {seed: (path, i) for i, seed in enumerate(snapshot.runs["seeds"].tolist())}
 
     def check(self, settings: Mapping[str, Any], seeds: np.ndarray, times: np.ndarray) -> None:
-        """Refuse a sweep that would not carry on all that is here."""
+        """Raise if a sweep with these arguments could not continue all the saved runs."""
         for snapshot in self.files.values():
             for difference in differences(
-                snapshot.about["settings"],
+                snapshot.metadata["settings"],
                 storage.as_stored(settings),
                 "{} was {!r}, and is now {!r}",
             ):
@@ -75,7 +78,7 @@ class SnapshotStore:
             raise ValueError(f"seed {seed} was run, and is now left out")
 
     def put(self, snapshot: Snapshot) -> None:
-        """Keep it for the next `save`. Any thread may call this."""
+        """Queue a snapshot for the next `save`. Any thread may call this."""
         with self._lock:
             self._unsaved.append(snapshot)
 
@@ -84,35 +87,35 @@ class SnapshotStore:
         return sum(x.nbytes for snapshot in list(self._unsaved) for x in snapshot.runs.values())
 
     def save(self) -> None:
-        """Write what was put, and then remove the files that this outdates."""
+        """Write the queued snapshots, and then remove the files that they supersede."""
         with self._lock:
             snapshots, self._unsaved = self._unsaved, []
         if not snapshots:
             return
-        # Finished runs get a file of their own, which later saves do not outdate.
-        kinds = dict[Any, list[Snapshot]]()
-        for one in sorted(snapshots, key=lambda one: (one.about["room"], one.ended)):
-            kinds.setdefault((*one.about["room"], one.ended), []).append(one)
+        # Finished runs get a separate file, which later saves do not supersede.
+        kinds = dict[tuple[TableGrowth, bool], list[Snapshot]]()
+        for one in sorted(snapshots, key=lambda one: (one.growth, one.ended)):
+            kinds.setdefault((one.growth, one.ended), []).append(one)
         for alike in kinds.values():
             runs = {k: np.concatenate([one.runs[k] for one in alike]) for k in alike[0].runs}
             path = self.folder / f"{1 + max((int(p.stem) for p in self.files), default=0):09}.npz"
-            _write(path, whole := alike[-1]._replace(runs=runs))
-            self._note(path, whole)
-        counting = Counter(path for path, _ in self.newest.values())
-        for path in [path for path in self.files if path not in counting]:
+            _write(path, joined := alike[-1]._replace(runs=runs))
+            self._add_to_index(path, joined)
+        in_use = {path for path, _ in self.newest.values()}
+        for path in [path for path in self.files if path not in in_use]:
             path.unlink()
             del self.files[path]
 
 
 def _write(path: Path, snapshot: Snapshot) -> None:
-    """States are mostly zeros, so each is stored as a mask of the rest, and their values."""
+    """States are mostly zeros, so each is stored as a mask and the other values."""
     arrays, shapes = {f"axes/{name}": axis for name, axis in snapshot.axes.items()}, {}
     for name, table in snapshot.runs.items():
         if name.startswith("state/"):
             used, shapes[name] = table.view(f"u{table.itemsize}") != 0, table.shape
             arrays[f"masks/{name}"], table = np.packbits(used), table[used]
         arrays[f"runs/{name}"] = table
-    storage.write(path, arrays, {"about": snapshot.about, "shapes": shapes})
+    storage.write(path, arrays, {"about": snapshot.metadata, "shapes": shapes})
 
 
 def _read(path: Path, names: Collection[str] | None = None) -> Snapshot:
