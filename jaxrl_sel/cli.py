@@ -42,7 +42,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are a
 def run(
     context: typer.Context,
     file: Annotated[Path | None, Argument(metavar="EXPERIMENT.toml")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default this file's own.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default one for this file.")] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Begin afresh, and replace what is there.")
     ] = False,
@@ -54,7 +54,7 @@ def run(
     ] = False,
     cores: Annotated[int | None, Option(min=1, metavar="N", help="By default all.")] = None,
     device: Annotated[
-        str | None, Option(metavar="cpu|gpu", help="By default a GPU if JAX has one.")
+        str | None, Option(metavar="cpu|gpu", help="By default chosen by the work.")
     ] = None,
     schedule: Annotated[
         str | None, Option(metavar="sequential|batched", help="By default the device's.")
@@ -63,14 +63,12 @@ def run(
         str | None, Option(metavar="I/N", help="Run the seeds that are I modulo N.")
     ] = None,
     distributed: Annotated[
-        bool, Option("--distributed", help="Share the seeds among SLURM or MPI tasks.")
+        bool, Option("--distributed", help="Split the seeds among SLURM or MPI tasks.")
     ] = False,
     coordinator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Share them among hosts that meet here.")
+        str | None, Option(metavar="HOST:PORT", help="Split them among hosts that meet here.")
     ] = None,
-    process: Annotated[
-        str | None, Option(metavar="I/N", help="This host's place among those.")
-    ] = None,
+    process: Annotated[str | None, Option(metavar="I/N", help="This host's index I, of N.")] = None,
 ) -> None:
     """Run an experiment, or the built-in one, and write its results, figures and a table."""
     if rerun and overwrite:

@@ -51,9 +51,7 @@ def run(
             resume.begin()
             target.begin(rerun=rerun)
         folders.claim(folder, file)
-        used = [placement for each in ready for placement in each.by_placement()] or [
-            options.placement()
-        ]
+        used = [p for group in ready for p in group.by_placement()] or [options.placement()]
         devices = " and on ".join(dict.fromkeys(map(str, used)))
         say(f"Running on {devices}, and saving in {folder}", err=True)
         reports.write(target, experiment.finished(sweeps, ready))

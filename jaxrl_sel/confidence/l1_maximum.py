@@ -81,7 +81,7 @@ def l1_ball(
 def _sparse_loss(p: Array, movable: Array, gaps: Array, successors: Array) -> jax.Array:
     """The least loss, by duality: the largest Σ p(y) min(gap(y), c) - c·movable, and at least 0.
 
-    The best cut c is one of the row's K gaps, so trying them all takes the place of a sort.
+    The best cut c is one of the row's K gaps, so trying them all replaces a sort.
     """
     if len(p) > UNROLLED:
         cuts = gather(gaps, successors)

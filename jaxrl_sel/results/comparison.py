@@ -56,14 +56,8 @@ class Comparison(ByLabel[Difference]):
             difference = format_number(row.difference, max(step, half))
             paired = [difference, margin(row.difference, row.high), str(row.better)]
             slope = [format_number(row.slope), margin(row.slope, row.slope_high)]
-            cells.append(
-                [
-                    label,
-                    format_number(row.mean, step),
-                    *(["-"] * 3 if label == self.baseline else paired),
-                    *slope,
-                ]
-            )
+            paired = ["-"] * 3 if label == self.baseline else paired
+            cells.append([label, format_number(row.mean, step), *paired, *slope])
         return cells
 
     def _notes(self) -> Sequence[str]:

@@ -32,10 +32,8 @@ def to_xarray(results: ResultsData) -> Any:
         variables, coordinates = {}, {"seed": results.seeds, "steps": results.times}
         for name, curve in agent.curves.items():
             extra_axes = {f"{name}_{i}": np.arange(size) for i, size in enumerate(curve.shape[2:])}
-            variables[name], coordinates = (
-                (("seed", "steps", *extra_axes), curve),
-                coordinates | extra_axes,
-            )
+            variables[name] = ("seed", "steps", *extra_axes), curve
+            coordinates |= extra_axes
         parts.append(xarray.Dataset(variables, coordinates))
     settings = {label: agent.description.settings for label, agent in results.agents.items()}
     return _stacked(parts, "agent", settings)
@@ -50,26 +48,19 @@ def _stacked(parts: list[Any], axis: str, settings: Mapping[str, Mapping[str, An
     """Datasets joined along a new `axis`, with the `settings` that vary as its coordinates."""
     options = {"data_vars": "all", "coords": "different", "compat": "equals", "join": "outer"}
     stacked, varying = optional("xarray").concat(parts, axis, **options), _varying(settings)
-    names = dict.fromkeys(
-        name for values in varying.values() for name in values if name not in stacked
-    )
-    columns = {
-        name: (axis, [values.get(name, np.nan) for values in varying.values()]) for name in names
-    }
+    names = dict.fromkeys(name for row in varying.values() for name in row if name not in stacked)
+    columns = {name: (axis, [row.get(name, np.nan) for row in varying.values()]) for name in names}
     return stacked.assign_coords({**columns, axis: list(settings)})
 
 
 def _varying(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """By label, the numeric `settings` whose value differs between some two labels."""
     numbers = {
-        label: {name: value for name, value in values.items() if isinstance(value, int | float)}
-        for label, values in settings.items()
+        label: {name: value for name, value in row.items() if isinstance(value, int | float)}
+        for label, row in settings.items()
     }
-    return {
-        label: {
-            name: value
-            for name, value in values.items()
-            if any(other.get(name, value) != value for other in numbers.values())
-        }
-        for label, values in numbers.items()
-    }
+
+    def varies(name: str, value: float) -> bool:
+        return any(row.get(name, value) != value for row in numbers.values())
+
+    return {label: {k: v for k, v in row.items() if varies(k, v)} for label, row in numbers.items()}

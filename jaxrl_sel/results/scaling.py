@@ -56,22 +56,15 @@ class Scaling(ByLabel[Growth]):
         return f"{self.metric} after {self.horizon:,} steps, against {self.by}"
 
     def _cells(self) -> list[list[str]]:
-        cells = [
-            [
-                "agent",
-                *map(format_number, self.x, resolutions(self.x, self.x)),
-                "log-log slope",
-                "CI",
-            ]
-        ]
+        xs = map(format_number, self.x, resolutions(self.x, self.x))
+        cells = [["agent", *xs, "log-log slope", "CI"]]
         columns = np.transpose([(row.means, row.high - row.means) for row in self.values()])
         steps = np.transpose([resolutions(*column) for column in columns])
         for (label, row), row_steps in zip(self.items(), steps, strict=True):
             texts = map(format_number, row.means, row_steps)
             means = (text + "*" * int(flag) for text, flag in zip(texts, row.flagged, strict=True))
-            cells.append(
-                [label, *means, format_number(row.slope), margin(row.slope, row.slope_high)]
-            )
+            slope = format_number(row.slope), margin(row.slope, row.slope_high)
+            cells.append([label, *means, *slope])
         return cells
 
     def _notes(self) -> Sequence[str]:

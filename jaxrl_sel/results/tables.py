@@ -146,11 +146,10 @@ def with_margins(means: Sequence[float], highs: Sequence[float]) -> list[str]:
     `highs` are the upper ends of their intervals, or NaN where there is none.
     """
     steps = resolutions(means, (high - mean for mean, high in zip(means, highs, strict=True)))
+    texts = map(format_number, means, steps)
     return [
-        ""
-        if math.isnan(mean)
-        else f"{format_number(mean, step)} {margin(mean, high)}".removesuffix(" -")
-        for mean, high, step in zip(means, highs, steps, strict=True)
+        "" if math.isnan(mean) else f"{text} {margin(mean, high)}".removesuffix(" -")
+        for text, mean, high in zip(texts, means, highs, strict=True)
     ]
 
 

@@ -72,11 +72,8 @@ class JobGroup:
                 self._run(batch, report, stop)
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             per_device = self.runner.width // len(self.placement.devices)
-            if (
-                "RESOURCE_EXHAUSTED" not in str(error)
-                or not self.placement.batched
-                or per_device == 1
-            ):
+            can_shrink = self.placement.batched and per_device != 1
+            if "RESOURCE_EXHAUSTED" not in str(error) or not can_shrink:
                 raise
             self.out_of_memory = True
             for job in self.jobs:
@@ -153,19 +150,17 @@ def _run_once(
     resume: ResumeFolder | None,
     report: Callable[[int], Any],
 ) -> list[JobGroup]:
-    groups, threads = defaultdict(list), threads_for(jobs, placement)
+    alike, threads = defaultdict(list), threads_for(jobs, placement)
     for job in jobs:
-        groups[job.program if placement.batched else job].append(job)
+        alike[job.program if placement.batched else job].append(job)
     pool, stop = ThreadPoolExecutor(placement.cores), threading.Event()
     running = pool if threads == placement.cores else ThreadPoolExecutor(threads)
     job_groups, batches = [], list[Future]()
     result = partial(_await, resume)
     try:
-        for compiling in [
-            pool.submit(alike[0].context.bind(JobGroup), alike, placement)
-            for alike in groups.values()
-        ]:
-            job_groups.append(group := result(compiling))
+        compiling = [pool.submit(g[0].context.bind(JobGroup), g, placement) for g in alike.values()]
+        for future in compiling:
+            job_groups.append(group := result(future))
             run = group.jobs[0].context.bind(group.run)
             batches += [running.submit(run, batch, report, stop) for batch in group.split()]
         for batch in batches:

@@ -72,9 +72,8 @@ class Ranking(Printed):
 
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
-        step = min(
-            resolutions((m.late_reward for m in self.places), (m.margin for m in self.places))
-        )
+        late, margins = zip(*((m.late_reward, m.margin) for m in self.places), strict=True)
+        step = min(resolutions(late, margins))
         return [["model", "late reward", "behind", interval, "visited", "declared"]] + [
             [
                 model.label,

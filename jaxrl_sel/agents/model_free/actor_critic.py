@@ -59,9 +59,8 @@ class ActorCritic(PerStep):
 
     def act(self, state: ActorCriticState, observation: Array, key: jax.Array) -> Array:
         logits = at(state.logits, observation)
-        return categorical(
-            jnp.exp(logits - reduce_max(logits)), uniform(jax.random.bits(key, (), np.uint32))
-        )
+        weights = jnp.exp(logits - reduce_max(logits))
+        return categorical(weights, uniform(jax.random.bits(key, (), np.uint32)))
 
     def update(self, state: ActorCriticState, step: Transition) -> tuple[ActorCriticState, Array]:
         s, values = step.observation, state.values
