@@ -120,10 +120,12 @@ def rank(
       A `Ranking`. It prints as a table, and its `winner` is None unless one candidate clearly won.
 
     Example:
+      In RiverSwim one action is optimal everywhere, so a model with a single state is enough.
+
       >>> models = [js.representations.constant(), js.representations.identity(6)]
       >>> problem = js.problem(js.envs.river_swim(6), models)
       >>> js.rank(problem, 10**4, seeds=10, progress=False).winner.model  # doctest: +SKIP
-      1
+      0
     """
     if not isinstance(problem, Problem):
         raise TypeError("rank takes a problem; make one with js.problem(env, models)")
