@@ -16,7 +16,7 @@ from typer import Argument, Option
 from jaxrl_sel.commands.printing import say
 
 _INTERRUPTED = 130
-_OWN_PROCESS = "own process"  # only then are JAX's global settings ours to change
+_STANDALONE = "standalone"  # JAX's global settings are changed only if `main` started the app
 
 app = typer.Typer(
     help="Seed sweeps for average-reward reinforcement learning.",
@@ -42,7 +42,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are a
 def run(
     context: typer.Context,
     file: Annotated[Path | None, Argument(metavar="EXPERIMENT.toml")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default this file's own.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default one for this file.")] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Begin afresh, and replace what is there.")
     ] = False,
@@ -54,7 +54,7 @@ def run(
     ] = False,
     cores: Annotated[int | None, Option(min=1, metavar="N", help="By default all.")] = None,
     device: Annotated[
-        str | None, Option(metavar="cpu|gpu", help="By default a GPU if JAX has one.")
+        str | None, Option(metavar="cpu|gpu", help="By default chosen by the work.")
     ] = None,
     schedule: Annotated[
         str | None, Option(metavar="sequential|batched", help="By default the device's.")
@@ -63,14 +63,12 @@ def run(
         str | None, Option(metavar="I/N", help="Run the seeds that are I modulo N.")
     ] = None,
     distributed: Annotated[
-        bool, Option("--distributed", help="Share the seeds among SLURM or MPI tasks.")
+        bool, Option("--distributed", help="Split the seeds among SLURM or MPI tasks.")
     ] = False,
     coordinator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Share them among hosts that meet here.")
+        str | None, Option(metavar="HOST:PORT", help="Split them among hosts that meet here.")
     ] = None,
-    process: Annotated[
-        str | None, Option(metavar="I/N", help="This host's place among those.")
-    ] = None,
+    process: Annotated[str | None, Option(metavar="I/N", help="This host's index I, of N.")] = None,
 ) -> None:
     """Run an experiment, or the built-in one, and write its results, figures and a table."""
     if rerun and overwrite:
@@ -82,13 +80,13 @@ def run(
     from jaxrl_sel.sweeping import hosts
 
     with _plain_errors():
-        part = command.part("--shard", shard)
+        pair = command.parse_i_of_n("--shard", shard)
         if distributed or coordinator is not None or process is not None:
-            hosts.connect(coordinator, command.part("--process", process))
-        if context.obj == _OWN_PROCESS:
+            hosts.connect(coordinator, command.parse_i_of_n("--process", process))
+        if context.obj == _STANDALONE:
             compilations.keep_compilations()
         options = {"measure": measure, "cores": cores, "device": device, "schedule": schedule}
-        command.run(file, out, rerun or (), overwrite=overwrite, shard=part, **options)
+        command.run(file, out, rerun or (), overwrite=overwrite, shard=pair, **options)
 
 
 @app.command()
@@ -182,9 +180,9 @@ def _fail(cause: object) -> NoReturn:
 
 
 def main() -> None:
-    # Importing and tracing make many objects that last. Looking through them costs half a second.
+    # Importing and tracing make many lasting objects, which cost the collector half a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
-    app(prog_name="jaxrl-sel", obj=_OWN_PROCESS)
+    app(prog_name="jaxrl-sel", obj=_STANDALONE)

@@ -1,17 +1,15 @@
 """Results for pandas and xarray, which are optional."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxrl_sel._util.checks import optional
-
-if TYPE_CHECKING:
-    from jaxrl_sel.results.results import Results
+from jaxrl_sel.results.parts import ResultsData
 
 
-def to_pandas(worlds: Mapping[str, "Results"]) -> Any:
+def to_pandas(worlds: Mapping[str, ResultsData]) -> Any:
     pandas, frames = optional("pandas"), []
     by_world = _varying({name: results.world for name, results in worlds.items()})
     for name, results in worlds.items():
@@ -28,43 +26,41 @@ def to_pandas(worlds: Mapping[str, "Results"]) -> Any:
     return pandas.concat(frames, ignore_index=True)
 
 
-def to_xarray(results: "Results") -> Any:
+def to_xarray(results: ResultsData) -> Any:
     xarray, parts = optional("xarray"), []
     for agent in results.agents.values():
-        variables, places = {}, {"seed": results.seeds, "steps": results.times}
+        variables, coordinates = {}, {"seed": results.seeds, "steps": results.times}
         for name, curve in agent.curves.items():
-            own = {f"{name}_{i}": np.arange(size) for i, size in enumerate(curve.shape[2:])}
-            variables[name], places = (("seed", "steps", *own), curve), places | own
-        parts.append(xarray.Dataset(variables, places))
+            extra_axes = {f"{name}_{i}": np.arange(size) for i, size in enumerate(curve.shape[2:])}
+            variables[name] = ("seed", "steps", *extra_axes), curve
+            coordinates |= extra_axes
+        parts.append(xarray.Dataset(variables, coordinates))
     settings = {label: agent.description.settings for label, agent in results.agents.items()}
     return _stacked(parts, "agent", settings)
 
 
-def joined_arrays(worlds: Mapping[str, "Results"]) -> Any:
+def study_to_xarray(worlds: Mapping[str, ResultsData]) -> Any:
     settings = {name: results.world for name, results in worlds.items()}
     return _stacked([to_xarray(results) for results in worlds.values()], "world", settings)
 
 
 def _stacked(parts: list[Any], axis: str, settings: Mapping[str, Mapping[str, Any]]) -> Any:
-    """Datasets along a new axis, whose labels have their varying `settings` as coordinates."""
+    """Datasets joined along a new `axis`, with the `settings` that vary as its coordinates."""
     options = {"data_vars": "all", "coords": "different", "compat": "equals", "join": "outer"}
-    whole, varying = optional("xarray").concat(parts, axis, **options), _varying(settings)
-    names = dict.fromkeys(name for own in varying.values() for name in own if name not in whole)
-    columns = {name: (axis, [own.get(name, np.nan) for own in varying.values()]) for name in names}
-    return whole.assign_coords({**columns, axis: list(settings)})
+    stacked, varying = optional("xarray").concat(parts, axis, **options), _varying(settings)
+    names = dict.fromkeys(name for row in varying.values() for name in row if name not in stacked)
+    columns = {name: (axis, [row.get(name, np.nan) for row in varying.values()]) for name in names}
+    return stacked.assign_coords({**columns, axis: list(settings)})
 
 
 def _varying(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each one's numbers among `settings`, less those that are the same wherever they occur."""
+    """By label, the numeric `settings` whose value differs between some two labels."""
     numbers = {
-        label: {name: value for name, value in own.items() if isinstance(value, int | float)}
-        for label, own in settings.items()
+        label: {name: value for name, value in row.items() if isinstance(value, int | float)}
+        for label, row in settings.items()
     }
-    return {
-        label: {
-            name: value
-            for name, value in own.items()
-            if any(other.get(name, value) != value for other in numbers.values())
-        }
-        for label, own in numbers.items()
-    }
+
+    def varies(name: str, value: float) -> bool:
+        return any(row.get(name, value) != value for row in numbers.values())
+
+    return {label: {k: v for k, v in row.items() if varies(k, v)} for label, row in numbers.items()}
