@@ -9,6 +9,7 @@ from . import (
     problems,
     representations,
 )
+from .agents import selection
 from .conformance import check_agent, check_env
 from .core import Counts
 from .engine.simulation import Run, key, simulate, trajectory
@@ -47,6 +48,7 @@ __all__ = [
     "rank",
     "replay",
     "representations",
+    "selection",
     "simulate",
     "solve",
     "study",

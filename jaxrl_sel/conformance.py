@@ -9,9 +9,13 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.checks import gist, kind_of
-from jaxrl_sel.core.agent_traits import has_method
-from jaxrl_sel.core.planner import Plan, Selector
-from jaxrl_sel.core.protocols import Outcome, Spec, Transition, diagnostics_of, spec_for
+from jaxrl_sel._util.pytrees import narrow
+from jaxrl_sel.agents.selection.base_learner import OverModels, check_base
+from jaxrl_sel.agents.selection.selector import Selector
+from jaxrl_sel.agents.selection.turn_taking import checked_choice, first_history
+from jaxrl_sel.core.agent_traits import agent_traits, has_method
+from jaxrl_sel.core.planner import Plan
+from jaxrl_sel.core.protocols import Outcome, Spec, Transition, World, diagnostics_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.engine.adapter import as_agent
@@ -20,26 +24,46 @@ from jaxrl_sel.engine.state import start_world, transitions
 from jaxrl_sel.engine.status import refuse_bad_input
 from jaxrl_sel.envs.rivers import river_swim
 from jaxrl_sel.ops.random import threefry
+from jaxrl_sel.representations.model import check_models
 from jaxrl_sel.sweeping.fingerprints import of_program
 from jaxrl_sel.versioning.context import runs_code_of
 
 _STEPS = 2000
-_WORDS = np.zeros(2, np.uint32)
+_SEED_BITS = np.zeros(2, np.uint32)
 _SURPRISE = 6  # standard errors
 
 
 @runs_code_of("env", "agent")
-def check_agent(agent: Any, env: Any = None) -> None:
-    """Raise an error that names the first fault in an agent or a planner, if it has one.
+def check_agent(agent: Any, env: World | None = None) -> None:
+    """Checks that an agent, a planner or a selector keeps its protocol.
 
-    It traces each method, and then runs 2,000 steps in `env`, by default a small river.
+    It traces each method, to check its shapes and types and that it is pure. It then runs 2,000
+    steps, to find actions or models that do not exist, NaNs in the state, and plans that do not
+    converge. A selector's base learner is checked too.
+
+    Args:
+      agent: An instance of the class to check.
+      env: The world or problem to run it in, by default a RiverSwim of 5 states. A selector needs
+        one whose observations its models can read.
+
+    Raises:
+      ValueError: With the first fault and its remedy.
+      TypeError: If a selector's models are not representations, or its base is not a planner.
+
+    Example:
+      >>> js.check_agent(js.envs.river_swim(6))
+      Traceback (most recent call last):
+      ValueError: FiniteWorld has no plan
     """
     env = river_swim(5, noise="bernoulli") if env is None else env
-    per_step = has_method(agent, "act") or has_method(agent, "update")
-    _check_parts(agent, ("init", "plan", *("act", "update") * per_step))
     # The engine falls back on this kind of key. The run at the end has the kind that it chooses.
     key, zero = key_of_seed(0), np.zeros((), np.int32)
-    if not per_step and not isinstance(agent, Selector):
+    per_step = has_method(agent, "act") or has_method(agent, "update")
+    if isinstance(agent, OverModels):
+        _check_over_models(agent, env)
+    elif per_step:
+        _check_parts(agent, ("init", "plan", "act", "update"))
+    else:
         _check_planner(agent, env.spec)
     fitted = as_agent(agent, env)
     spec = spec_for(fitted, env)
@@ -49,8 +73,8 @@ def check_agent(agent: Any, env: Any = None) -> None:
     action = _traced("act", fitted.act, state, seen, key)
     _check_scalar("act must give", action, "iu", "one integer")
     updated = _traced("update", fitted.update, state, Transition(seen, zero, np.float32(0), seen))  # type: ignore[arg-type]
-    following, over = _pair("update must give (state, over)", updated)
-    _check_same("update", state, following)
+    next_state, over = _pair("update must give (state, over)", updated)
+    _check_same("update", state, next_state)
     _check_scalar("update must give, after the state,", over, "b", "one bool")
     if not isinstance(
         _traced("diagnostics", lambda s: diagnostics_of(fitted, s, zero), state), dict
@@ -58,22 +82,50 @@ def check_agent(agent: Any, env: Any = None) -> None:
         raise ValueError("diagnostics must give a dict of arrays")
 
     last, steps = jax.device_get(transitions(env, fitted, key, _STEPS))
+    users_state = last.agent if per_step else last.agent.planner
+    if isinstance(agent, Selector):
+        for name in ("model", "leader"):
+            index = np.ravel(getattr(users_state.current.turn, name))
+            _check_range(f"choose gave the {name}", index, 0, len(agent.models) - 1)
+        users_state = None if agent_traits(agent).built_in else users_state.selector
     _check_range("act gave the action", steps.action, 0, env.spec.n_actions - 1)
     refuse_bad_input(agent, last.out_of_range)
-    own = last.agent if per_step else getattr(last.agent, "planner", None)
-    for path, leaf in jax.tree.leaves_with_path(None if isinstance(agent, Selector) else own):
+    for path, leaf in jax.tree.leaves_with_path(users_state):
         if jnp.issubdtype(leaf.dtype, np.floating) and np.isnan(leaf).any():
             raise ValueError(f"{_named(path)} holds NaN after {_STEPS:,} steps")
     if diagnostics_of(fitted, last.agent, last.t).get("unconverged", 0):
         raise ValueError("some plans did not converge; look for a NaN in its confidence set")
 
 
+def _check_over_models(agent: OverModels, env: World) -> None:
+    check_models(agent.models)
+    check_base(agent.base)
+    _check_parts(agent, ())
+    fitted: Any = as_agent(agent, env)
+    spec, key, zero = fitted.state_map.spec, key_of_seed(0), np.int32(0)
+    _check_planner(agent.base, spec)
+    if not isinstance(agent, Selector):
+        return
+    state = _traced("init", lambda: narrow(agent.init(spec)))
+    history = jax.eval_shape(lambda: first_history(agent, spec, fitted.no_counts()))
+    choice = _traced("choose", lambda *x: narrow(agent.choose(*x)), state, history, key, zero)
+    next_state, turn = checked_choice(agent, "choose", choice)
+    _check_same("choose", state, next_state)
+    for rule in turn.rules:
+        _check_parts(rule, ("start", "group", "fires"))
+    choice = _traced("revise", lambda *x: narrow(agent.revise(*x)), state, turn, history)
+    next_state, revised = checked_choice(agent, "revise", choice)
+    _check_same("revise", state, next_state)
+    _check_same("revise", turn, revised, "turn")
+
+
 def _check_planner(planner: Any, spec: Spec) -> None:
+    _check_parts(planner, ("init", "plan"))
     state = _traced("init", planner.init, spec)
     counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
     planned = _traced("plan", planner.plan, state, counts, key_of_seed(0), np.int32(0))
-    following, plan = _pair("a planner's plan must give (state, Plan)", planned)
-    _check_same("plan", state, following)
+    next_state, plan = _pair("a planner's plan must give (state, Plan)", planned)
+    _check_same("plan", state, next_state)
     if not isinstance(plan, Plan) or np.shape(plan.policy) != (spec.capacity,):
         raise ValueError("a planner's plan must give a js.core.Plan, with an action for each state")
     for rule in plan.rules:
@@ -81,10 +133,23 @@ def _check_planner(planner: Any, spec: Spec) -> None:
 
 
 @runs_code_of("env")
-def check_env(env: Any) -> None:
-    """Raise an error that names the first fault in a world, if it has one.
+def check_env(env: World) -> None:
+    """Checks that a world keeps the `js.core.World` protocol.
 
-    It traces `init` and `step`, and then takes 2,000 random steps.
+    It traces `init` and `step`, to check their shapes and types and that they are pure. It then
+    takes 2,000 random steps, to check the ranges of observations and rewards, and that
+    `mean_reward` and `spec.branching` agree with what happens.
+
+    Args:
+      env: The world.
+
+    Raises:
+      ValueError: With the first fault and its remedy.
+
+    Example:
+      >>> js.check_env(js.agents.ucrl2())
+      Traceback (most recent call last):
+      ValueError: ... has no spec
     """
     _check_parts(env, ("spec", "gain", "gap_scale", "init", "step"))
     if not isinstance(spec := env.spec, Spec):
@@ -94,31 +159,31 @@ def check_env(env: Any) -> None:
     key = key_of_seed(0)
     state, seen = _pair("init must give (state, observation)", _traced("init", env.init, key))
     stepped = _traced("step", env.step, state, np.int32(0), key)
-    following, outcome = _pair("step must give (state, Outcome)", stepped)
+    next_state, outcome = _pair("step must give (state, Outcome)", stepped)
     if not isinstance(outcome, Outcome):
         raise ValueError("step must give, after the state, a js.core.Outcome")
-    _check_same("step", state, following)
+    _check_same("step", state, next_state)
     _check_same("step", seen, outcome.observation, "observation")
     for name in Outcome._fields[1:]:
         _check_scalar(f"step's {name} must be", getattr(outcome, name), "f", "one float")
     if spec.capacity:
         _check_scalar("with a capacity, an observation must be", seen, "iu", "one integer")
     actions = np.random.default_rng(0).integers(spec.n_actions, size=_STEPS, dtype=np.int32)
-    _check_outcomes(env, actions, *jax.device_get(_wander(env, actions)))
+    _check_outcomes(env, actions, *jax.device_get(_random_steps(env, actions)))
 
 
 @jax.jit
-def _wander(env: Any, actions: jax.Array) -> tuple[Any, Outcome, Entries]:
+def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, Outcome, Entries]:
     """The first observation, and what each of `actions` [T] gives, with the engine's keys."""
-    (state, first), true_threefry = start_world(env, _WORDS)
+    (state, first), true_threefry = start_world(env, _SEED_BITS)
 
     def step(state: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Any]:
         action, x, y = given
         state, *gave = step_with_entries(env, state, action, as_key(x, y, true_threefry))
         return state, gave
 
-    words = threefry(_WORDS, jnp.arange(len(actions), dtype=np.int32))
-    _, (outcomes, entries) = lax.scan(step, state, (actions, *words))
+    bits = threefry(_SEED_BITS, jnp.arange(len(actions), dtype=np.int32))
+    _, (outcomes, entries) = lax.scan(step, state, (actions, *bits))
     return first, outcomes, entries
 
 
@@ -130,9 +195,9 @@ def _check_outcomes(
         _check_range("init gave the observation", np.ravel(first), 0, spec.capacity - 1)
         _check_range("step gave the observation", seen, 0, spec.capacity - 1)
     accounts, units = accounts_of(env), traits_of(env).units
-    own = accounts.units is None and not accounts.digits  # its entries are the user's own rewards
-    paid = entries["reward"] if own else units.restored(rewards)
-    for reward in paid[~((rewards >= 0) & (rewards <= 1))]:
+    as_given = accounts.units is None and not accounts.digits  # its entries are the user's rewards
+    in_units = entries["reward"] if as_given else units.restored(rewards)
+    for reward in in_units[~((rewards >= 0) & (rewards <= 1))]:
         low, high = units.ends
         raise ValueError(
             f"step gave the reward {reward!s}; it must be from {low:.15g} to {high:.15g}"
@@ -177,7 +242,7 @@ def _check_parts(thing: Any, names: tuple[str, ...]) -> None:
 def _traced(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
     """The shapes that `method` gives, if it is pure."""
     try:
-        shapes = jax.eval_shape(lambda *own: method(*own), *arguments)
+        shapes = jax.eval_shape(lambda *traced: method(*traced), *arguments)
         pure = of_program(method, *arguments) == of_program(method, *arguments)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(

@@ -12,8 +12,8 @@ from jaxrl_sel.agents.prefix import after
 from jaxrl_sel.agents.sampling import optimistic_sampling, psrl
 from jaxrl_sel.agents.selection.blb import blb
 from jaxrl_sel.agents.selection.blb_stages import blb_bound, blb_regret_bound
+from jaxrl_sel.agents.selection.on import on
 from jaxrl_sel.agents.selection.select import select
-from jaxrl_sel.agents.selection.selector import on
 
 __all__ = [
     "Outlook",

@@ -1,12 +1,15 @@
-"""The protocols, and the data that passes between worlds, agents and the engine.
+"""What to implement for a new world, agent, planner or stop rule, and the data that they exchange.
+
+Every method is a pure function for one seed, which JAX traces. Every object is a pytree: decorate
+its class with `pytree`. For a selector, see `js.selection`.
 
 Axis letters throughout the package: S states, A actions, K next states of a pair, C classes,
-J models, G groups of a stop rule, and N checkpoints.
+J models (representations), G groups of a stop rule, and N checkpoints.
 """
 
 from jaxrl_sel._util.pytrees import pytree, static
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.planner import Plan, Planner, Selector
+from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.protocols import Agent, Outcome, PerStep, Spec, Transition, World
 from jaxrl_sel.core.stop_rules import (
     ClassDoubling,
@@ -32,7 +35,6 @@ __all__ = [
     "Plan",
     "Planner",
     "RewardTest",
-    "Selector",
     "Spec",
     "StepBudget",
     "StopRule",

@@ -1,4 +1,4 @@
-"""What the package's own agents declare to the engine.
+"""What the built-in agents declare to the engine.
 
 A user's agent may have fields of any name, so the engine trusts only an `AgentTraits`.
 """
@@ -23,6 +23,7 @@ class AgentTraits(NamedTuple):
       guesses_sizes: the sizes of its tables are a guess, which a run may outgrow.
       keeps_crowded_apart: it reads counts that have dense rows for the crowded states.
       serial: it works through many small steps in turn, so a GPU would wait on it.
+      joint_counts: it is a selector that reads counts by all its models' states at once.
     """
 
     built_in: bool = True
@@ -30,10 +31,11 @@ class AgentTraits(NamedTuple):
     guesses_sizes: bool = False
     keeps_crowded_apart: bool = False
     serial: bool = False
+    joint_counts: bool = False
 
 
 def agent_traits(part: Any) -> AgentTraits:
-    """The traits that `part` declares. A user's own has none."""
+    """The traits that `part` declares. A user's class has none."""
     traits = getattr(part, "traits", None)
     return traits if isinstance(traits, AgentTraits) else AgentTraits(built_in=False)
 

@@ -2,25 +2,27 @@
 
 from typing import Any
 
+from jaxtyping import Int, UInt32
+
 from jaxrl_sel._util.pytrees import Array, pytree
 
-MAX_SLOTS = 2**19  # M·A·W, so that a slot's number and 12 bits of its threshold fit in one word
+MAX_SLOTS = 2**19  # M·A·W, so that a slot's number and 12 bits of its threshold fit in 32 bits
 
 
 @pytree
 class Chain:
     """M nodes, each a state of the world with a memory, and the moves between them.
 
-    A step's random word w picks slot w mod W of its node and action, as in an alias table.
+    A step's 32 random bits w pick slot w mod W of its node and action, as in an alias table.
 
     Attributes:
-      states: [M] the world's state at each node.
-      memories: [M] the moving part of the agent's state there, or None if it has none.
-      thresholds: [M, A, W] uint32.
-      successors: [M, A, W, 2] the next node if the word is below the threshold, and if it is not.
+      states: The world's state at each node.
+      memories: The carried part of the agent's state at each node, or None if it has none.
+      thresholds: What w is compared with in each slot.
+      successors: The next node if w is below the threshold, and if it is not.
     """
 
-    states: Array
+    states: Int[Array, " M"]
     memories: Any
-    thresholds: Array
-    successors: Array
+    thresholds: UInt32[Array, "M A W"]
+    successors: Int[Array, "M A W 2"]

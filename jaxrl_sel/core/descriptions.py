@@ -18,14 +18,20 @@ class Described:
 
 @dataclass(frozen=True)
 class Description:
-    """What an agent is, as stored with its results.
+    """What an agent is: its `describe()` gives this, and its results store it.
 
     Attributes:
-      label: its name in tables and legends.
-      settings: the values of its options.
-      source: where the algorithm comes from.
-      departures: how it differs from that source.
-      proof: whether a published regret bound covers it, rounding apart.
+      label: Its name in tables and legends.
+      settings: The values of its options.
+      source: Where the algorithm comes from.
+      departures: How it differs from that source.
+      proof: Whether a published regret bound covers it, up to rounding.
+
+    Example:
+      >>> print(js.core.Description("Greedy", {"epsilon": 0.1}, source="folklore"))
+      Greedy
+        epsilon=0.1
+        Source: folklore.
     """
 
     label: str
@@ -45,6 +51,7 @@ class Description:
 
 
 def as_settings(settings: Mapping[str, Any]) -> str:
+    """`settings` as "name=value, name=value"."""
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
@@ -54,15 +61,18 @@ def labelled(name: str, *notes: str) -> str:
 
 
 def describe(agent: Any) -> Description:
-    """The agent's own description, or else its class's name and its plain fields."""
+    """What the agent's `describe` gives, or else its class's name and its plain fields."""
     if has_method(agent, "describe"):
         return agent.describe()
+    return Description(type(agent).__name__, plain_fields(agent))
+
+
+def plain_fields(agent: Any) -> dict[str, int | float | str]:
+    """The agent's fields that hold one number or string."""
     fields = getattr(agent, "__dict__", {}).items()
-    return Description(
-        type(agent).__name__, {k: v for k, v in fields if isinstance(v, int | float | str)}
-    )
+    return {name: value for name, value in fields if isinstance(value, int | float | str)}
 
 
 def describe_world(env: Any) -> dict[str, Any]:
-    """The world's own description, or else its class's name."""
+    """What the world's `describe` gives, or else its class's name."""
     return env.describe() if has_method(env, "describe") else {"name": type(env).__name__}

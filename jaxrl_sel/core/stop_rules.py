@@ -1,171 +1,242 @@
-"""Stop rules: when an episode ends.
+"""Stop rules, which say when an episode ends.
 
-A rule is data plus an elementwise test, so a schedule may apply it to one step or to a whole block.
+A rule is data plus an elementwise test, so the engine may apply it to one step or to a whole block.
 """
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, pytree
+from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.protocols import Transition
-from jaxrl_sel.ops.blocks import Grouped
 from jaxrl_sel.ops.fixed_point import Sum
-from jaxrl_sel.ops.indexing import NOWHERE, add, at, first_true, gather, once
+from jaxrl_sel.ops.indexing import gather
 
 
 @pytree
 class Tally:
-    """A rule's running figures.
+    """The running figures of a stop rule, which the engine updates at each step.
 
     Attributes:
-      count: [G] steps in each group, on top of where the rule started it.
-      total: [G] sums of their terms, or None for a rule that only counts.
+      count: The steps in each group, added to where the rule started it.
+      total: The sum of those steps' terms in each group, or None for a rule that only counts.
     """
 
-    count: Array
+    count: Int[Array, " G"]
     total: Sum | None = None
-
-    def plus(self, group: Array, term: Number) -> "Tally":
-        """With one more step, or a block [N] of them."""
-        return Tally(add(self.count, 1, group), self.total and self.total.add_at(term, group))
 
 
 class StopRule(Protocol):
     """Sorts steps into G groups, and ends the episode on one group's count and sum.
 
-    A rule whose tally has a `total` also needs `term(step)`, what a step adds to it, in [0, 1].
+    After each step the engine adds 1 to the count of the step's `group`, and asks whether the rule
+    `fires` on that group. A rule whose tally has a `total` also needs a method `term(step)`, which
+    gives the number in [0, 1] that the step adds to its group's sum.
+
+    Example:
+      >>> @js.core.pytree
+      ... class AnyActionTenTimes:
+      ...     n_actions: int = js.core.static()
+      ...
+      ...     def start(self):
+      ...         return js.core.Tally(jnp.zeros(self.n_actions, int))
+      ...
+      ...     def group(self, step):
+      ...         return step.action
+      ...
+      ...     def fires(self, group, count, total):
+      ...         return count >= 10
+      >>> AnyActionTenTimes(2).fires(0, 10, None)
+      True
     """
 
     def start(self) -> Tally:
-        """The tally as the episode begins.
+        """Gives the tally as the episode begins.
 
-        A rule may carry earlier steps into it. One that starts at minus its limit and fires at 0
-        spares each step a look at the limit.
+        It need not be zero. The built-in rules start at minus their limit and fire at 0, which
+        saves looking the limit up at each step.
+
+        Returns:
+          The tally.
         """
 
-    def group(self, step: Transition) -> Array:
-        """The group that a step belongs to."""
+    def group(self, step: Transition) -> Int[Array, ""]:
+        """Sorts a step into its group.
 
-    def fires(self, group: Array, count: Array, total: Number) -> Array:
-        """Whether to stop, given the group's count and sum with the latest step included."""
+        Args:
+          step: The step just taken.
 
+        Returns:
+          A number from 0 to G - 1.
+        """
 
-def apply_rule(rule: StopRule, tally: Tally, step: Transition) -> tuple[Tally, Array]:
-    """Add one step to a rule's tally, and test it."""
-    group = once(rule.group(step))
-    tally = tally.plus(group, tally.total and rule.term(step))  # type: ignore[attr-defined]
-    value = tally.total and tally.total.at(group).value()
-    return tally, rule.fires(group, at(tally.count, group), value)
+    def fires(
+        self, group: Int[Array, ""], count: Int[Array, ""], total: Float[Array, ""] | None
+    ) -> Bool[Array, ""]:
+        """Tests the group of the latest step.
 
+        Args:
+          group: That group.
+          count: Its count, with the step included.
+          total: Its sum, likewise, or None if the tally has none.
 
-def apply_to_block(
-    rule: StopRule, tally: Tally, steps: Transition
-) -> tuple[Array, Callable[[Array], Tally]]:
-    """Test a rule after each of `steps` [N].
-
-    Returns:
-      The first step at which it fires, or N; and a map from the steps that are kept [N] to a tally.
-    """
-    groups, totals = jax.vmap(rule.group)(steps).astype(np.int32), None
-    terms: Any = tally.total and jax.vmap(rule.term)(steps)  # type: ignore[attr-defined]
-    grouped = Grouped.of(groups, len(tally.count))
-    before = jax.tree.map(lambda table: gather(table, grouped.groups), tally)
-    if terms is not None:
-        totals = (before.total + Sum.through(grouped.running, terms)).value()
-    fired = jax.vmap(rule.fires)(grouped.groups, before.count + grouped.counts, totals)
-    return (
-        first_true(fired, grouped.steps),
-        lambda kept: tally.plus(jnp.where(kept, groups, NOWHERE), terms),
-    )
+        Returns:
+          Whether the episode is over.
+        """
 
 
 def of_pair(table: Array, step: Transition) -> Array:
-    """The entry of `table` [S, A] for the pair that a step played."""
+    """The entry of an [S, A] `table` for the pair that a step played."""
     return gather(table.ravel(), step.observation * table.shape[1] + step.action)
 
 
-@pytree
-class PairDoubling:
-    """Stop when a pair's visits in this episode reach max(1, its earlier visits).
+class _Countdown:
+    """A rule whose counts start at minus their limits."""
 
-    Attributes:
-      visits: [S, A] visits before the episode.
-    """
-
-    visits: Array
-
-    def start(self) -> Tally:
-        return Tally(-self.visits.ravel())
-
-    def group(self, step: Transition) -> Array:
-        return step.observation * self.visits.shape[1] + step.action
-
-    def fires(self, group: Array, count: Array, total: None) -> Array:
+    def fires(self, group: Array, count: Array, total: Array | None) -> Array:
         return count >= 0
 
 
 @pytree
-class ClassDoubling:
+class PairDoubling(_Countdown):
+    """UCRL2's rule: stop when a pair's visits in this episode reach max(1, its earlier visits).
+
+    Attributes:
+      visits: Each state-action pair's visits before the episode.
+    """
+
+    visits: Int[Array, "S A"]
+
+    def start(self) -> Tally:
+        """Starts the tally.
+
+        Returns:
+          Minus each pair's earlier visits.
+        """
+        return Tally(-self.visits.ravel())
+
+    def group(self, step: Transition) -> Int[Array, ""]:
+        """Groups steps by pair.
+
+        Args:
+          step: The step just taken.
+
+        Returns:
+          s·A + a.
+        """
+        return step.observation * self.visits.shape[1] + step.action
+
+
+@pytree
+class ClassDoubling(_Countdown):
     """Stop when a class's visits in this episode reach max(1, its earlier visits).
 
     Attributes:
-      classes: [S, A] the class of each pair.
-      visits: [C] visits before the episode.
+      classes: The equivalence class of each state-action pair.
+      visits: Each class's visits before the episode.
     """
 
-    classes: Array
-    visits: Array
+    classes: Int[Array, "S A"]
+    visits: Int[Array, " C"]
 
     def start(self) -> Tally:
+        """Starts the tally.
+
+        Returns:
+          Minus each class's earlier visits.
+        """
         return Tally(-self.visits)
 
-    def group(self, step: Transition) -> Array:
+    def group(self, step: Transition) -> Int[Array, ""]:
+        """Groups steps by class.
+
+        Args:
+          step: The step just taken.
+
+        Returns:
+          The class of its pair.
+        """
         return of_pair(self.classes, step)
 
-    def fires(self, group: Array, count: Array, total: None) -> Array:
-        return count >= 0
 
-
-@pytree
-class StepBudget:
-    """Stop after `steps` steps."""
-
-    steps: Array
-
-    def start(self) -> Tally:
-        return Tally(-jnp.int32(self.steps)[None])
+class _OneGroup:
+    """A rule that treats all steps alike."""
 
     def group(self, step: Transition) -> Array:
         return jnp.zeros_like(step.action)
 
-    def fires(self, group: Array, count: Array, total: None) -> Array:
-        return count >= 0
-
 
 @pytree
-class RewardTest:
-    """Stop when a run of more than `grace` steps has a mean reward below `threshold`.
+class StepBudget(_OneGroup, _Countdown):
+    """Stop after a number of steps.
 
-    A run may span episodes: `steps` and `earned` are its length and reward so far.
+    Attributes:
+      steps: That number, up to 2**31 - 1. At least one step is always taken.
     """
 
-    threshold: Array
-    grace: Array
-    steps: Array
-    earned: Sum
+    steps: Int[Array, ""] | int
 
     def start(self) -> Tally:
-        return Tally(self.steps[None], jax.tree.map(lambda word: word[None], self.earned))
+        """Starts the tally.
 
-    def group(self, step: Transition) -> Array:
-        return jnp.zeros_like(step.action)
+        Returns:
+          Minus `steps`, in one group.
+        """
+        return Tally(-jnp.int32(self.steps)[None])
 
-    def term(self, step: Transition) -> Array:
+
+@pytree
+class RewardTest(_OneGroup):
+    """Stop when the mean reward of more than `grace` steps is below `threshold`.
+
+    This is test (4) of BLB (Maillard, Munos and Ryabko 2011).
+
+    Attributes:
+      threshold: The lowest mean reward that passes.
+      grace: The steps before the test begins to apply.
+      steps: Steps from before the episode that count towards the mean. By default there are none.
+      earned: The reward of those steps.
+    """
+
+    threshold: Float[Array, ""] | float
+    grace: Int[Array, ""] | int
+    steps: Int[Array, ""] | int = 0
+    earned: Sum | None = None
+
+    def start(self) -> Tally:
+        """Starts the tally.
+
+        Returns:
+          The earlier steps and their reward, in one group.
+        """
+        earlier = Tally(jnp.int32(self.steps), self.earned or Sum.zeros())
+        return jax.tree.map(lambda scalar: scalar[None], earlier)
+
+    def term(self, step: Transition) -> Float[Array, ""]:
+        """Says what a step adds to the sum.
+
+        Args:
+          step: The step just taken.
+
+        Returns:
+          Its reward.
+        """
         return step.reward
 
-    def fires(self, group: Array, count: Array, total: Array) -> Array:
+    def fires(
+        self, group: Int[Array, ""], count: Int[Array, ""], total: Float[Array, ""] | None
+    ) -> Bool[Array, ""]:
+        """Tests the mean reward.
+
+        Args:
+          group: Always 0.
+          count: The steps so far.
+          total: Their reward.
+
+        Returns:
+          Whether count > grace and total / count < threshold.
+        """
+        assert total is not None
         return (count > self.grace) & (total < self.threshold * count)

@@ -1,6 +1,6 @@
 """What a world declares of itself, beyond the `World` protocol.
 
-Only a subclass of `Declared` is asked, so the fields of a user's own class may have any names.
+Only a subclass of `Declared` is asked, so the fields of a user's class may have any names.
 """
 
 from collections.abc import Callable
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, numpy_for
+from jaxrl_sel._util.pytrees import Array, numpy_for
 from jaxrl_sel.accounting.accounts import Accounts, digits_of
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.core.chains import Chain
@@ -20,40 +21,50 @@ Entries = dict[str, Array]
 
 
 class WorldTraits(NamedTuple):
-    """The first three are promises that make runs faster. The others are for built-in worlds.
+    """What a `Declared` world promises, so that it runs faster.
+
+    A user's world may set the first three. The others are for the built-in worlds.
 
     Attributes:
-      binary_rewards: whether every reward is 0 or 1.
-      fixed_rewards: [S, A] the rewards in [0, 1], if the observation and the action fix them.
+      binary_rewards: Whether every reward is 0 or 1.
+      fixed_rewards: The rewards in [0, 1], if the observation and the action determine them.
       n_states: S if its states are the numbers below S and it has `observe(state)`, or else 0.
-      units: what its rewards in [0, 1] stand for.
-      accounts: how its totals are kept, or None to add up its outcomes.
-      step: `World.step`, which also gives the `Entries` for its `accounts`.
-      chain: gives its moves as a `Chain`, or None if they are no small table.
-      crowding: its few states with many next states, if it has such.
-      trap: a state that can be reached, and from which less can be earned for ever; or -1.
-      inner: the world itself, if this is a problem.
-      outside: whether it stands in for a simulator that JAX cannot call.
+      units: How its rewards in [0, 1] map to the user's units.
+      accounts: How its total reward and regret are kept, or None to add up its outcomes.
+      step: Like `World.step`, but it also gives what the step adds to each of those totals.
+      chain: Gives its transitions as one small table for the batched schedule, or None.
+      crowding: Its few states with many next states, if it has such.
+      trap: A state that can be reached, and from which less can be earned for ever; or -1.
+      inner: The world itself, if this is a problem.
+      outside: Whether it stands in for a simulator that JAX cannot call.
     """
 
     binary_rewards: bool = False
-    fixed_rewards: Array | None = None
+    fixed_rewards: Float[Array, "S A"] | None = None
     n_states: int = 0
     units: Units = Units()
     accounts: Accounts | None = None
     step: Callable[..., tuple[Any, Any, Entries]] | None = None
     chain: Callable[[], Chain | None] = lambda: None
     crowding: Crowding | None = None
-    trap: Number = -1
+    trap: Int[Array, ""] | int = -1
     inner: Any = None
     outside: bool = False
 
 
 class Declared:
-    """A base for a world that declares its `traits`."""
+    """A base class for a world that makes promises, in order to run faster.
+
+    Example:
+      >>> class Coin(js.core.Declared):
+      ...     traits = js.core.WorldTraits(binary_rewards=True)
+      >>> Coin().traits.binary_rewards
+      True
+    """
 
     @property
     def traits(self) -> WorldTraits:
+        """Its promises. By default there are none."""
         return WorldTraits()
 
 
@@ -66,7 +77,7 @@ def traits_of(world: Any) -> WorldTraits:
 
 
 def accounts_of(world: Any) -> Accounts:
-    """The world's own accounts, or else those that add up its outcomes."""
+    """The accounts that the world declares, or else those that add up its outcomes."""
     traits = traits_of(world)
     if traits.accounts is not None:
         return traits.accounts

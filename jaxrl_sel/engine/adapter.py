@@ -1,4 +1,8 @@
-"""The one piece of per-step code behind every planner."""
+"""Makes an agent of a planner or a selector.
+
+They have no per-step code, so this is the one place that plays a plan's policy, counts each step
+under each model, and applies the stop rules. A plain planner is the case of one model.
+"""
 
 import dataclasses
 from collections.abc import Iterable
@@ -8,19 +12,22 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import (
     Array,
-    Number,
     pytree,
     static,
     tree_index,
     tree_where,
     zeros_like_shapes,
 )
-from jaxrl_sel.core.agent_traits import AgentTraits, has_method
+from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, has_method
 from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.planner import IdentityMap, Plan, Selector, SingleModel, StateMap, TableGrowth
+from jaxrl_sel.core.internal.model_planner import ModelPlanner, SingleModel
+from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap
+from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
+from jaxrl_sel.core.planner import Plan, TableGrowth
 from jaxrl_sel.core.protocols import (
     Agent,
     Spec,
@@ -30,7 +37,7 @@ from jaxrl_sel.core.protocols import (
     spec_for,
     unwrapped,
 )
-from jaxrl_sel.core.stop_rules import Tally, apply_rule, apply_to_block
+from jaxrl_sel.core.stop_rules import Tally
 from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.core.wrappers import CoverageChecked, Wrapper
 from jaxrl_sel.counts.counts import Counts
@@ -45,49 +52,50 @@ class EpisodeStats(NamedTuple):
     """A planner's work so far.
 
     Attributes:
-      episodes: episodes begun.
-      began: when the present one began.
-      longest: the length of the longest one before it.
-      sweeps: sweeps of value iteration.
-      unconverged: plans that stopped at their cap.
+      episodes: Episodes begun.
+      began: When the present one began.
+      longest: The length of the longest one before it.
+      sweeps: Sweeps of value iteration.
+      unconverged: Plans that stopped at their cap.
     """
 
-    episodes: Array
-    began: Array
-    longest: Array
-    sweeps: Array
-    unconverged: Array
+    episodes: Int[Array, ""]
+    began: Int[Array, ""]
+    longest: Int[Array, ""]
+    sweeps: Int[Array, ""]
+    unconverged: Int[Array, ""]
 
     def after(self, plan: Plan, t: Array) -> "EpisodeStats":
-        following = EpisodeStats(
+        updated = EpisodeStats(
             episodes=self.episodes + 1,
             began=t,
             longest=jnp.maximum(self.longest, t - self.began),
             sweeps=jnp.minimum(self.sweeps, _INT32_MAX - plan.sweeps) + plan.sweeps,
-            unconverged=self.unconverged + ~plan.converged,
+            unconverged=self.unconverged + jnp.logical_not(plan.converged),
         )
-        return tree_where(plan.new, following, self)
+        return tree_where(plan.new, updated, self)
 
 
-class Turns(NamedTuple):
-    """What each model was given to play.
+class PlayByModel(NamedTuple):
+    """How long each model was played, and with which policy.
 
     Attributes:
-      steps: [J] steps before the present plan.
-      since: when that plan was made.
-      policies: [J, S] each model's latest policy.
+      steps: Each model's steps before the present plan.
+      since: When that plan was made.
+      policies: Each model's latest policy.
     """
 
-    steps: Array
-    since: Array
-    policies: Array
+    steps: Int[Array, " J"]
+    since: Int[Array, ""]
+    policies: Int[Array, "J S"]
 
-    def until(self, t: Array, playing: Array) -> Array:
-        """[J] steps up to time `t`."""
+    def until(self, t: Array, playing: Array | int) -> Int[Array, " J"]:
+        """Each model's steps up to time `t`, if the present plan is for the model `playing`."""
         return add(self.steps, t - self.since, playing)
 
-    def after(self, last: Plan, plan: Plan, t: Array) -> "Turns":
-        return Turns(self.until(t, last.model), t, put(self.policies, plan.policy, plan.model))
+    def after(self, last: Plan, plan: Plan, t: Array) -> "PlayByModel":
+        steps = self.until(t, last.model)
+        return PlayByModel(steps, t, put(self.policies, plan.policy, plan.model))
 
 
 @pytree
@@ -95,13 +103,13 @@ class PlannerState:
     """The state of a planner at work.
 
     Attributes:
-      planner: the planner's own state.
-      model_counts: every step so far, under each model.
-      memory: the models' memories.
-      plan: the plan being followed.
-      tallies: one for each of its rules.
-      episode_stats: its episodes and sweeps.
-      turns: its models' turns, if it plays on representations.
+      planner: The state that the planner's `init` made and its `plan` updates.
+      model_counts: Every step so far, under each model.
+      memory: What the models keep of the history.
+      plan: The plan being followed.
+      tallies: One for each of its rules.
+      episode_stats: Its episodes and sweeps.
+      by_model: What each model was played for, or None without representations.
     """
 
     planner: Any
@@ -110,25 +118,25 @@ class PlannerState:
     plan: Plan
     tallies: tuple[Tally, ...]
     episode_stats: EpisodeStats
-    turns: Turns | None
+    by_model: PlayByModel | None
 
     @property
     def counts(self) -> Counts:
-        """[J, S, A, ...] each model's counts. Without representations, J = 1."""
+        """Each model's counts, stacked along a first axis J. Without representations, J = 1."""
         models = np.arange(self.model_counts.shape[0], dtype=np.int32)
         return jax.vmap(lambda model: self.model_counts.counts(model).in_one_table())(models)
 
 
 @pytree
 class PlannerAgent:
-    """Follows a selector's plans: counts steps under each model and applies the stop rules.
+    """An `Agent`, and a `Blockwise` one, that follows a planner's plans.
 
     `fixed_rewards` and `binary_rewards` are the world's. They only decide how counts are stored.
     """
 
-    selector: Selector
+    planner: ModelPlanner
     state_map: StateMap
-    fixed_rewards: Array | None
+    fixed_rewards: Float[Array, "S A"] | None
     binary_rewards: bool = static()
     known_rewards: bool = static()
 
@@ -136,40 +144,45 @@ class PlannerAgent:
     def traits(self) -> AgentTraits:
         return AgentTraits(blockwise=True, guesses_sizes=not self.state_map.complete)
 
-    def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
-        spec = dataclasses.replace(self.state_map.spec, mean_rewards=spec.mean_rewards)
+    def no_counts(self) -> ModelCounts:
+        """The counts before any step."""
+        spec = self.state_map.spec
         joint = JointSize(self.state_map.capacities, self.state_map.buckets)
-        n_models = len(joint.capacities)
-        model_counts = empty_model_counts(
-            (n_models, spec.capacity, spec.n_actions),
+        return empty_model_counts(
+            (len(joint.capacities), spec.capacity, spec.n_actions),
             spec.branching,
             binary=self.binary_rewards,
             fixed=self.fixed_rewards,
-            joint=joint if self.selector.joint else None,
+            joint=joint if agent_traits(self.planner).joint_counts else None,
             smallest=self.state_map.smallest,
             crowded=spec.crowded,
             reachable=spec.reachable,
         )
-        planner, zero = self.selector.init(spec), jnp.int32(0)
-        _, *shapes = jax.eval_shape(_plan, self.selector, planner, model_counts, key, zero)
+
+    def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
+        spec = dataclasses.replace(self.state_map.spec, mean_rewards=spec.mean_rewards)
+        model_counts = self.no_counts()
+        planner, zero = self.planner.first_state(spec, model_counts, key), jnp.int32(0)
+        _, *shapes = jax.eval_shape(_plan, self.planner, planner, model_counts, key, zero)
         plan, tallies = zeros_like_shapes(shapes)
-        memory, turns = self.state_map.init(observation), None
+        memory, by_model = self.state_map.init(observation), None
         if not isinstance(self.state_map, IdentityMap):
-            policies = jnp.zeros((n_models, spec.capacity), np.int32)
-            turns = Turns(policies[:, 0], zero, policies)
+            policies = jnp.zeros(model_counts.shape[:2], np.int32)
+            by_model = PlayByModel(policies[:, 0], zero, policies)
         return PlannerState(
-            planner, model_counts, memory, plan, tallies, EpisodeStats(*[zero] * 5), turns
+            planner, model_counts, memory, plan, tallies, EpisodeStats(*[zero] * 5), by_model
         )
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
         model_counts = dataclasses.replace(
             state.model_counts, n_states=self.state_map.n_states(state.memory)
         )
-        planner, plan, tallies = _plan(self.selector, state.planner, model_counts, key, t)
+        planner = self.planner.after_episode(state.planner, state.tallies)
+        planner, plan, tallies = _plan(self.planner, planner, model_counts, key, t)
         episode_stats = state.episode_stats.after(plan, t)
-        turns = state.turns and state.turns.after(state.plan, plan, t)
+        by_model = state.by_model and state.by_model.after(state.plan, plan, t)
         return PlannerState(
-            planner, model_counts, state.memory, plan, tallies, episode_stats, turns
+            planner, model_counts, state.memory, plan, tallies, episode_stats, by_model
         )
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
@@ -203,8 +216,8 @@ class PlannerAgent:
     def act_from(
         self, state: PlannerState, carried: Any, observation: Array, key: jax.Array
     ) -> Array:
-        own = self.state_map.state_of(state.memory, carried, observation, state.plan.model)
-        return at(state.plan.policy, own)
+        model_state = self.state_map.state_of(state.memory, carried, observation, state.plan.model)
+        return at(state.plan.policy, model_state)
 
     def move(self, carried: Any, step: Transition) -> Any:
         return self.state_map.move(carried, step)
@@ -214,11 +227,11 @@ class PlannerAgent:
         state: PlannerState,
         trail: Any,
         steps: Transition,
-        most: Array,
-        ignore_stop: Number = False,
+        max_steps: Int[Array, ""],
+        ignore_stop: Bool[Array, ""] | bool = False,
     ) -> tuple[PlannerState, Array, Array]:
         seen = jnp.concatenate([steps.observation[:1], steps.next_observation])
-        states, unsettled = jax.vmap(partial(self.state_map.lookahead, state.memory))(trail, seen)
+        states, unnumbered = jax.vmap(partial(self.state_map.lookahead, state.memory))(trail, seen)
         steps = steps._replace(observation=states[:-1], next_observation=states[1:])
         played, rules = jax.vmap(under, (None, 0))(state.plan.model, steps), state.plan.rules
         tests = [apply_to_block(*pair, played) for pair in zip(rules, state.tallies, strict=True)]
@@ -226,8 +239,8 @@ class PlannerAgent:
         last = jnp.where(
             ignore_stop, never, reduce(jnp.minimum, (first for first, _ in tests), never)
         )
-        # Past a state that has no number yet, the walk may have gone wrong.
-        count = jnp.minimum(most, jnp.minimum(last, first_true(unsettled[1:])) + 1)
+        # Past a state that has no number yet, the block may have taken the wrong actions.
+        count = jnp.minimum(max_steps, jnp.minimum(last, first_true(unnumbered[1:])) + 1)
         kept = jnp.arange(len(steps.action), dtype=np.int32) < count
         state = dataclasses.replace(
             state,
@@ -249,28 +262,29 @@ class PlannerAgent:
             **self.state_map.faults(state.memory),
             **(state.plan.notes or {}),
         }
-        if state.turns is not None and "leader" in notes:
-            notes |= {"model": state.plan.model, "played": state.turns.until(t, state.plan.model)}
+        if state.by_model is not None and "leader" in notes:
+            model = jnp.int32(state.plan.model)
+            notes |= {"model": model, "played": state.by_model.until(t, model)}
         return notes
 
     def findings(self, state: PlannerState, t: Array) -> dict[str, Array]:
         """The leading model's last policy, as its states and their actions, and states visited."""
-        if state.turns is None:
+        if state.by_model is None:
             return {}
         leader, model_counts = (state.plan.notes or {}).get("leader", 0), state.model_counts
         visited = (model_counts.transitions > 0).reshape(*model_counts.shape[:2], -1).any(-1)
-        return self.selector.findings(state.planner) | {
+        return self.planner.findings_of(state.planner) | {
             "policy_states": at(self.state_map.indices(state.memory), leader),
-            "policy_actions": at(state.turns.policies, leader),
+            "policy_actions": at(state.by_model.policies, leader),
             "visited": visited.sum(1, dtype=np.int32),
         }
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
 def _plan(
-    selector: Selector, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array
+    planner: ModelPlanner, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array
 ) -> tuple[Any, Plan, tuple[Tally, ...]]:
-    state, plan = selector.plan(state, model_counts, key, t)
+    state, plan = planner.plan(state, model_counts, key, t)
     plan = dataclasses.replace(
         plan,
         policy=plan.policy.astype(np.int32),
@@ -281,7 +295,7 @@ def _plan(
 
 
 def check_coverage(learners: Iterable[Any]) -> None:
-    """Refuse `coverage=True` if none of `learners` would record it."""
+    """Refuses `coverage=True` if none of `learners` would record it."""
 
     def records(learner: Any) -> bool:
         return (
@@ -310,10 +324,10 @@ def as_agent(
         raise TypeError(f"{learner!r} is not an agent; make one, as in js.agents.ucrl2()")
     if isinstance(learner, CoverageChecked):
         learner = learner.with_coverage(world, coverage)
-    selector = learner if isinstance(learner, Selector) else SingleModel(learner)
-    state_map = selector.state_map(world, growth or TableGrowth())
+    planner = learner if isinstance(learner, ModelPlanner) else SingleModel(learner)
+    state_map = planner.state_map(world, growth or TableGrowth())
     if (spec := spec_for(learner, world)).crowded is not None:
         state_map = IdentityMap(spec)
     fixed = traits_of(world).fixed_rewards if isinstance(state_map, IdentityMap) else None
     binary = traits_of(world).binary_rewards
-    return PlannerAgent(selector, state_map, fixed, binary, knows_rewards(learner))
+    return PlannerAgent(planner, state_map, fixed, binary, knows_rewards(learner))

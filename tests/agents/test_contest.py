@@ -5,18 +5,18 @@ import pytest
 from jaxrl_sel.agents.selection.contest import BEST, FAVOURITE, HOPEFUL, Contest
 
 LATE = 10**9  # when the allowance has fallen to 400 steps' worth of reward
-OWED = 777
+CREDIT = 777
 
 
-def scored(contest, model, steps, earned, gain=0.0, stage=10_000, tested=False):
-    figures = np.float32([steps, earned, gain, stage])
+def scored(contest, model, steps, reward, gain=0.0, stage=10_000, tested=False):
+    figures = np.float32([steps, reward, gain, stage])
     return jax.jit(Contest.scored)(contest, np.int32(model), *figures, tested)
 
 
 def next_turn(contest, t=LATE, n_pairs=(2, 2, 2)):
     """The contest, and the turn's role, model and length. The evidence favours model 2."""
     contest, model, length = jax.jit(Contest.next_turn)(
-        contest, np.int32(2), np.float32(OWED), np.int32(n_pairs), np.int32(t)
+        contest, np.int32(2), np.float32(CREDIT), np.int32(n_pairs), np.int32(t)
     )
     return contest, (int(contest.role), int(model), round(float(length)))
 
@@ -32,7 +32,7 @@ def with_records(steps, rates, role=BEST):
 def test_a_record_weighs_a_turn_against_a_quarter_of_the_steps_before():
     contest = scored(scored(Contest.first(3), 1, 400, 200), 1, 300, 270)
     np.testing.assert_array_equal(contest.steps, [0, 700, 0])
-    np.testing.assert_array_equal(contest.earned, [0, 470, 0])
+    np.testing.assert_array_equal(contest.reward, [0, 470, 0])
     np.testing.assert_allclose(contest.recent, [0, (100 * 0.5 + 270) / 400, 0], 1e-6)
 
 
@@ -64,11 +64,11 @@ def test_doubt_never_ends():
     assert scored(contest, 0, 1000, 1000, gain=0.5).doubt
 
 
-def test_without_doubt_the_favourite_has_all_that_it_is_owed():
+def test_without_doubt_the_favourite_plays_for_all_its_credit():
     contest = with_records([1000] * 3, [0.9, 0.8, 0], FAVOURITE)._replace(doubt=np.False_)
     for _ in range(3):
-        contest, turn = next_turn(scored(contest, 2, OWED, 0))
-        assert turn == (FAVOURITE, 2, OWED)
+        contest, turn = next_turn(scored(contest, 2, CREDIT, 0))
+        assert turn == (FAVOURITE, 2, CREDIT)
 
 
 def test_challengers_take_turns_with_the_best_until_they_have_lost_their_allowances():
@@ -86,10 +86,10 @@ def test_challengers_take_turns_with_the_best_until_they_have_lost_their_allowan
         ((BEST, 0, 40_000), 20_000),
         ((BEST, 0, 80_000), 40_000),
     ]
-    for expected, earned in script:
+    for expected, reward in script:
         contest, turn = next_turn(contest)
         assert turn == expected
-        contest = scored(contest, *turn[1:], earned)
+        contest = scored(contest, *turn[1:], reward)
     np.testing.assert_allclose(contest.lost, [60, 160, 0])
     assert next_turn(contest.in_new_stage(np.zeros(3, np.float32)))[1] == (HOPEFUL, 1, 300)
 

@@ -1,36 +1,44 @@
-"""Best Lower Bound: choosing a state representation (Maillard, Munos and Ryabko 2011)."""
+"""BLB, the Best Lower Bound selector (Maillard, Munos and Ryabko 2011).
+
+This is the paper's Figure 1, with the method of `Blb` that does each step. A "run" of the paper is
+one `Turn`. The constants of each stage are in `blb_stages.py`.
+
+    For each stage i ≥ 1, of 2^i steps:                                       _next_stage
+      1. Exploration. For each model j:
+         a. Run UCRL2 with δ_i on model j, for n = 2^(2i/3) / J steps.        choose
+         b. Compute its mean reward μ_j.                                      _record_mean
+      2. Exploitation. Every model is a candidate. Until the stage ends:
+         a. Select the candidate with the largest μ_j - 2 B(i, j, δ).         _best
+         b. Run UCRL2 with δ_i on it. After n steps, test at each step        choose
+            that the run's mean reward is at least that lower bound.          _test
+         c. If the test fails, stop and remove the candidate. If none is      _eliminate
+            left, every model is a candidate again.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.checks import confidence_level, flag
-from jaxrl_sel._util.pytrees import (
-    Array,
-    Number,
-    pytree,
-    static,
-    tree_index,
-    tree_update,
-    tree_where,
-)
+from jaxrl_sel._util.pytrees import Array, pytree, static, tree_index
 from jaxrl_sel.agents.optimism.planner import Optimistic
 from jaxrl_sel.agents.optimism.ucrl import ucrl2
 from jaxrl_sel.agents.parts import as_text
+from jaxrl_sel.agents.selection.base_learner import check_base
 from jaxrl_sel.agents.selection.blb_stages import N_STAGES, Stage, log2_plus_one, stages
-from jaxrl_sel.agents.selection.selector import OverModels, check_base, plan_on, with_selector_rules
+from jaxrl_sel.agents.selection.selector import Selector, base_settings, with_settings
+from jaxrl_sel.agents.selection.turns import History, Turn
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, describe
-from jaxrl_sel.core.planner import Plan, Planner
+from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import RewardTest, StepBudget
-from jaxrl_sel.counts.counts import Counts
-from jaxrl_sel.counts.models import ModelCounts
-from jaxrl_sel.ops.fixed_point import Sum
-from jaxrl_sel.ops.indexing import at, put, reduce_max, repeat
+from jaxrl_sel.ops.indexing import at, put, reduce_max
 from jaxrl_sel.representations.model import Representation, check_models
 
 _DELTA = 0.05
@@ -39,174 +47,161 @@ _LAPLACE = "The base learner has Laplace radii, at one δ throughout."
 _NARROW = "B is 1/sqrt(n), for n steps of exploration a model."
 
 
-class Trace(NamedTuple):
-    """What became of each model in each of the I stages.
-
-    Attributes:
-      lower_bounds: [I, J] mean - 2B, once the stage's exploration is over, and NaN until then.
-      exploited: [I, J] when it was first chosen to exploit, or -1.
-      eliminated: [I, J] when it first failed the test, or -1.
-    """
-
-    lower_bounds: Array
-    exploited: Array
-    eliminated: Array
-
-
 class BlbState(NamedTuple):
-    """Where BLB stands. A run is an unbroken spell on one model, and may span many episodes.
+    """Where BLB stands.
 
     Attributes:
-      stage: the index of the stage, from 0.
-      run: runs begun in this stage before the present one. The first J explore.
-      model: the model being played.
-      leader: the model that was last exploited.
-      began: when the run began.
-      earned_before: the reward earned before it.
-      counts_before: the model's counts before it, if runs start afresh.
-      means: [J] each model's mean reward in this stage's exploration.
-      candidates: [J] which models have not failed the test.
-      eliminations: tests failed so far.
-      trace: of all stages.
-      bases: [J] the base learner's state under each model.
-      n_states: [J] the models' sizes.
-      spec: what it was told.
+      stage: i - 1.
+      run: The index of the present run within its stage. The first J explore.
+      means: μ, each model's mean reward in this stage's exploration.
+      candidates: Which models have not failed the test.
+      n_states: Each model's number of states, for B.
+      n_actions: A, for B.
+
+    The rest is only recorded:
+      leader: The model that was last exploited.
+      eliminations: Tests failed so far.
+      lower_bounds: μ - 2B in each stage, or NaN until its exploration is over.
+      exploited: When each model was first exploited in each stage, or -1.
+      eliminated: When it first failed the test, or -1.
     """
 
-    stage: Array
-    run: Array
-    model: Array
-    leader: Array
-    began: Array
-    earned_before: Sum
-    counts_before: Counts | None
-    means: Array
-    candidates: Array
-    eliminations: Array
-    trace: Trace
-    bases: Any
-    n_states: Array
-    spec: Spec
+    stage: Int[Array, ""]
+    run: Int[Array, ""]
+    means: Float[Array, " J"]
+    candidates: Bool[Array, " J"]
+    n_states: Int[Array, " J"]
+    n_actions: Int[Array, ""]
+    leader: Int[Array, ""]
+    eliminations: Int[Array, ""]
+    lower_bounds: Float[Array, "I J"]
+    exploited: Int[Array, "I J"]
+    eliminated: Int[Array, "I J"]
+
+    @property
+    def exploring(self) -> Bool[Array, ""]:
+        return self.run < len(self.means)
 
 
 @pytree
-class Blb(OverModels):
+class Blb(Selector):
     """Made by `blb`."""
 
-    delta: Number
+    delta: float
     stages: Stage
     as_published: bool = static()
     f_name: str = static()
     default_f: bool = static()
+    traits = AgentTraits()
 
     def init(self, spec: Spec) -> BlbState:
         n_models, zero = len(self.models), jnp.int32(0)
-        nothing = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
-        never = jnp.full((N_STAGES, n_models), -1, np.int32)
+        never = jnp.full((N_STAGES, n_models), -1)
         return BlbState(
             stage=zero,
             run=zero,
-            model=zero,
-            leader=zero,
-            began=zero,
-            earned_before=Sum.zeros(),
-            counts_before=nothing.tallies if self.as_published else None,
-            means=jnp.zeros(n_models, np.float32),
+            means=jnp.zeros(n_models),
             candidates=jnp.ones(n_models, bool),
+            n_states=jnp.ones(n_models, int),
+            n_actions=jnp.int32(spec.n_actions),
+            leader=zero,
             eliminations=zero,
-            trace=Trace(jnp.full(never.shape, np.nan, np.float32), never, never),
-            bases=self.bases(spec),
-            n_states=jnp.ones(n_models, np.int32),
-            spec=spec,
+            lower_bounds=jnp.full(never.shape, np.nan),
+            exploited=never,
+            eliminated=never,
         )
 
-    def plan(
-        self, state: BlbState, model_counts: ModelCounts, key: jax.Array, t: Array
-    ) -> tuple[BlbState, Plan]:
-        earned = model_counts.total_reward
-        state = self._move_on(state, earned, t)._replace(n_states=model_counts.n_states)
-        stage, steps = tree_index(self.stages, state.stage), t - state.began
-        base, own = self.base, tree_index(state.bases, state.model)
-        before, clock = state.counts_before, t
-        if before is not None:  # as published, each run is a new UCRL2
-            before = repeat(steps == 0, lambda *_: model_counts.counts(state.model).tallies, before)
-            state, clock = state._replace(counts_before=before), steps
-            if isinstance(base, Optimistic):
-                base = dataclasses.replace(base, delta=jnp.float32(base.delta) * stage.share)
-            own = tree_where(steps == 0, base.init(state.spec), own)
-        own, plan = plan_on(base, own, model_counts, state.model, key, clock, before)
+    def choose(
+        self, state: BlbState, history: History, key: jax.Array, t: Array
+    ) -> tuple[BlbState, Turn]:
+        """Ends the last run, and starts the next: steps 1a and 2b."""
+        state = self._record_mean(state, history)
+        state = self._eliminate(state, history, t)
+        state = self._next_stage(state._replace(run=state.run + (t > 0)), t)
 
-        left = stage.end - t
-        budget = jnp.where(self._exploring(state), jnp.minimum(left, stage.trial - steps), left)
+        stage = self._stage(state)
+        model = jnp.where(state.exploring, state.run, self._best(state))
+        steps = jnp.where(state.exploring, jnp.minimum(stage.end - t, stage.trial), stage.end - t)
+        rules = StepBudget(steps), self._test(state, model)
+        restart = _at_stage_delta(self.base, stage) if self.as_published else None
+
+        exploited = self._only(model) & ~state.exploring
+        state = state._replace(
+            leader=jnp.where(state.exploring, state.leader, model),
+            exploited=_first_time(state.exploited, state.stage, exploited, t),
+        )
         notes = {
-            "leader": state.leader,
             "stage": state.stage + 1,
-            "exploring": self._exploring(state),
+            "exploring": state.exploring,
             "eliminations": state.eliminations,
         }
-        plan = with_selector_rules(
-            plan, state.model, (StepBudget(budget), self._test(state, earned, t)), notes
+        return state, Turn(model, rules, state.leader, notes, restart)
+
+    def _next_stage(self, state: BlbState, t: Array) -> BlbState:
+        """If the stage is over, the next begins to explore, with every model a candidate."""
+        over = t >= self._stage(state).end
+        return state._replace(
+            stage=state.stage + over,
+            run=jnp.where(over, 0, state.run),
+            candidates=state.candidates | over,
         )
-        return state._replace(bases=tree_update(state.bases, state.model, own)), plan
 
-    def findings(self, state: BlbState) -> dict[str, Array]:
-        return state.trace._asdict()
+    def _record_mean(self, state: BlbState, history: History) -> BlbState:
+        """Step 1b, if the last run explored."""
+        trial = self._stage(state).trial
+        explored = self._only(history.last_model) & state.exploring & (history.last_steps >= trial)
+        return state._replace(means=jnp.where(explored, history.last_reward / trial, state.means))
 
-    def _exploring(self, state: BlbState) -> Array:
-        return state.run < len(self.models)
-
-    def _bound(self, state: BlbState, n_states: Number) -> Array:
-        """B for models of `n_states`, from equation (3) or as repaired."""
-        stage = tree_index(self.stages, state.stage)
-        if self.as_published:
-            return stage.bound(n_states, state.spec.n_actions, self.delta)
-        return jax.lax.rsqrt(stage.trial.astype(np.float32))
-
-    def _lower_bounds(self, state: BlbState) -> Array:
-        return state.means - 2 * self._bound(state, state.n_states)
-
-    def _test(self, state: BlbState, earned: Sum, t: Array) -> RewardTest:
-        """Equation (4). It is silent during exploration."""
-        threshold = jnp.where(self._exploring(state), 0, at(self._lower_bounds(state), state.model))
-        grace = tree_index(self.stages.trial, state.stage)
-        return RewardTest(threshold, grace, t - state.began, earned - state.earned_before)
-
-    def _best(self, state: BlbState) -> Array:
-        """Equation (2): the candidate with the best lower bound, the first if several."""
-        # B is taken relative to the smallest candidate's, or its size would round the means away.
+    def _best(self, state: BlbState) -> Int[Array, ""]:
+        """Step 2a, equation (2): the candidate with the best lower bound, the first if several."""
+        # B is linear in the number of states, and may be so large that it rounds the means away.
+        # So the smallest candidate's B is subtracted from all.
         sizes = state.n_states.astype(np.float32)
         extra = sizes + reduce_max(jnp.where(state.candidates, -sizes, -np.inf))
-        lower = jnp.where(state.candidates, state.means - 2 * self._bound(state, extra), -np.inf)
-        return jax.lax.argmax(lower, 0, np.int32)
+        bounds = jnp.where(state.candidates, self._lower_bounds(state, extra), -np.inf)
+        return jax.lax.argmax(bounds, 0, np.int32)
 
-    def _move_on(self, state: BlbState, earned: Sum, t: Array) -> BlbState:
-        """Figure 1: if the run is over, score it and begin the next."""
-        models, test = jnp.arange(len(self.models)), self._test(state, earned, t)
-        played = models == state.model
-        explored = self._exploring(state) & (test.steps >= test.grace)
-        failed = test.fires(jnp.int32(0), test.steps, test.earned.value())
-        new_stage = t >= tree_index(self.stages.end, state.stage)
-        new_run = explored | failed | new_stage
-        candidates = state.candidates & ~(played & failed)
-        eliminated = _first_time(state.trace.eliminated, state.stage, played & failed, t)
-        state = state._replace(
-            stage=state.stage + new_stage,
-            run=jnp.where(new_stage, 0, state.run + new_run),
-            began=jnp.where(new_run, t, state.began),
-            earned_before=tree_where(new_run, earned, state.earned_before),
-            means=jnp.where(played & explored, test.earned.value() / test.grace, state.means),
-            candidates=candidates | new_stage | ~candidates.any(),
+    def _lower_bounds(self, state: BlbState, n_states: Array) -> Float[Array, " J"]:
+        """μ - 2B, with the B of equation (3), or as repaired with B = 1/sqrt(n)."""
+        stage = self._stage(state)
+        if self.as_published:
+            return state.means - 2 * stage.bound(n_states, state.n_actions, self.delta)
+        return state.means - 2 * jax.lax.rsqrt(stage.trial.astype(np.float32))
+
+    def _test(self, state: BlbState, model: Array | int) -> RewardTest:
+        """Step 2b, equation (4). During exploration its threshold is 0, so it never fails."""
+        bound = at(self._lower_bounds(state, state.n_states), model)
+        return RewardTest(jnp.where(state.exploring, 0, bound), grace=self._stage(state).trial)
+
+    def _eliminate(self, state: BlbState, history: History, t: Array) -> BlbState:
+        """Step 2c, if the last run failed the test."""
+        test = self._test(state, history.last_model)
+        failed = test.fires(jnp.int32(0), history.last_steps, history.last_reward)
+        removed = self._only(history.last_model) & failed
+        candidates = state.candidates & ~removed
+        return state._replace(
+            candidates=candidates | ~candidates.any(),
             eliminations=state.eliminations + failed,
+            eliminated=_first_time(state.eliminated, state.stage, removed, t),
         )
-        exploring, best = self._exploring(state), jnp.where(new_run, self._best(state), state.model)
-        bounds = jnp.where(exploring, np.nan, self._lower_bounds(state))
-        trace = Trace(
-            put(state.trace.lower_bounds, bounds, state.stage),
-            _first_time(state.trace.exploited, state.stage, (models == best) & ~exploring, t),
-            eliminated,
+
+    def revise(self, state: BlbState, turn: Turn, history: History) -> tuple[BlbState, Turn]:
+        """Keeps B up to date. Outside finite worlds, a model's states are those seen so far."""
+        bounds = jnp.where(state.exploring, np.nan, self._lower_bounds(state, state.n_states))
+        state = state._replace(
+            n_states=history.n_states, lower_bounds=put(state.lower_bounds, bounds, state.stage)
         )
-        model, leader = (jnp.where(exploring, other, best) for other in (state.run, state.leader))
-        return state._replace(model=model, leader=leader, trace=trace)
+        rules = turn.rules[0], self._test(state, turn.model)
+        return state, dataclasses.replace(turn, rules=rules)
+
+    def _stage(self, state: BlbState) -> Stage:
+        return tree_index(self.stages, state.stage)
+
+    def _only(self, model: Array) -> Bool[Array, " J"]:
+        return jnp.arange(len(self.models)) == model
+
+    def findings(self, state: BlbState) -> dict[str, Array]:
+        return {name: getattr(state, name) for name in ("lower_bounds", "exploited", "eliminated")}
 
     def describe(self) -> Description:
         base = describe(self.base)
@@ -214,11 +209,9 @@ class Blb(OverModels):
         usual = base.label == default.label
         repairs = (_NO_RESTARTS, *[_LAPLACE] * usual, _NARROW)
         label = "BLB (as published)" if self.as_published else "BLB (repaired)"
-        settings = {**self.settings(), "as_published": self.as_published}
+        settings = base_settings(self) | {"as_published": self.as_published}
         if self.as_published:
-            if settings.get("delta", self.delta) != self.delta:
-                settings["base_delta"] = settings["delta"]
-            settings |= {"delta": float(self.delta), "f": self.f_name}
+            settings = with_settings(settings, {"delta": float(self.delta), "f": self.f_name})
         return Description(
             label=label if usual else f"{label} over {base.label}",
             settings=settings,
@@ -232,10 +225,19 @@ def _default_base(delta: float, as_published: bool) -> Optimistic:
     return ucrl2(delta, "jaksch" if as_published else "laplace")
 
 
-def _first_time(times: Array, stage: Array, now: Array, t: Array) -> Array:
-    """`times` [I, J], with `t` in this `stage` for the models `now` [J] that have no time yet."""
+def _at_stage_delta(base: Planner, stage: Stage) -> Planner:
+    """`base` with δ_i of equation (1) in place of its δ, if it is a planner that has a δ."""
+    if not isinstance(base, Optimistic):
+        return base
+    return dataclasses.replace(base, delta=jnp.float32(base.delta) * stage.delta_ratio)
+
+
+def _first_time(
+    times: Int[Array, "I J"], stage: Array, models: Bool[Array, " J"], t: Array
+) -> Int[Array, "I J"]:
+    """`times`, with `t` in this `stage` for those of `models` that have no time yet."""
     row = at(times, stage)
-    return put(times, jnp.where(now & (row < 0), t, row), stage)
+    return put(times, jnp.where(models & (row < 0), t, row), stage)
 
 
 def blb(
@@ -246,21 +248,36 @@ def blb(
     as_published: bool = False,
     f: Callable[[float], float] = log2_plus_one,
 ) -> Blb:
-    """BLB: in stages of doubling length, try every model, then play the best lower bound.
+    """Makes BLB, the Best Lower Bound selector (Maillard, Munos and Ryabko 2011, Figure 1).
 
-    A model that falls below its bound is dropped until the next stage.
+    Stage i lasts 2^i steps. It first runs UCRL2 on each of the J models for n = 2^(2i/3) / J steps,
+    which gives a mean reward μ_j. It then plays the model with the largest lower bound μ_j - 2B. A
+    model whose mean reward falls below its bound is dropped until the next stage.
+
+    The printed B (see `blb_bound`) is so wide that, at any practical horizon, BLB exploits the
+    model with the fewest states. So by default it is repaired: every step is counted under every
+    model, nothing restarts, UCRL2 has Laplace radii, and B = 1/sqrt(n). That has no regret bound.
 
     Args:
-      models: the candidate representations.
+      models: The candidate representations.
       delta: δ, by default 0.05, for UCRL2 and for the printed bound. With a `base` and without
         `as_published` nothing would use it, so it is refused.
-      base: the planner to run on each model, in place of UCRL2. It keeps its own δ. As published,
-        an optimistic base runs each stage at that stage's share of its δ.
-      as_published: run the printed algorithm, whose bounds are so wide that it exploits the model
-        with the fewest states at any practical horizon. By default it is repaired: all models count
-        every step, nothing restarts, the radii are Laplace's, and B = 1/sqrt(n).
-      f: the printed algorithm's increasing guess at the diameter, as a function of time. Only
+      base: The planner to run on each model, in place of UCRL2. It keeps the δ that it was made
+        with. As published, an optimistic planner runs stage i at δ_i, from equation (1) for that δ.
+      as_published: Whether to run the printed algorithm, without the repairs.
+      f: The printed algorithm's increasing guess at the diameter, as a function of time. Only
         with the default `f` and base does the description claim the published bound.
+
+    Returns:
+      A `js.selection.Selector`. It also records `stage`, `exploring` and `eliminations`, and
+      `js.pictures.stages` draws its lower bounds.
+
+    Example:
+      >>> models = [js.representations.window(k, 2) for k in (1, 2, 3)]
+      >>> js.agents.blb(models).describe().label
+      'BLB (repaired)'
+      >>> js.agents.blb(models, as_published=True).describe().proof
+      True
     """
     models, as_published = check_models(models), flag("as_published", as_published)
     if delta is not None and base is not None and not as_published:

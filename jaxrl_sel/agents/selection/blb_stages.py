@@ -5,39 +5,41 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import confidence_level, whole
-from jaxrl_sel._util.pytrees import Array, Number, numpy_for
+from jaxrl_sel._util.pytrees import Array, numpy_for
 
 N_STAGES = 30  # they last 2**31 - 2 steps, which is past the longest horizon
 _MAX_STAGE = 300
 
 
 def log2_plus_one(t: float) -> float:
+    """The default guess at the diameter after `t` steps."""
     return math.log2(t) + 1
 
 
 class Stage(NamedTuple):
-    """The constants of stage i, which lasts 2**i steps.
+    """The constants of stage i, which lasts 2**i steps. Each is a number, or an array by stage.
 
     Attributes:
-      end: the time at which it ends.
+      end: The time at which it ends.
       trial: n = max(1, floor(2**(2i/3) / J)), the steps of exploration for each model.
-      share: δ_i / δ, from equation (1).
+      delta_ratio: δ_i / δ, from equation (1).
       diameter: f(2**i - 1 + 2**(2i/3)), the guess at the diameter in equation (3).
     """
 
-    end: Number
-    trial: Number
-    share: Number
-    diameter: Number
+    end: Any
+    trial: Any
+    delta_ratio: Any
+    diameter: Any
 
-    def bound(self, n_states: Number, n_actions: Number, delta: Number) -> Array:
+    def bound(self, n_states: Array, n_actions: Array | int, delta: float) -> Array:
         """B, from equation (3)."""
         xp = numpy_for(self.trial)
-        level = xp.log(self.trial / self.share) - xp.log(
-            xp.asarray(delta, xp.result_type(self.share))
-        )
+        log_delta = xp.log(xp.asarray(delta, xp.result_type(self.delta_ratio)))
+        level = xp.log(self.trial / self.delta_ratio) - log_delta
         return 34 * self.diameter * n_states * xp.sqrt(n_actions * level / self.trial)
 
 
@@ -45,14 +47,14 @@ def _stage(i: int, n_models: int, f: Callable[[float], float]) -> Stage:
     if not callable(f):
         raise ValueError(f"f is {f!r}; it must be a function of time")
     exploration = 2 ** (2 * i / 3)  # exact when 3 divides i, so the floor is safe
-    share = 2 ** (1 - i) / (2**i - (1 / n_models + 1) * exploration + 4)
+    delta_ratio = 2 ** (1 - i) / (2**i - (1 / n_models + 1) * exploration + 4)
     if not 0 <= (diameter := f(2**i - 1 + exploration)) < math.inf:
         raise ValueError(f"f is {diameter} in stage {i}; it must be finite, and at least 0")
-    return Stage(2 ** (i + 1) - 2, max(1, int(exploration) // n_models), share, diameter)
+    return Stage(2 ** (i + 1) - 2, max(1, int(exploration) // n_models), delta_ratio, diameter)
 
 
 def stages(n_models: int, f: Callable[[float], float]) -> Stage:
-    """[I] all stages, with stage i at index i - 1."""
+    """All stages, with stage i at index i - 1."""
     rows = [_stage(i, n_models, f) for i in range(1, N_STAGES + 1)]
     dtypes = (np.int32, np.int32, np.float32, np.float32)
     return Stage(*map(np.array, zip(*rows, strict=True), dtypes))
@@ -60,29 +62,40 @@ def stages(n_models: int, f: Callable[[float], float]) -> Stage:
 
 def blb_bound(
     stage: int,
-    n_states: Any,
+    n_states: ArrayLike,
     n_actions: int,
     n_models: int,
     delta: float = 0.05,
     f: Callable[[float], float] = log2_plus_one,
-) -> Array:
-    """B = 34 f(t_i) S sqrt(A ln(n/δ_i) / n), from equation (3), in float64.
+) -> Float[Array, "..."]:
+    """Computes BLB's confidence bound B (Maillard, Munos and Ryabko 2011, equation 3).
+
+    B = 34 f(t_i) S sqrt(A ln(n/δ_i) / n), where n = max(1, floor(2^(2i/3) / J)) is the steps of
+    exploration for each model, t_i = 2^i - 1 + 2^(2i/3), and δ_i is from equation (1). Rewards are
+    in [0, 1], so the lower bound μ - 2B says nothing while 2B > 1.
 
     Args:
       stage: i, from 1.
-      n_states: [...] S, of one model or several.
+      n_states: S, of one model or several.
       n_actions: A.
       n_models: J.
       delta: δ.
-      f: the guess at the diameter, as a function of time.
+      f: The guess at the diameter, as a function of time.
+
+    Returns:
+      B for each of `n_states`, in float64.
+
+    Example:
+      >>> [bool(2 * js.agents.blb_bound(i, 8, 2, 8) < 1) for i in (20, 90)]
+      [False, True]
     """
-    own = _stage(whole("stage", stage, 1, _MAX_STAGE), whole("n_models", n_models, 1, 2**31), f)
-    own = own._replace(trial=float(own.trial), share=np.float64(own.share))
-    return own.bound(np.asarray(n_states), n_actions, confidence_level(delta))
+    row = _stage(whole("stage", stage, 1, _MAX_STAGE), whole("n_models", n_models, 1, 2**31), f)
+    row = row._replace(trial=float(row.trial), delta_ratio=np.float64(row.delta_ratio))
+    return row.bound(np.asarray(n_states), n_actions, confidence_level(delta))
 
 
 def blb_regret_bound(
-    t: Any,
+    t: ArrayLike,
     diameter: float,
     n_states: int,
     n_actions: int,
@@ -90,22 +103,31 @@ def blb_regret_bound(
     delta: float = 0.05,
     f: Callable[[float], float] = log2_plus_one,
     gain: float = 1.0,
-) -> np.ndarray:
-    """[...] the explicit bound of section 5.3 on the realised regret of BLB as published.
+) -> Float[np.ndarray, "..."]:
+    """Computes the bound on the realised regret of BLB as published.
 
-    It is a sum over the stages that have begun by each time. One with f(t_i) < D adds 2^i g*, and
+    Theorem 1 of Maillard, Munos and Ryabko 2011 leaves its constants open, so this is the explicit
+    sum of section 5.3, over the stages that have begun. One with f(t_i) < D adds 2^i g*, and
     any other adds (34 f(t_i) S sqrt(JA ln(2^(8i/3) / Jδ)) + 2) 2^(2i/3)
     + 34 DS sqrt(A ln(2^(3i) / δ) 2^i). The δ_i add up to a chance of failure of 2δ.
 
     Args:
-      t: [...] times, such as `results.times`.
+      t: Times, such as `results.times`.
       diameter: D, of the Markov model.
       n_states: S, of the same.
       n_actions: A.
       n_models: J.
       delta: δ.
-      f: as in `blb_bound`.
+      f: As in `blb_bound`.
       gain: g*, or a bound on it.
+
+    Returns:
+      The bound at each time.
+
+    Example:
+      >>> bound = js.agents.blb_regret_bound(10**6, diameter=5, n_states=8, n_actions=2, n_models=8)
+      >>> bool(bound > 10**6)  # so at this horizon it says nothing
+      True
     """
     begun, delta = np.log2(np.asarray(t, float) + 1).astype(int), confidence_level(delta)
     i = np.arange(1.0, whole("the last stage", begun.max(), 0, _MAX_STAGE) + 1)

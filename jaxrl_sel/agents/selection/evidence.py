@@ -1,7 +1,8 @@
-"""Evidence against a model: that another explains what its own Bellman equation leaves over.
+"""Evidence against a model: that another model predicts the residuals of its Bellman equation.
 
 For model j with bias h, each step has y = r + h(next state), and a residual e: y less its mean in
-the step's own pair. If j is Markov, e has mean 0 in the pairs of every other model too.
+the step's state-action pair under j. If j is Markov, e has mean 0 in the pairs of every other
+model too.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Float
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.counts.counts import Counts
@@ -36,43 +38,43 @@ _ROUNDING = 2.0**-21  # of a mean of y, relative to the largest y
 
 
 class Fit(NamedTuple):
-    """A model's account of its own steps.
+    """What one model predicts of the steps so far.
 
     Attributes:
-      bias: [S] h, of its posterior-mean MDP.
-      gain: of the same.
-      pairs: [S·A, 3] the mean of r, the mean of h(next), and (sd of r + sd of h(next))².
+      bias: h, of its posterior-mean MDP.
+      gain: The gain of the same.
+      pairs: For each pair, the mean of r, the mean of h(next), and (sd of r + sd of h(next))².
       complexity: Σ ln(1 + visits) over its pairs.
     """
 
-    bias: Array
-    gain: Array
-    pairs: Array
-    complexity: Array
+    bias: Float[Array, " S"]
+    gain: Float[Array, ""]
+    pairs: Float[Array, "S*A 3"]
+    complexity: Float[Array, ""]
 
 
-def fit_model(bias: Array, t: Array, counts: Counts) -> Fit:
-    """Solve r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias` [S]."""
+def fit_model(bias: Float[Array, " S"], t: Array, counts: Counts) -> Fit:
+    """Solves r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias`."""
     visits, n_states = counts.visits.astype(np.float32), counts.real_states
-    paid, moves = counts.rewards.value(), moves_in(counts)
+    reward_sums, moves = counts.rewards.value(), moves_in(counts)
 
     def backup(bias: jax.Array) -> jax.Array:
         ahead = moves.sums(visits.shape, bias) + reduce_sum(bias) / jnp.float32(n_states)
-        return (1 + paid) / (2 + visits) + ahead / (1 + visits)
+        return (1 + reward_sums) / (2 + visits) + ahead / (1 + visits)
 
     tolerance = lax.rsqrt(jnp.float32(t + 1))
     solution = evi(backup, bias[: len(visits)], tolerance, n_states=n_states, max_sweeps=_SWEEPS)
     bias, gain = solution.bias, jnp.clip(solution.gain, 0, 1)
     n = jnp.maximum(visits, 1)
-    reward, ahead = paid / n, moves.sums(visits.shape, bias) / n
+    reward, ahead = reward_sums / n, moves.sums(visits.shape, bias) / n
     spreads = counts.squares.value() / n - reward**2, moves.sums(n.shape, bias**2) / n - ahead**2
     variance = sum(jnp.sqrt(jnp.maximum(spread, 0)) for spread in spreads) ** 2
     pairs = jnp.stack([reward, ahead, variance], -1).reshape(-1, 3)
     return Fit(bias, gain, pairs, reduce_sum(jnp.log1p(visits).ravel()))
 
 
-def evidence(model_counts: ModelCounts, fits: Fit) -> jax.Array:
-    """[J] G_j = max(0, max over k of G_jk), given each model's fit [J].
+def evidence(model_counts: ModelCounts, fits: Fit) -> Float[Array, " J"]:
+    """G_j = max(0, max over k of G_jk), given the models' fits, stacked.
 
     In a pair of model k with n steps, let Z = Σ e and V = Σ variance bound. Then
     l = Z² / (2 (V (1 + 1/n) + 0.25)) - ln(1 + n) / 2, and G_jk = Σ ln(1 - q + q exp(l)) over k's
@@ -108,7 +110,7 @@ _Residuals = Callable[[Array], Array]
 """Maps a row of the joint counts to its figures [2J + 1]: each model's Z, each one's V, and n."""
 
 
-def _own_pairs(joint: Joint, row: Array) -> Array:
+def _pairs_in_row(joint: Joint, row: Array) -> Array:
     """[J] each model's pair, in a row of the joint counts."""
     return at(joint.states, row // joint.n_actions) * joint.n_actions + row % joint.n_actions
 
@@ -118,11 +120,11 @@ def _residuals(model_counts: ModelCounts, joint: Joint, fits: Fit) -> _Residuals
     models = np.arange(n_models, dtype=np.int32)
     owners = models.repeat(joint.widths)
     slots = np.arange(len(owners), dtype=np.int32) - joint.starts[owners]
-    paid = joint.reward_sums.sums(joint.visits)[0].value()
+    reward_sums = joint.reward_sums.sums(joint.visits)[0].value()
     figures, biases = fits.pairs.reshape(-1, 3), fits.bias.ravel()
 
     def in_row(row: Array) -> Array:
-        pairs = models * capacity * n_actions + _own_pairs(joint, row)
+        pairs = models * capacity * n_actions + _pairs_in_row(joint, row)
         n = at(joint.visits, row).astype(np.float32)
         reward, ahead, variance = gather(figures, pairs).T
 
@@ -133,28 +135,28 @@ def _residuals(model_counts: ModelCounts, joint: Joint, fits: Fit) -> _Residuals
             surprise = at(biases, j * capacity + state) - at(ahead, j)
             return j, at(joint.following, row * len(owners) + i).astype(np.float32) * surprise
 
-        z = add_up(len(owners), len(owners), of_slot, at(paid, row) - n * reward)
+        z = add_up(len(owners), len(owners), of_slot, at(reward_sums, row) - n * reward)
         return jnp.concatenate([z, n * variance, n[None]])
 
     return in_row
 
 
 def _in_pairs(joint: Joint, in_row: _Residuals, starts: np.ndarray) -> Array:
-    """The figures of each model's pairs, which begin at its place in `starts` [J + 1]."""
+    """The figures of each model's pairs, which begin at its entry in `starts` [J + 1]."""
     (rows, length), few = places_of(joint.in_use), unrolling()
 
     def entry(i: Array) -> tuple[Array, Array]:
-        return in_row(at(rows, i)), starts[:-1] + _own_pairs(joint, at(rows, i))
+        return in_row(at(rows, i)), starts[:-1] + _pairs_in_row(joint, at(rows, i))
 
     def one_row(i: Array, table: Array) -> Array:
-        figures, places = entry(i)
-        return repeat(len(places), lambda k, table: add(table, figures, at(places, k)), table)
+        figures, pairs = entry(i)
+        return repeat(len(pairs), lambda k, table: add(table, figures, at(pairs, k)), table)
 
     def few_rows(i: Array, table: Array) -> Array:
         index = few * i + jnp.arange(few, dtype=np.int32)
-        figures, places = lax.optimization_barrier(jax.vmap(entry)(index))
-        for own in zip(figures, jnp.where(index[:, None] < length, places, NOWHERE), strict=True):
-            table = add(table, *own)
+        figures, pairs = lax.optimization_barrier(jax.vmap(entry)(index))
+        for terms in zip(figures, jnp.where(index[:, None] < length, pairs, NOWHERE), strict=True):
+            table = add(table, *terms)
         return table
 
     zeros = jnp.zeros((starts[-1], 2 * len(joint.capacities) + 1), np.float32)

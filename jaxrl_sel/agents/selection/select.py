@@ -1,159 +1,128 @@
-"""`select`: shares time among models by the evidence against each."""
+"""`select`: divides the time among the models by the evidence that each is not Markov.
 
+Each stage weighs the models, by `evidence.py`, and credits each with steps in proportion. The model
+with the largest credit plays next, unless the contest of `contest.py` has begun.
+"""
+
+import dataclasses
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.checks import confidence_level
-from jaxrl_sel._util.pytrees import Array, Number, pytree, tree_index, tree_update
+from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.sampling import optimistic_sampling
+from jaxrl_sel.agents.selection.base_learner import check_base
 from jaxrl_sel.agents.selection.contest import FAVOURITE, Contest
 from jaxrl_sel.agents.selection.evidence import evidence, fit_model
-from jaxrl_sel.agents.selection.selector import OverModels, check_base, plan_on, with_selector_rules
+from jaxrl_sel.agents.selection.selector import Selector, base_settings
+from jaxrl_sel.agents.selection.turns import History, Turn
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, describe
-from jaxrl_sel.core.planner import Plan, Planner
+from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import StepBudget
 from jaxrl_sel.counts.models import ModelCounts
-from jaxrl_sel.ops.fixed_point import Sum
-from jaxrl_sel.ops.indexing import add, at, each, reduce_max, reduce_sum, repeat, when
+from jaxrl_sel.ops.indexing import add, at, each, reduce_max, reduce_sum, when
 from jaxrl_sel.representations.model import Representation, check_models
 
 _SHORTEST = 8  # steps in a stage, and in a turn
 _LONG_TURN = 2000  # steps after which a turn is cut to be scored, or 1/16 of a longer stage
 _STAGE = 5  # a stage lasts t / 5 steps
 _PENALTY = 0.03  # on a model's Σ ln(1 + visits)
-_RESERVE = 0.5  # times sqrt(t): the steps so far that all plausible models have shared
+_RESERVE = 0.5  # times sqrt(t): the steps so far that were split equally among the plausible models
 
 
 class StageWeights(NamedTuple):
     """What is decided as a stage begins.
 
     Attributes:
-      end: when the stage ends.
-      length: its steps.
-      biases: [J, S] of each model's posterior-mean MDP.
-      gains: [J] of the same.
-      evidence: [J] G, against each model.
-      weights: [J] their shares of the stage.
-      credit: [J] steps that each is owed.
+      end: When the stage ends.
+      length: Its steps.
+      biases: The bias of each model's posterior-mean MDP.
+      gains: The gain of the same.
+      evidence: G, the evidence that each model is not Markov.
+      weights: Each model's fraction of the stage.
+      credit: The steps that each model was allotted and has not yet played.
     """
 
-    end: Array
-    length: Array
-    biases: Array
-    gains: Array
-    evidence: Array
-    weights: Array
-    credit: Array
+    end: Int[Array, ""]
+    length: Int[Array, ""]
+    biases: Float[Array, "J S"]
+    gains: Float[Array, " J"]
+    evidence: Float[Array, " J"]
+    weights: Float[Array, " J"]
+    credit: Float[Array, " J"]
 
 
-class Turn(NamedTuple):
-    """A spell on one `model`, from the time it `began` until its `end`."""
-
-    model: Array
-    began: Array
-    end: Array
-    earned_before: Sum
-
-
-class SelectState(NamedTuple):
-    """With the base learner's state [J] under each model."""
-
-    stage_weights: StageWeights
-    contest: Contest
-    turn: Turn
-    bases: Any
+SelectState = tuple[StageWeights, Contest]
 
 
 @pytree
-class Select(OverModels):
+class Select(Selector):
     """Made by `select`."""
 
-    delta: Number
-    joint = True
+    delta: float
+    traits = AgentTraits(joint_counts=True)
 
     def init(self, spec: Spec) -> SelectState:
         n_models, zero = len(self.models), jnp.int32(0)
         biases = jnp.zeros((n_models, spec.capacity), np.float32)
-        stage_weights = StageWeights(zero, zero, biases, *[biases[:, 0]] * 4)
-        turn = Turn(zero, zero, zero, Sum.zeros())
-        return SelectState(stage_weights, Contest.first(n_models), turn, self.bases(spec))
+        return StageWeights(zero, zero, biases, *[biases[:, 0]] * 4), Contest.first(n_models)
 
-    def plan(
-        self, state: SelectState, model_counts: ModelCounts, key: jax.Array, t: Array
-    ) -> tuple[SelectState, Plan]:
-        # Unlike `cond`, a loop that runs at most once copies no table.
-        stage_weights, contest, turn = repeat(
-            t >= state.turn.end, lambda _, last: self._hand_over(model_counts, t, *last), state[:3]
+    def choose(
+        self, state: SelectState, history: History, key: jax.Array, t: Array
+    ) -> tuple[SelectState, Turn]:
+        """Scores the last turn, begins a stage if one is due, and picks the next model."""
+        stage, contest = state
+        plausible, last = stage.evidence <= self._threshold, history.last_model
+        larger = history.n_states > at(history.n_states, last)
+        contest = contest.scored(
+            last,
+            steps=jnp.float32(history.last_steps),
+            reward=history.last_reward,
+            gain=at(stage.gains, last),
+            stage=jnp.float32(stage.length),
+            tested=at(plausible, last) & (plausible & larger).any(),
         )
-        own, plan = plan_on(
-            self.base, tree_index(state.bases, turn.model), model_counts, turn.model, key, t
+
+        due, model_counts = t >= stage.end, history.model_counts
+        stage, contest = when(due, _begin_stage, (stage, contest), self, model_counts, t)
+
+        favourite = lax.argmax(stage.credit, 0, np.int32)
+        contest, model, wanted = contest.next_turn(
+            favourite, at(stage.credit, favourite), history.n_states * history.n_actions, t
         )
-        favoured = lax.argmax(stage_weights.weights, 0, np.int32)
-        notes = {
-            "leader": jnp.where(contest.doubt, contest.champion, favoured),
-            "weights": stage_weights.weights,
-            "evidence": stage_weights.evidence,
-            "doubt": contest.doubt,
-            "unweighed": model_counts.joint.skipped,  # type: ignore[union-attr]
-        }
-        plan = with_selector_rules(plan, turn.model, (StepBudget(turn.end - t),), notes)
-        return SelectState(
-            stage_weights, contest, turn, tree_update(state.bases, turn.model, own)
-        ), plan
+        longest = jnp.minimum(stage.end - t, jnp.maximum(_LONG_TURN, stage.length // 16))
+        steps = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))
+        credit = add(stage.credit, -steps * (contest.role == FAVOURITE), model)
+
+        leader = jnp.where(contest.doubt, contest.champion, lax.argmax(stage.weights, 0, np.int32))
+        notes = {"weights": stage.weights, "evidence": stage.evidence, "doubt": contest.doubt}
+        turn = Turn(model, (StepBudget(steps),), leader, notes)
+        return self.revise((stage._replace(credit=credit), contest), turn, history)
+
+    def revise(self, state: SelectState, turn: Turn, history: History) -> tuple[SelectState, Turn]:
+        """Notes how many steps the evidence lacks, because the joint counts had no room."""
+        assert history.model_counts.joint is not None
+        notes = {**(turn.notes or {}), "unweighed": history.model_counts.joint.skipped}
+        return state, dataclasses.replace(turn, notes=notes)
 
     @property
-    def _threshold(self) -> Array:
+    def _threshold(self) -> Float[Array, ""]:
         """ln(J/δ), the evidence up to which a model is plausible."""
         return jnp.log(len(self.models) / jnp.float32(self.delta))
 
-    def _hand_over(
-        self,
-        model_counts: ModelCounts,
-        t: Array,
-        stage_weights: StageWeights,
-        contest: Contest,
-        last: Turn,
-    ) -> tuple[StageWeights, Contest, Turn]:
-        """Score the turn that is over, begin a stage if one is due, and give out the next turn."""
-        earned, sound = model_counts.total_reward, stage_weights.evidence <= self._threshold
-        larger = model_counts.n_states > at(model_counts.n_states, last.model)
-        contest = contest.scored(
-            last.model,
-            jnp.float32(t - last.began),
-            (earned - last.earned_before).value(),
-            at(stage_weights.gains, last.model),
-            jnp.float32(stage_weights.length),
-            at(sound, last.model) & (sound & larger).any(),
-        )
-
-        due = t >= stage_weights.end
-        stage_weights, contest = when(
-            due, _begin_stage, (stage_weights, contest), self, model_counts, t
-        )
-        creditor = lax.argmax(stage_weights.credit, 0, np.int32)
-        contest, model, wanted = contest.next_turn(
-            creditor,
-            at(stage_weights.credit, creditor),
-            model_counts.n_states * model_counts.shape[2],
-            t,
-        )
-        longest = jnp.minimum(
-            stage_weights.end - t, jnp.maximum(_LONG_TURN, stage_weights.length // 16)
-        )
-        length = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))
-        credit = add(stage_weights.credit, -length * (contest.role == FAVOURITE), model)
-        return stage_weights._replace(credit=credit), contest, Turn(model, t, t + length, earned)
-
     def _weigh(
-        self, last: StageWeights, model_counts: ModelCounts, t: Array, doubt: Array
+        self, last: StageWeights, model_counts: ModelCounts, t: Array, doubt: Bool[Array, ""]
     ) -> StageWeights:
+        """A new stage, with weights softmax(-G - 0.03 Σ ln(1 + visits))."""
         models = jnp.arange(len(self.models), dtype=np.int32)
         fits = each(
             lambda j: model_counts.on_unpadded(j, partial(fit_model, at(last.biases, j), t)), models
@@ -167,42 +136,52 @@ class Select(OverModels):
         reserved = _RESERVE * (jnp.sqrt(jnp.float32(t + length)) - jnp.sqrt(jnp.float32(t)))
         least = models == lax.argmin(against, 0, np.int32)
         plausible = least | (against <= self._threshold)
-        shares = reserved * plausible / plausible.sum(dtype=np.int32)
-        shares += weights * (length - reserved)
-        # In a contest the favoured models are owed more than they are given, and that lapses.
-        credit = jnp.where(doubt, 0, last.credit) + shares
+        allotted = reserved * plausible / plausible.sum(dtype=np.int32)
+        allotted += weights * (length - reserved)
+        # In a contest the favoured models play less than their credit, and the rest lapses.
+        credit = jnp.where(doubt, 0, last.credit) + allotted
         return StageWeights(t + length, length, fits.bias, fits.gain, against, weights, credit)
 
     def describe(self) -> Description:
         base = describe(self.base)
-        return Description(
-            label=f"select over {base.label}",
-            settings={**self.settings(), "selection_delta": float(self.delta)},
-            departures=base.departures,
-        )
+        settings = base_settings(self) | {"selection_delta": float(self.delta)}
+        return Description(f"select over {base.label}", settings, departures=base.departures)
 
 
 def _begin_stage(
-    last: tuple[StageWeights, Contest], agent: Select, model_counts: ModelCounts, t: Array
-) -> tuple[StageWeights, Contest]:
-    stage_weights = agent._weigh(last[0], model_counts, t, last[1].doubt)
-    return stage_weights, last[1].in_new_stage(stage_weights.evidence)
+    state: SelectState, selector: Select, model_counts: ModelCounts, t: Array
+) -> SelectState:
+    last, contest = state
+    stage = selector._weigh(last, model_counts, t, contest.doubt)
+    return stage, contest.in_new_stage(stage.evidence)
 
 
 def select(
     models: Sequence[Representation], delta: float = 0.05, *, base: Planner | None = None
 ) -> Select:
-    """The recommended selector. It favours the smallest model that no other shows to be wrong.
+    """Makes the recommended selector, which favours the smallest model that seems to be Markov.
 
     Every step is counted under every model. Each stage lasts a fifth of the time so far, and is
-    shared out by weights that fall with a model's size and with the evidence that it is not Markov.
-    If every model is refuted, or the favoured one earns far less than it promises, the models also
-    compete on reward. It has no regret bound.
+    divided among the models by the weights softmax(-G_j - 0.03 Σ ln(1 + visits)). Here G_j is the
+    evidence that model j is not Markov: that another model predicts the residuals of its Bellman
+    equation. The sum is over its state-action pairs, so it penalises size.
+
+    If every model is refuted, or the favoured one earns far less than its estimated gain, the
+    models also compete on reward. The method is this project's, and has no regret bound.
 
     Args:
-      models: the candidate representations.
-      delta: δ. Models with evidence below ln(J/δ) share a few steps, whatever their weights.
-      base: the planner to run on each model. By default `optimistic_sampling()`.
+      models: The candidate representations.
+      delta: δ. Every model with G_j ≤ ln(J/δ) gets a few steps, whatever its weight.
+      base: The planner to run on each model. By default `optimistic_sampling()`.
+
+    Returns:
+      A `js.selection.Selector`. It also records `weights`, `evidence`, `doubt` (whether the models
+      compete on reward) and `unweighed` (steps that the evidence had no room for).
+
+    Example:
+      >>> models = [js.representations.window(k, 2) for k in (1, 2, 3)]
+      >>> js.agents.select(models, base=js.agents.ucrl2()).describe().label
+      'select over UCRL2...'
     """
     base = optimistic_sampling() if base is None else check_base(base)
     return Select(check_models(models), base, confidence_level(delta))

@@ -1,0 +1,1 @@
+"""The protocols between the engine and the built-in agents and worlds. Users need none of them."""
