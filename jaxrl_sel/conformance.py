@@ -13,10 +13,11 @@ from jaxrl_sel._util.pytrees import narrow
 from jaxrl_sel.agents.selection.base_learner import OverModels, check_base
 from jaxrl_sel.agents.selection.selector import Selector
 from jaxrl_sel.agents.selection.turn_taking import checked_choice, first_history
-from jaxrl_sel.core.agent_traits import agent_traits, has_method
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.agent_traits import agent_traits, diagnostics_of, has_method, spec_for
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Outcome, Spec, Transition, World, diagnostics_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.world import Outcome, Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.keys import as_key, key_of_seed

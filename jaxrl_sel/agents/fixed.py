@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, numbers, whole
 from jaxrl_sel._util.pytrees import Array, pytree, static
+from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.protocols import PerStep, Spec, Transition, unwrapped
+from jaxrl_sel.core.traits import unwrapped
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
 from jaxrl_sel.ops.indexing import at

@@ -12,9 +12,10 @@ from jaxrl_sel._util.checks import flag, whole
 from jaxrl_sel._util.pytrees import Array, Number, pytree, static, tree_index
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
+from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, labelled
-from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
+from jaxrl_sel.core.world import Spec, check_states
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.crowded import Crowded
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts
@@ -70,7 +71,7 @@ class Imed(PerStep):
 
     plan_every: Number
     offset: bool = static()
-    traits = AgentTraits(keeps_crowded_apart=True)
+    traits = AgentTraits(reads_crowded_rows=True)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
         shape = (1, check_states(spec).capacity, spec.n_actions)

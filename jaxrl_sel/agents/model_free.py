@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxrl_sel._util.checks import fraction, non_negative, one_of
 from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static, tree_index, tree_update
+from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.descriptions import Description
-from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
+from jaxrl_sel.core.world import Spec, check_states
 from jaxrl_sel.ops.indexing import add, at, once, reduce_max, reduce_sum
 from jaxrl_sel.ops.random import uniform
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxrl_sel._util.checks import kind_of
 from jaxrl_sel._util.pytrees import pytree, static
 from jaxrl_sel.core.agent_traits import has_method
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 
 _PLAIN = (int, float, str, np.generic, np.ndarray, jax.Array)
 

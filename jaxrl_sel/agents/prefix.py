@@ -10,17 +10,17 @@ import jax.numpy as jnp
 from jaxrl_sel._util.checks import whole
 from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.agents.fixed import Uniform
-from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits
-from jaxrl_sel.core.descriptions import Described, Description, describe
-from jaxrl_sel.core.protocols import (
-    Agent,
-    Spec,
-    Transition,
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import (
+    AgentTraits,
+    agent_traits,
     diagnostics_of,
     findings_of,
     knows_rewards,
 )
-from jaxrl_sel.core.wrappers import Wrapper
+from jaxrl_sel.core.descriptions import Described, Description, describe
+from jaxrl_sel.core.internal.wrappers import Wrapper
+from jaxrl_sel.core.world import Spec
 
 
 class AfterState(NamedTuple):

@@ -12,11 +12,11 @@ import numpy as np
 
 from jaxrl_sel._util.checks import flag, non_negative, one_of
 from jaxrl_sel._util.pytrees import Array, Number, pytree, static
-from jaxrl_sel.core.agent_traits import AgentTraits
+from jaxrl_sel.core.agent_traits import AgentTraits, known_mean_rewards
 from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Spec, told_rewards
 from jaxrl_sel.core.stop_rules import PairDoubling, StepBudget
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
@@ -57,7 +57,7 @@ class Sampling(Described):
     sticks: int = static()
     known_rewards: bool = static()
     about: Description = static()
-    traits = AgentTraits(keeps_crowded_apart=True)
+    traits = AgentTraits(reads_crowded_rows=True)
 
     @property
     def plain(self) -> bool:
@@ -65,7 +65,7 @@ class Sampling(Described):
 
     def init(self, spec: Spec) -> SamplingState:
         return SamplingState(
-            jnp.zeros(spec.capacity, np.float32), jnp.float32(0), told_rewards(self, spec)
+            jnp.zeros(spec.capacity, np.float32), jnp.float32(0), known_mean_rewards(self, spec)
         )
 
     def plan(

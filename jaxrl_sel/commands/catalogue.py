@@ -10,7 +10,7 @@ from typing import Any
 
 from jaxrl_sel import agents, envs, equivalence, problems, representations
 from jaxrl_sel._util.checks import one_of, whole
-from jaxrl_sel.core.protocols import check_world
+from jaxrl_sel.core.world import check_world
 from jaxrl_sel.problems import Problem, judged
 from jaxrl_sel.sweeping.varying import combinations
 

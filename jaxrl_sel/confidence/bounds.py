@@ -11,7 +11,7 @@ from jaxrl_sel._util.pytrees import Array, Number, tree_where
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
 from jaxrl_sel.core.agent_traits import has_method
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.reachable import MaskedBackup
 
 

@@ -9,7 +9,7 @@ from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence.bounds import Bounds, bounds_of, favourite, first_memory
 from jaxrl_sel.confidence.estimate import Estimate, of_pairs
 from jaxrl_sel.confidence.rows import Favourite, Rows
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.crowded import Crowded
 
 

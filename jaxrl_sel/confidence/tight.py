@@ -11,7 +11,7 @@ from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl_maximum import kl_interval, kl_upper_of_zero
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 
 
 def missing_mass(n_seen: Number, wait: Number, delta: Number) -> jax.Array:

@@ -8,9 +8,9 @@ J models (representations), G groups of a stop rule, and N checkpoints.
 """
 
 from jaxrl_sel._util.pytrees import pytree, static
+from jaxrl_sel.core.agent import Agent, PerStep, Transition
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.planner import Plan, Planner
-from jaxrl_sel.core.protocols import Agent, Outcome, PerStep, Spec, Transition, World
 from jaxrl_sel.core.stop_rules import (
     ClassDoubling,
     PairDoubling,
@@ -20,6 +20,7 @@ from jaxrl_sel.core.stop_rules import (
     Tally,
 )
 from jaxrl_sel.core.traits import Declared, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.ops.fixed_point import Sum
 

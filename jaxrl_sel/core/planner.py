@@ -1,14 +1,14 @@
 """What a count-based algorithm writes: a planner, which turns counts into a plan."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import jax
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import StopRule
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.counts import Counts
 
 
@@ -80,10 +80,3 @@ class Planner(Protocol):
         Returns:
           The next state, with the same shapes and types, and the plan.
         """
-
-
-class TableGrowth(NamedTuple):
-    """By how much to multiply the first guess at an agent's `states` and at its `slots`."""
-
-    states: int = 1
-    slots: int = 1

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import gather
 

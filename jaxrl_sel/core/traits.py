@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from jaxrl_sel._util.pytrees import Array, numpy_for
 from jaxrl_sel.accounting.accounts import Accounts, digits_of
 from jaxrl_sel.accounting.units import Units
-from jaxrl_sel.core.chains import Chain
+from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.counts.crowded import Crowding
 
 Entries = dict[str, Array]
@@ -103,3 +103,8 @@ def unwrapped(env: Any) -> Any:
     """The world of a problem, or `env` if it is a world already."""
     inner = traits_of(env).inner
     return env if inner is None else inner
+
+
+def numbered_states(env: Any) -> int:
+    """How many states the world has, if they are the numbers from 0, and otherwise 0."""
+    return traits_of(env).n_states

@@ -77,7 +77,7 @@ class Counts:
       squares: [S, A] sums of squared rewards.
       n_states: how many of the rows are real states, if the rest are padding. It grows during a
         run where states are numbered as they are seen.
-      crowded: None, unless the planner `keeps_crowded_apart`. Then it has the dense rows of a few
+      crowded: None, unless the planner `reads_crowded_rows`. Then it has the dense rows of a few
         states, whose own rows in `transitions` hold only their totals.
       totals: [S, A] the `visits`, where they are kept and need not be added up.
       reachable: [S] as in `Spec`, or None. A planner hands it to `evi` and to `greedy`.

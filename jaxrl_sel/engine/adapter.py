@@ -22,24 +22,23 @@ from jaxrl_sel._util.pytrees import (
     tree_where,
     zeros_like_shapes,
 )
-from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits, has_method
-from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.internal.model_planner import ModelPlanner, SingleModel
-from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap
-from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
-from jaxrl_sel.core.planner import Plan, TableGrowth
-from jaxrl_sel.core.protocols import (
-    Agent,
-    Spec,
-    Transition,
-    World,
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import (
+    AgentTraits,
+    agent_traits,
+    has_method,
     knows_rewards,
     spec_for,
-    unwrapped,
 )
+from jaxrl_sel.core.internal.chains import Chain
+from jaxrl_sel.core.internal.model_planner import ModelPlanner, SingleModel
+from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
+from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
+from jaxrl_sel.core.internal.wrappers import CoverageChecked, Wrapper
+from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import Tally
-from jaxrl_sel.core.traits import traits_of
-from jaxrl_sel.core.wrappers import CoverageChecked, Wrapper
+from jaxrl_sel.core.traits import traits_of, unwrapped
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts, under

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.core.protocols import Agent, Outcome, World
+from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.traits import accounts_of
+from jaxrl_sel.core.world import Outcome, World
 
 MESSAGES = {
     "stray_actions": "the agent chose an action that is not a whole number from 0 to the world's "

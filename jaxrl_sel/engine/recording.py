@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from jaxrl_sel._util.checks import gist
 from jaxrl_sel._util.pytrees import Array, pytree, static
-from jaxrl_sel.core.agent_traits import RESERVED
-from jaxrl_sel.core.protocols import Agent, diagnostics_of
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.agent_traits import RESERVED, diagnostics_of
 
 Recorder = Callable[[Any], Any]
 """Maps an agent's state to an array, or to a dict of them by name."""

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, is_key, without_keys
-from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
 from jaxrl_sel.engine.state import Record, State
 

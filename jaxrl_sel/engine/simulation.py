@@ -11,8 +11,10 @@ from jax.custom_batching import sequential_vmap
 from jaxrl_sel._util.checks import flag, whole
 from jaxrl_sel._util.jax_defaults import under_defaults
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
-from jaxrl_sel.core.planner import TableGrowth
-from jaxrl_sel.core.protocols import Agent, Transition, World, check_world, guesses_sizes
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import guesses_sizes
+from jaxrl_sel.core.internal.state_map import TableGrowth
+from jaxrl_sel.core.world import World, check_world
 from jaxrl_sel.engine.adapter import as_agent, check_coverage
 from jaxrl_sel.engine.batched import advance as batched
 from jaxrl_sel.engine.batched.seed_axis import together

@@ -11,15 +11,10 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree, static, zeros_like_shapes
-from jaxrl_sel.core.protocols import (
-    Agent,
-    Transition,
-    World,
-    diagnostics_of,
-    findings_of,
-    spec_for,
-)
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import diagnostics_of, findings_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.keys import Streams, as_key, key_of_seed, streams_of, with_fitting_key
 from jaxrl_sel.engine.range_checks import (
     first_out_of_range,

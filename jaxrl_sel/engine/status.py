@@ -8,10 +8,11 @@ import numpy as np
 
 from jaxrl_sel._util.jax_defaults import under_defaults
 from jaxrl_sel._util.pytrees import Array, is_concrete
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.agent_traits import guesses_sizes
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.core.planner import TableGrowth
-from jaxrl_sel.core.protocols import Agent, guesses_sizes, unwrapped
-from jaxrl_sel.core.traits import traits_of
+from jaxrl_sel.core.internal.state_map import TableGrowth
+from jaxrl_sel.core.traits import traits_of, unwrapped
 from jaxrl_sel.engine.range_checks import MESSAGES
 
 FATAL = ("misread", *MESSAGES)

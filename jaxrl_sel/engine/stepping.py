@@ -10,8 +10,10 @@ import numpy as np
 
 from jaxrl_sel._util.checks import fraction, refuse_masked, whole
 from jaxrl_sel._util.pytrees import Array, narrow, pytree, tree_index
-from jaxrl_sel.core.protocols import Agent, Spec, Transition, World, diagnostics_of, knows_rewards
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import diagnostics_of, knows_rewards
 from jaxrl_sel.core.traits import Declared, WorldTraits
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.engine import state as runs
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON

@@ -19,9 +19,9 @@ from jaxrl_sel.accounting.accounts import (
     scales_for,
 )
 from jaxrl_sel.accounting.units import InUnits, Units
-from jaxrl_sel.core.chains import MAX_SLOTS, Chain
-from jaxrl_sel.core.protocols import Outcome, Spec
+from jaxrl_sel.core.internal.chains import MAX_SLOTS, Chain
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.counts.crowded import Crowding, crowding_of
 from jaxrl_sel.envs.alias import alias_table, draw, tiled
 from jaxrl_sel.exact.gain import find_trap, solve_table

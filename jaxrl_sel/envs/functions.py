@@ -11,8 +11,8 @@ from jaxrl_sel._util.checks import gist, kind_of, whole
 from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static
 from jaxrl_sel.accounting.accounts import Accounts, digits_needed, digits_of, scales_for
 from jaxrl_sel.accounting.units import InUnits, Units
-from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.envs.finite import MAX_STATES
 from jaxrl_sel.versioning.context import runs_code_of
 

@@ -18,7 +18,7 @@ from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl_maximum import kl_interval
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.confidence.tight import SupportHistory, no_sightings, tight_intervals
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.counts import slots_for
 from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.ops.indexing import at, gather, reduce_sum, sum_by_group

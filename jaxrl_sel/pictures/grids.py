@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, to_rgba_array
 
 from jaxrl_sel import equivalence
 from jaxrl_sel._util.checks import check_entries, numbers
-from jaxrl_sel.core.protocols import unwrapped
+from jaxrl_sel.core.traits import unwrapped
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxrl_sel._util.checks import numbers, whole
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.protocols import Outcome
 from jaxrl_sel.core.traits import Entries
+from jaxrl_sel.core.world import Outcome
 from jaxrl_sel.envs.functions import from_function
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.problems.making import Disguised, hidden_world, known_problem

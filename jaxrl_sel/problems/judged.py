@@ -12,8 +12,15 @@ from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.accounting.accounts import finest_difference
 from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.descriptions import describe_world
-from jaxrl_sel.core.protocols import Outcome, Spec, check_world, unwrapped
-from jaxrl_sel.core.traits import Declared, WorldTraits, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.traits import (
+    Declared,
+    WorldTraits,
+    accounts_of,
+    step_with_entries,
+    traits_of,
+    unwrapped,
+)
+from jaxrl_sel.core.world import Outcome, Spec, check_world
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.representations.fitting import check_readable

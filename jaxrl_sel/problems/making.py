@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree
-from jaxrl_sel.core.protocols import Outcome, Spec
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.envs.finite import FiniteWorld, finite_world
 from jaxrl_sel.exact.table import Table, sparse_rows
 from jaxrl_sel.problems.judged import Problem

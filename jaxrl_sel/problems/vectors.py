@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxrl_sel._util.checks import whole
 from jaxrl_sel._util.pytrees import Array, pytree, static
-from jaxrl_sel.core.protocols import Outcome
 from jaxrl_sel.core.traits import Entries
+from jaxrl_sel.core.world import Outcome
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.problems.making import Disguised, hidden_world, known_problem
 from jaxrl_sel.representations import bins, constant, features, product, subsets

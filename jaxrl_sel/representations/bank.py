@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static
-from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.protocols import Spec, Transition
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.chains import Chain
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.ops.indexing import at, gather
 from jaxrl_sel.representations.model import Machine, Representation, symbol
 from jaxrl_sel.representations.numbering import Numbering

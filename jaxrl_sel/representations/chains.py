@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.chains import MAX_SLOTS, Chain
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.chains import MAX_SLOTS, Chain
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.representations.bank import by_kind
 from jaxrl_sel.representations.model import Machine, Representation

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl_sel._util.checks import whole
 from jaxrl_sel._util.pytrees import Array, narrow, pytree, static
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.representations.model import MAX_SIZE, Representation, named
 
 _CHUNK = 1024  # one size of batch, so that a search on the host compiles once

@@ -8,9 +8,10 @@ import numpy as np
 from jaxrl_sel._util.cache import LruCache
 from jaxrl_sel._util.checks import check_size, gist, kind_of
 from jaxrl_sel._util.pytrees import Array, is_concrete
-from jaxrl_sel.core.planner import TableGrowth
-from jaxrl_sel.core.protocols import Spec, Transition, World
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.core.traits import traits_of
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.joint import buckets_for
 from jaxrl_sel.representations.bank import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.chains import product_chain

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, whole
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.representations.memories import automaton, product
 from jaxrl_sel.representations.model import Representation
 from jaxrl_sel.representations.readers import identity, lookup

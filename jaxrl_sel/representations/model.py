@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree, static
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 
 MAX_SIZE = 2**24
 MAX_MODELS = 4096

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.versioning.context import runs_code_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl_sel._util.checks import check_entries, numbers, whole
 from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.representations.model import (
     MAX_SIZE,
     UNREADABLE,

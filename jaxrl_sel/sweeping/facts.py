@@ -10,8 +10,7 @@ from scipy.sparse import csgraph
 
 from jaxrl_sel._util.cache import LruCache
 from jaxrl_sel.core.descriptions import describe_world
-from jaxrl_sel.core.protocols import unwrapped
-from jaxrl_sel.core.traits import traits_of
+from jaxrl_sel.core.traits import traits_of, unwrapped
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import uniform_gain
 from jaxrl_sel.exact.table import Table, reachable

@@ -13,7 +13,9 @@ import numpy as np
 from jax.extend import core
 
 from jaxrl_sel._util.pytrees import tree_index, without_keys
-from jaxrl_sel.core.protocols import Agent, World, unwrapped
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.traits import unwrapped
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.state import findings, record, start, whole_step, words_for
 from jaxrl_sel.envs.finite import FiniteWorld

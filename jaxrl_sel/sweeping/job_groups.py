@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.engine.batched.runner import BatchedRunner
 from jaxrl_sel.engine.devices import Placement, host_memory
 from jaxrl_sel.engine.runner import Piece, Runner, on_host

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_sel.core.agent_traits import guesses_sizes
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.core.planner import TableGrowth
-from jaxrl_sel.core.protocols import World, guesses_sizes
+from jaxrl_sel.core.internal.state_map import TableGrowth
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.batched.runner import MAX_BATCH
 from jaxrl_sel.engine.recording import Recorder, recording

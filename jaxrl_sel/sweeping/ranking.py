@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxrl_sel._util.checks import fraction
 from jaxrl_sel.agents.sampling import optimistic_sampling
-from jaxrl_sel.agents.selection.selector import On, check_base
+from jaxrl_sel.agents.selection.base_learner import check_base
+from jaxrl_sel.agents.selection.on import On
 from jaxrl_sel.problems.judged import Problem
 from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval

@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel._util.checks import check_size, flag, one_of, whole
-from jaxrl_sel.core.protocols import World
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import check_coverage
 from jaxrl_sel.engine.devices import Placement, Work, choose_placement
 from jaxrl_sel.engine.status import warn_of_trap

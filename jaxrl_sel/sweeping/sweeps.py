@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, whole
-from jaxrl_sel.core.protocols import World, check_world
+from jaxrl_sel.core.world import World, check_world
 from jaxrl_sel.engine.checkpoints import checkpoint_times
 from jaxrl_sel.engine.recording import Recorder
 from jaxrl_sel.engine.simulation import MAX_SEED

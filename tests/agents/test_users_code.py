@@ -15,7 +15,7 @@ from tests.support import counts_of, sweep, unoptimised
 
 agents = js.agents
 RIVER = js.envs.river_swim(6)
-NAMES = """around graded view joint blockwise serial guesses_sizes keeps_crowded_apart traits
+NAMES = """around graded view joint blockwise serial guesses_sizes reads_crowded_rows traits
 describe diagnostics findings delta""".split()  # noqa: SIM905
 Cluttered = js.core.pytree(
     type(

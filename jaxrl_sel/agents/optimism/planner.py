@@ -23,11 +23,11 @@ from jaxrl_sel.confidence.bounds import (
 )
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.parted import crowded_memory, with_crowded, with_likeliest
-from jaxrl_sel.core.agent_traits import AgentTraits
+from jaxrl_sel.core.agent_traits import AgentTraits, known_mean_rewards
 from jaxrl_sel.core.descriptions import Described, Description, labelled
+from jaxrl_sel.core.internal.wrappers import CoverageChecked
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Spec, World, told_rewards
-from jaxrl_sel.core.wrappers import CoverageChecked
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.crowded import Crowded
 from jaxrl_sel.envs.finite import FiniteWorld
@@ -117,7 +117,7 @@ class Optimistic(CoverageChecked, Described):
             visits=None if memory is None else jnp.zeros(pairs, np.int32),
             audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
             covered=jnp.bool(True),
-            mean_rewards=told_rewards(self, spec),
+            mean_rewards=known_mean_rewards(self, spec),
         )
 
     def plan(
@@ -213,7 +213,7 @@ class Optimistic(CoverageChecked, Described):
 
     @property
     def traits(self) -> AgentTraits:
-        return AgentTraits(keeps_crowded_apart=self.rowwise)
+        return AgentTraits(reads_crowded_rows=self.rowwise)
 
     @property
     def _has_users_rules(self) -> bool:

@@ -17,8 +17,8 @@ from jaxrl_sel.agents.optimism.stopping import ReplanTest
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import StepBudget
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.ops.indexing import at, reduce_sum
 from jaxrl_sel.ops.sorting import first_largest

@@ -10,7 +10,7 @@ from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.confidence.bounds import Bounds, favourite
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.radii import hoeffding_radius
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.stop_rules import ClassDoubling, PairDoubling, StopRule, Tally, of_pair
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.ops.fixed_point import Sum

@@ -10,9 +10,9 @@ from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.descriptions import Described, describe
 from jaxrl_sel.core.internal.model_planner import ModelPlanner, checked_plan
-from jaxrl_sel.core.internal.state_map import StateMap
-from jaxrl_sel.core.planner import Plan, Planner, TableGrowth
-from jaxrl_sel.core.protocols import Spec, World
+from jaxrl_sel.core.internal.state_map import StateMap, TableGrowth
+from jaxrl_sel.core.planner import Plan, Planner
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.size_buckets import cropped

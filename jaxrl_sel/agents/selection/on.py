@@ -8,9 +8,9 @@ import jax
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.selection.base_learner import OverModels, check_base, plan_on
 from jaxrl_sel.core.descriptions import Description, describe
-from jaxrl_sel.core.internal.state_map import StateMap
-from jaxrl_sel.core.planner import Plan, Planner, TableGrowth
-from jaxrl_sel.core.protocols import Spec, World
+from jaxrl_sel.core.internal.state_map import StateMap, TableGrowth
+from jaxrl_sel.core.planner import Plan, Planner
+from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.representations.fitting import fit
 from jaxrl_sel.representations.model import Representation, check_models

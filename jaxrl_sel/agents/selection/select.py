@@ -26,8 +26,8 @@ from jaxrl_sel.agents.selection.turns import History, Turn
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, describe
 from jaxrl_sel.core.planner import Planner
-from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import StepBudget
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.indexing import add, at, each, reduce_max, reduce_sum, when
 from jaxrl_sel.representations.model import Representation, check_models

@@ -8,11 +8,10 @@ from jaxtyping import Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.selection.base_learner import check_base
-from jaxrl_sel.agents.selection.on import On as On
 from jaxrl_sel.agents.selection.turn_taking import TakesTurns
 from jaxrl_sel.agents.selection.turns import History, Turn
 from jaxrl_sel.core.descriptions import Description, describe, plain_fields
-from jaxrl_sel.core.protocols import Spec
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.representations.model import check_models
 
 

@@ -22,8 +22,8 @@ from jaxrl_sel.core.agent_traits import agent_traits, check_names, has_method
 from jaxrl_sel.core.internal.model_planner import check_notes
 from jaxrl_sel.core.internal.tallies import Resumed, has_fired
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.core.stop_rules import Tally
+from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.fixed_point import Sum

@@ -12,10 +12,10 @@ from jaxtyping import Int
 from jaxrl_sel._util.checks import kind_of
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.agent_traits import RESERVED, agent_traits, check_names
-from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap
-from jaxrl_sel.core.planner import Plan, Planner, TableGrowth
-from jaxrl_sel.core.protocols import Spec, World, check_states
+from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
+from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.stop_rules import Tally
+from jaxrl_sel.core.world import Spec, World, check_states
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts
 

@@ -1,14 +1,27 @@
 """How the engine gets, at each step, the state of every representation."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.protocols import Spec, Transition
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.chains import Chain
+from jaxrl_sel.core.world import Spec
+
+
+class TableGrowth(NamedTuple):
+    """By how much to enlarge tables whose size was a guess, after a run has outgrown them.
+
+    Attributes:
+      states: The factor on the number of states.
+      slots: The factor on the number of next states of a pair.
+    """
+
+    states: int = 1
+    slots: int = 1
 
 
 class StateMap(Protocol):

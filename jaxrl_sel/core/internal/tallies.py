@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.stop_rules import StopRule, Tally
 from jaxrl_sel.ops.blocks import Grouped
 from jaxrl_sel.ops.fixed_point import Sum

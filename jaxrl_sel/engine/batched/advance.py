@@ -15,7 +15,9 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, tree_index, tree_where
-from jaxrl_sel.core.protocols import Agent, World, is_blockwise
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.agent_traits import is_blockwise
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.batched.packing import packing
 from jaxrl_sel.engine.batched.seed_axis import SEEDS, count
 from jaxrl_sel.engine.batched.walks import walk

@@ -18,7 +18,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.core.chains import Chain
+from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.engine.batched.seed_axis import SEEDS
 from jaxrl_sel.ops.indexing import gather
 

@@ -10,15 +10,11 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, T, tree_index
-from jaxrl_sel.core.chains import Chain
-from jaxrl_sel.core.protocols import (
-    Blockwise,
-    Transition,
-    World,
-    numbered_states,
-    unwrapped,
-)
-from jaxrl_sel.core.traits import traits_of
+from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.blockwise import Blockwise
+from jaxrl_sel.core.internal.chains import Chain
+from jaxrl_sel.core.traits import numbered_states, traits_of, unwrapped
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.batched.guessing import guess_path
 from jaxrl_sel.engine.batched.packing import packing
 from jaxrl_sel.engine.batched.seed_axis import SEEDS

@@ -9,8 +9,9 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, tree_update
-from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.traits import accounts_of
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.sequential.by_pair import by_pair_of
 from jaxrl_sel.engine.state import (
     Logged,

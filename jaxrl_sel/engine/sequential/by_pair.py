@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, tree_index
-from jaxrl_sel.core.protocols import World
 from jaxrl_sel.core.traits import accounts_of
+from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.state import State
 from jaxrl_sel.ops.fixed_point import Sum
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.engine.state import State
 from jaxrl_sel.sweeping.fingerprints import of_agent_code, of_tables, of_world_code
 from jaxrl_sel.sweeping.jobs import Job

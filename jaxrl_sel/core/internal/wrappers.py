@@ -1,10 +1,11 @@
-"""Base classes for agents that need to know the world before they run."""
+"""Base classes for agents that are fitted to the world before they run."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
-from jaxrl_sel.core.protocols import Agent, World
+from jaxrl_sel.core.agent import Agent
+from jaxrl_sel.core.world import World
 
 
 class Wrapper(ABC):
