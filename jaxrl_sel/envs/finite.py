@@ -18,9 +18,9 @@ from jaxrl_sel.accounting.accounts import (
     Accounts,
 )
 from jaxrl_sel.accounting.units import InUnits, Units
-from jaxrl_sel.core.chains import MAX_SLOTS, Chain
-from jaxrl_sel.core.protocols import Outcome, Spec
+from jaxrl_sel.core.internal.chains import MAX_SLOTS, Chain
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.counts.crowded import Crowding
 from jaxrl_sel.envs.alias import draw
 from jaxrl_sel.exact.table import Table

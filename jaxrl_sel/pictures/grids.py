@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from jaxrl_sel import equivalence
 from jaxrl_sel._util.checks import check_entries, numbers
-from jaxrl_sel.core.protocols import World, unwrapped
+from jaxrl_sel.core.traits import unwrapped
+from jaxrl_sel.core.world import World
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve

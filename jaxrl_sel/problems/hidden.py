@@ -9,8 +9,8 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree
-from jaxrl_sel.core.protocols import Outcome, Spec, World
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
+from jaxrl_sel.core.world import Outcome, Spec, World
 from jaxrl_sel.envs.building import finite_world
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.table import Table, sparse_rows

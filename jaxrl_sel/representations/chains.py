@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.core.chains import MAX_SLOTS, Chain
+from jaxrl_sel.core.internal.chains import MAX_SLOTS, Chain
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.representations.memories import Product
 from jaxrl_sel.representations.model import Representation

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.pytrees import Array, Number, numpy_for, pytree, static
-from jaxrl_sel.core.protocols import Transition
+from jaxrl_sel.core.agent import Transition
 
 MAX_SIZE = 2**24
 MAX_MODELS = 4096

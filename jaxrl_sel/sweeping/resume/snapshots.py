@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl_sel.core.planner import TableGrowth
+from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.results import storage
 from jaxrl_sel.results.merging import differences
 
