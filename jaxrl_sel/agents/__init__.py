@@ -3,11 +3,15 @@
 from jaxrl_sel.agents.fixed import follow, optimal, uniform
 from jaxrl_sel.agents.imed import imed_rl
 from jaxrl_sel.agents.model_free import actor_critic, q_learning
-from jaxrl_sel.agents.optimism.baselines import kl_ucrl, ucrl2b, ucrl3
 from jaxrl_sel.agents.optimism.beliefs import beliefs
+from jaxrl_sel.agents.optimism.c_ucrl2 import c_ucrl2
+from jaxrl_sel.agents.optimism.kl_ucrl import kl_ucrl
 from jaxrl_sel.agents.optimism.planner import optimistic
 from jaxrl_sel.agents.optimism.stopping import Outlook, class_doubling, pair_doubling, replan_test
-from jaxrl_sel.agents.optimism.ucrl import c_ucrl2, tight_ucrl, ucrl2
+from jaxrl_sel.agents.optimism.tight_ucrl import tight_ucrl
+from jaxrl_sel.agents.optimism.ucrl2 import ucrl2
+from jaxrl_sel.agents.optimism.ucrl2b import ucrl2b
+from jaxrl_sel.agents.optimism.ucrl3 import ucrl3
 from jaxrl_sel.agents.prefix import after
 from jaxrl_sel.agents.sampling import optimistic_sampling, psrl
 from jaxrl_sel.agents.selection.blb import blb

@@ -16,7 +16,7 @@ from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, labelled
 from jaxrl_sel.core.protocols import PerStep, Spec, Transition, check_states
 from jaxrl_sel.counts.counts import Counts
-from jaxrl_sel.counts.crowded import Crowded
+from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts
 from jaxrl_sel.counts.reachable import if_reachable, n_reachable
 from jaxrl_sel.ops.indexing import reduce_max, reduce_sum, repeat
@@ -143,11 +143,11 @@ def _dense(row: Estimate, n_states: int) -> Array:
     return tree_index(Rows(row.transitions, row.successors), 0).at(states)
 
 
-def _values(estimate: Estimate, bias: Array, crowded: Crowded | None = None) -> jax.Array:
+def _values(estimate: Estimate, bias: Array, crowded: CrowdedRows | None = None) -> jax.Array:
     """[S, A] r + p·bias, with each pair's first, imagined step."""
     n, ahead = estimate.visits.T, Rows(estimate.transitions, estimate.successors).dot(bias)
     if crowded is not None:
-        ahead = crowded.over(ahead, Rows(crowded.transitions, None).dot(bias))
+        ahead = crowded.overlay(ahead, Rows(crowded.counts, None).dot(bias))
     n_states = n_reachable(estimate.reachable, len(bias))
     return ((n * estimate.rewards.T + ahead.T + 0.5 + reduce_sum(bias) / n_states) / (n + 1)).T
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrl_sel._util.checks import kind_of
 from jaxrl_sel._util.pytrees import pytree, static
-from jaxrl_sel.core.agent_traits import has_method
+from jaxrl_sel.core.agent_traits import agent_traits, has_method
 from jaxrl_sel.core.protocols import Spec
 
 _PLAIN = (int, float, str, np.generic, np.ndarray, jax.Array)
@@ -31,12 +31,16 @@ class _FunctionWithMemory(_Function):
 
 
 def as_pytree(part: Any) -> Any:
-    """`part` if it is a pytree or None, and otherwise a pytree that behaves as it does."""
+    """`part`, with every plain callable in it wrapped, so that it can be an argument of `jit`."""
     if part is not None and not callable(part):
         raise TypeError(f"{part!r} cannot be a part of an agent, since it cannot be called")
-    if not jax.tree_util.all_leaves([part]):
-        return part
-    return _FunctionWithMemory(part) if has_method(part, "init") else _Function(part)
+
+    def wrapped(leaf: Any) -> Any:
+        if not callable(leaf):
+            return leaf
+        return _FunctionWithMemory(leaf) if has_method(leaf, "init") else _Function(leaf)
+
+    return jax.tree.map(wrapped, part) if any(map(callable, jax.tree.leaves(part))) else part
 
 
 def _is_partial(part: Any) -> bool:
@@ -44,16 +48,16 @@ def _is_partial(part: Any) -> bool:
     return all(hasattr(part, name) for name in ("func", "args", "keywords"))
 
 
-def function_of(part: Any) -> Any:
+def _function_of(part: Any) -> Any:
     """The function or object that `part` calls, without any arguments that were bound to it."""
     if isinstance(part, _Function):
-        return function_of(part.function)
-    return function_of(part.func) if _is_partial(part) else part
+        return _function_of(part.function)
+    return _function_of(part.func) if _is_partial(part) else part
 
 
 def name_of(part: Any) -> str:
     """The name of its function, or of its class."""
-    function = function_of(part)
+    function = _function_of(part)
     return getattr(function, "__name__", type(function).__name__)
 
 
@@ -72,4 +76,6 @@ def _arguments(part: Any) -> list[str]:
         named = (f"{name}={as_text(value)}" for name, value in part.keywords.items())
         return [*_arguments(part.func), *map(as_text, part.args), *named]
     fields = {} if hasattr(part, "__name__") else getattr(part, "__dict__", {})
-    return [f"{name}={as_text(x)}" for name, x in fields.items() if isinstance(x, _PLAIN)]
+    nested = agent_traits(part).built_in  # a combinator is described by the parts in it
+    shown = {k: x for k, x in fields.items() if isinstance(x, _PLAIN) or (nested and callable(x))}
+    return [f"{name}={as_text(x)}" for name, x in shown.items()]

@@ -181,9 +181,9 @@ def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], A
     of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
     if crowded is None:
         return of_most, most.length
-    apart, shape = moves_of(crowded.transitions), crowded.transitions.shape[:2]
+    apart, shape = moves_of(crowded.counts), crowded.counts.shape[:2]
     of_crowded = partial(drawn(apart, gather(crowded.pairs, apart.pairs)).sums, shape)
-    return lambda u: crowded.over(of_most(u), of_crowded(u)), most.length + apart.length
+    return lambda u: crowded.overlay(of_most(u), of_crowded(u)), most.length + apart.length
 
 
 def _flat(key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None) -> Backup:

@@ -2,6 +2,7 @@
 
 from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.confidence.bounds import Bounds, ConfidenceSet, RememberingSet
+from jaxrl_sel.confidence.combinators import Intersection, Pooled
 from jaxrl_sel.confidence.divergence import kl_ball, kl_balls
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import box
@@ -14,18 +15,25 @@ from jaxrl_sel.confidence.radii import (
     union_radii,
     weissman_radius,
 )
+from jaxrl_sel.confidence.region import BuiltSet, Region
 from jaxrl_sel.confidence.rows import Rows, RowSet
+from jaxrl_sel.confidence.rowwise import Rowwise
 from jaxrl_sel.confidence.sets import jaksch, l1_bounds, laplace, remark_4, section_2
 from jaxrl_sel.confidence.tight import Tight, missing_mass
 from jaxrl_sel.confidence.variance import bernstein, bernstein_radius, ucrl3_interval, ucrl3_set
 
 __all__ = [
     "Bounds",
+    "BuiltSet",
     "ConfidenceSet",
     "Estimate",
+    "Intersection",
+    "Pooled",
+    "Region",
     "RememberingSet",
     "RowSet",
     "Rows",
+    "Rowwise",
     "Tight",
     "bernstein",
     "bernstein_radius",

@@ -6,29 +6,30 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Float
 
-from jaxrl_sel._util.pytrees import Array, Number, tree_where
+from jaxrl_sel._util.pytrees import Array, tree_where
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
-from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.protocols import Spec
 from jaxrl_sel.counts.reachable import MaskedBackup
 
 
 class Bounds(NamedTuple):
-    """The optimistic side of a set of MDPs.
+    """All that an optimistic planner needs to know of a set of plausible MDPs.
 
     Attributes:
-      rewards: [S, A] upper bounds on the mean rewards. `backup` caps them at 1.
-      transitions: maps a bias u [S] to the largest plausible p·u, [S, A].
+      rewards: Upper bounds on the mean rewards. `backup` caps them at 1.
+      transitions: The inner maximisation of extended value iteration. It maps a bias u [S] to the
+        largest p·u over each pair's plausible next-state distributions p, [S, A].
     """
 
-    rewards: Array
+    rewards: Float[Array, "S A"]
     transitions: Maximiser
 
     @property
     def backup(self) -> Callable[[jax.Array], jax.Array]:
-        """Maps a bias [S] to the optimistic action values [S, A], for `evi`."""
+        """Maps a bias u [S] to the action values min(r, 1) + max p·u [S, A], for `evi`."""
         if isinstance(rows := self.transitions, MaskedRowSet) and rows.reachable is not None:
             return MaskedBackup(self._values, rows.reachable)
         return self._values
@@ -36,17 +37,27 @@ class Bounds(NamedTuple):
     def _values(self, bias: jax.Array) -> jax.Array:
         return (jnp.minimum(self.rewards.T, 1) + self.transitions(bias).T).T
 
-    def tightened(self, other: "Bounds", when: Number = True) -> "Bounds":
-        """The smaller of these bounds and `other`, pair by pair, or only these if not `when`."""
+    def tightened(self, other: "Bounds", when: bool | Array = True) -> "Bounds":
+        """Bounds that hold for any MDP that lies in both of two sets.
+
+        Args:
+          other: The bounds of the second set.
+          when: A flag, which may be traced. If it is false, `other` is ignored.
+
+        Returns:
+          For each pair, the smaller bound on its reward and the smaller bound on p·u.
+        """
         rewards = jnp.where(when, jnp.minimum(self.rewards, other.rewards), self.rewards)
         return Bounds(rewards, _Lesser(self.transitions, other.transitions, when))
 
 
 @dataclass(frozen=True)
 class _Lesser:
+    """The smaller of two maxima if `both`, and otherwise the first."""
+
     first: Any
     second: Any
-    both: Number
+    both: bool | Array
 
     def __call__(self, bias: jax.Array) -> jax.Array:
         first, second = self.first(bias).T, self.second(bias).T
@@ -61,7 +72,7 @@ class _Lesser:
 
 
 def favourite(transitions: Maximiser, bias: Array) -> Favourite:
-    """Where each optimistic row puts most of its mass."""
+    """`RowSet.favourite`, or an error that says how to get it."""
     if not isinstance(transitions, RowSet):
         raise TypeError(
             "the replan test needs the optimistic transitions, which a plain function does not "
@@ -70,31 +81,26 @@ def favourite(transitions: Maximiser, bias: Array) -> Favourite:
     return transitions.favourite(jnp.asarray(bias))
 
 
-ConfidenceSet = Callable[[Estimate, Number], Bounds]
-"""Maps an estimate and δ to bounds. A plain function will do."""
+ConfidenceSet = Callable[[Estimate, Any], Bounds]
+"""Maps an estimate and δ, a float or a traced scalar, to bounds. A plain function will do."""
 
 
 class RememberingSet(Protocol):
-    """A confidence set that also carries a memory from each plan to the next."""
+    """A confidence set that carries a memory from each plan to the next, as `Tight` does.
+
+    It maps an estimate, δ and its last memory to the bounds and its next memory.
+    """
 
     def init(self, spec: Spec) -> Any:
-        """Its first memory."""
+        """Makes the memory for the first plan.
 
-    def __call__(self, estimate: Estimate, delta: Number, memory: Any) -> tuple[Bounds, Any]:
-        """The bounds, and its next memory."""
+        Args:
+          spec: The sizes of the tables.
 
+        Returns:
+          A pytree of arrays, whose shapes and types must then stay the same.
+        """
 
-def first_memory(confidence: Any, spec: Spec) -> Any:
-    """The first memory of either kind of set."""
-    return confidence.init(spec) if has_method(confidence, "init") else None
-
-
-def bounds_of(
-    confidence: Any, estimate: Estimate, delta: Number, memory: Any
-) -> tuple[Bounds, Any]:
-    """The bounds and the next memory of either kind of set. Known rewards replace its own."""
-    if has_method(confidence, "init"):
-        bounds, memory = confidence(estimate, delta, memory)
-    else:
-        bounds = confidence(estimate, delta)
-    return bounds._replace(rewards=estimate.rewards) if estimate.known_rewards else bounds, memory
+    def __call__(
+        self, estimate: Estimate, delta: float | Array, memory: Any
+    ) -> tuple[Bounds, Any]: ...

@@ -7,57 +7,74 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.counts.counts import Counts
-from jaxrl_sel.ops.indexing import gather
-
-
-def of_pairs(tables: T, pairs: Array) -> T:
-    """[N, 1, ...] the entries of `pairs` [N] in each of `tables` [S, A, ...]."""
-    return jax.tree.map(lambda table: gather(table.reshape(-1, 1, *table.shape[2:]), pairs), tables)
+from jaxrl_sel.counts.rows import Rows, of_pairs
+from jaxrl_sel.counts.transitions import TransitionCounts
 
 
 @pytree
 class Estimate:
-    """Empirical means for each pair, from its own samples or from those of its class.
+    """The empirical MDP: means for each pair, from its samples or from those of its whole class.
+
+    Tables may have rows for padding and for unreachable states. So a confidence set should take its
+    sizes from `n_states`, `n_actions` and `n_groups`, and not from a shape.
 
     Attributes:
-      visits: [S, A] samples behind each pair's figures.
-      rewards: [S, A] mean rewards; 0 without samples. They are the true ones if `known_rewards`.
-      squares: [S, A] mean squared rewards.
-      transitions: [S, A, K] how often each next state followed; 0 in unused slots.
-      successors: [S, A, K] those states, with -1 in unused slots. None if slot y is state y.
+      visits: N(s, a), the number of samples behind each pair's means.
+      rewards: Mean rewards, and 0 without samples. They are the true ones if `known_rewards`.
+      squares: Mean squared rewards.
+      transitions: How often the state in each of a pair's K slots followed, and 0 in unused slots.
+      successors: The state in each slot, and -1 in unused slots. None if slot y is state y.
       n_states: S, less any padding and any states that cannot be reached.
-      n_groups: the number of distinct estimates, for a union bound: SA, or C after pooling.
-      t: the time, from 1.
+      n_groups: The number of distinct estimates, for a union bound: SA, or C after pooling.
+      t: The time, from 1.
       n_actions: A.
-      classes: [S, A] the class that each pair was pooled over, from 0 to SA - 1, or None.
-      known_rewards: whether the learner was told the mean rewards.
-      cut: whether some rows list only their K likeliest next states, and so sum to less than 1.
-      reachable: [S] as in `Spec`, or None. What a set says of the other states is not used.
+      classes: The class that each pair was pooled over, from 0 to SA - 1, or None.
+      known_rewards: Whether the learner was given the mean rewards.
+      truncated: Whether some pairs have over K next states, and list only the most frequent. Their
+        probabilities then sum to less than 1. Only a set that declares it can take that gets it.
+      reachable: As in `Spec`. What a set says of the other states is not used.
+      split_counts: If the rows are truncated and not pooled, the complete counts, for `Rowwise`.
     """
 
-    visits: Array
-    rewards: Array
-    squares: Array
-    transitions: Array
-    successors: Array | None
-    n_states: Number
-    n_groups: Number
-    t: Number
+    visits: Int[Array, "S A"]
+    rewards: Float[Array, "S A"]
+    squares: Float[Array, "S A"]
+    transitions: Int[Array, "S A K"]
+    successors: Int[Array, "S A K"] | None
+    n_states: int | Array
+    n_groups: int | Array
+    t: int | Array
     n_actions: int = static()
-    classes: Array | None = None
+    classes: Int[Array, "S A"] | None = None
     known_rewards: bool = static(default=False)
-    cut: bool = static(default=False)
-    reachable: Array | None = None
+    truncated: bool = static(default=False)
+    reachable: Bool[Array, " S"] | None = None
+    split_counts: TransitionCounts | None = None
 
     @classmethod
-    def of(cls, counts: Counts, t: Number, mean_rewards: Array | None = None) -> Self:
-        """Each pair's own estimate at time `t`, with any known `mean_rewards` [S, A].
+    def of(
+        cls, counts: Counts, t: int | Array, mean_rewards: Float[Array, "S A"] | None = None
+    ) -> Self:
+        """Each pair's means over its samples: r̂ = Σ r / N(s, a), and p̂(y) = N(s, a, y) / N(s, a).
 
-        A planner's `state.counts` has a first axis for its models. It is dropped if there is one
-        model. If there are several, pick one: `jax.tree.map(lambda x: x[j], counts)`.
+        Args:
+          counts: The samples. A run's `state.counts` has a first axis for its models, which is
+            dropped if there is one model. If there are several, pick one with
+            `jax.tree.map(lambda x: x[j], counts)`.
+          t: The time, from 1.
+          mean_rewards: The true mean rewards, if the learner knows them.
+
+        Returns:
+          The estimate, without pooling.
+
+        Example:
+          >>> counts = js.Counts.from_dense(np.array([[[3, 1]], [[0, 2]]]), np.ones((2, 1)))
+          >>> js.confidence.Estimate.of(counts, t=7).probabilities.tolist()
+          [[[0.75, 0.25]], [[0.0, 1.0]]]
         """
         if leading := counts.transitions.shape[:-3]:
             if math.prod(leading) > 1:
@@ -66,40 +83,69 @@ class Estimate:
                     "pick one entry with jax.tree.map(lambda x: x[j], counts)"
                 )
             counts = jax.tree.map(lambda table: table[(0,) * len(leading)], counts)
-        visits, n_states = counts.visits, counts.real_states
+        table, visits, n_states = counts.table, counts.visits, counts.real_states
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None
+        transitions, successors = table.most_frequent()
         return cls(
             visits=visits,
             rewards=jnp.float32(mean_rewards) if known else counts.rewards.value() / n,
             squares=counts.squares.value() / n,
-            transitions=counts.transitions,
-            successors=counts.successors,
+            transitions=transitions,
+            successors=successors,
             n_states=n_states,
             n_groups=n_states * visits.shape[1],
             t=t,
             n_actions=visits.shape[1],
             known_rewards=known,
+            truncated=table.is_split,
             reachable=counts.reachable,
+            split_counts=table if table.is_split else None,
         )
 
-    def part(self, pairs: Array) -> Self:
-        """[N, 1, ...] the estimate of `pairs` [N], each s·A + a. Its sizes stay the world's."""
+    def part(self, pairs: Int[Array, " N"]) -> Self:
+        """The estimate of only some pairs.
+
+        Args:
+          pairs: Their numbers, each s·A + a.
+
+        Returns:
+          An estimate whose tables have the leading axes [N, 1]. Its sizes stay those of the world.
+        """
         names = "visits", "rewards", "squares", "transitions", "successors", "classes"
         tables: dict[str, Any] = of_pairs({name: getattr(self, name) for name in names}, pairs)
         return dataclasses.replace(self, **tables)
 
+    def with_rows(self, rows: Rows) -> Self:
+        """The same estimate with other counts of next states.
+
+        Args:
+          rows: The counts, with a row for each pair of this estimate.
+
+        Returns:
+          An estimate with these `transitions` and `successors`, and without `split_counts`.
+        """
+        transitions, successors = rows
+        return dataclasses.replace(
+            self, transitions=transitions, successors=successors, truncated=False, split_counts=None
+        )
+
     @property
-    def probabilities(self) -> Array:
-        """[S, A, K] frequencies of the next states; 0 in unused slots."""
+    def rows(self) -> Rows:
+        """`transitions` and `successors` together."""
+        return Rows(self.transitions, self.successors)
+
+    @property
+    def probabilities(self) -> Float[Array, "S A K"]:
+        """p̂, the frequency of the state in each slot, and 0 in unused slots."""
         return self.transitions / jnp.maximum(self.visits, 1).astype(np.float32)[..., None]
 
     @property
-    def variances(self) -> Array:
-        """[S, A] of the rewards."""
+    def variances(self) -> Float[Array, "S A"]:
+        """The empirical variances of the rewards."""
         return jnp.maximum(self.squares - self.rewards**2, 0)
 
     @property
-    def n_pairs(self) -> Number:
-        """SA, for the `n_states`."""
+    def n_pairs(self) -> int | Array:
+        """SA, where S is `n_states`."""
         return self.n_states * self.n_actions

@@ -1,4 +1,4 @@
-"""Rows over next states, which are stored sparsely, and what a set of such rows offers."""
+"""What a set of next-state distributions offers to a planner."""
 
 import copy
 from collections.abc import Callable
@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.ops.indexing import Slots, gather, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.counts.rows import Rows as Rows
+from jaxrl_sel.ops.indexing import Slots, reduce_max
 
 ROUNDING = 1e-6  # by how much a row may miss a set and still count as inside it
 
@@ -18,68 +20,42 @@ Maximiser = Callable[[jax.Array], jax.Array]
 """Maps a bias u [S] to the largest p·u in each pair's set of next-state distributions, [S, A]."""
 
 
-class Rows(NamedTuple):
-    """A number for some next states of each pair.
-
-    Attributes:
-      values: [..., K] 0 in unused slots.
-      successors: [..., K] the state of each slot, or -1. None if K = S and slot y is state y.
-    """
-
-    values: Array
-    successors: Array | None
-
-    @property
-    def states(self) -> Array:
-        """[..., K] the state of each slot, or -1."""
-        if self.successors is None:
-            return lax.broadcasted_iota(np.int32, self.values.shape, self.values.ndim - 1)
-        return self.successors
-
-    def at(self, states: Array) -> jax.Array:
-        """[..., X] the values of `states` [..., X], and 0 for -1 or a state without a slot."""
-        if self.successors is None:
-            return jnp.where(states >= 0, along_rows(self.values, jnp.maximum(states, 0)), 0)
-        matches = (self.successors[..., None] == states[..., None, :]) & (states[..., None, :] >= 0)
-        return reduce_sum(jnp.where(matches, self.values[..., None], 0), -2)
-
-    def dot(self, vector: Array) -> jax.Array:
-        """[...] Σ value × the entry of `vector` [S] for its state."""
-        if self.successors is None:
-            return reduce_sum(self.values * vector, -1)
-        targets = jnp.maximum(self.successors, 0).T
-        return sum_slots(lambda x, target: x * gather(vector, target), self.values.T, targets).T
-
-    def on(self, other: "Rows") -> jax.Array:
-        """The values, in the slots of `other`."""
-        if self.successors is None and other.successors is None:
-            return jnp.asarray(self.values)
-        return self.at(other.states)
-
-
-def along_rows(table: Array, slots: Array) -> jax.Array:
-    """`take_along_axis` on the last axis, for `slots` that are all in range."""
-    return jnp.take_along_axis(table, slots, -1, mode="promise_in_bounds")
-
-
 class Favourite(NamedTuple):
-    """The likeliest next `state` [S, A] of each optimistic row p⁺, and its `probability` [S, A]."""
+    """The likeliest next `state` under each optimistic row p⁺, and its `probability`."""
 
-    state: jax.Array
-    probability: jax.Array
+    state: Int[jax.Array, "S A"]
+    probability: Float[jax.Array, "S A"]
 
 
 @runtime_checkable
 class RowSet(Protocol):
-    """A `Maximiser` that can say more, as `l1_ball` and `box` can."""
+    """A set of next-state distributions for each pair, as `l1_ball`, `kl_ball` and `box` make.
 
-    def __call__(self, bias: jax.Array) -> jax.Array: ...
+    Planning needs only the call, from a bias u to the largest p·u. The replan test also needs
+    `favourite`, and `coverage=True` is faster and exact with `contains`.
+    """
 
-    def favourite(self, bias: jax.Array) -> Favourite:
-        """Where the row that maximises p·u puts most of its mass."""
+    def __call__(self, bias: Float[jax.Array, " S"]) -> Float[jax.Array, "S A"]: ...
 
-    def contains(self, rows: Rows) -> jax.Array:
-        """[S, A] whether each pair's set holds its distribution in `rows`."""
+    def favourite(self, bias: Float[jax.Array, " S"]) -> Favourite:
+        """Where the row p⁺ that maximises p·u puts most of its mass.
+
+        Args:
+          bias: u.
+
+        Returns:
+          For each pair, that state and its probability under p⁺.
+        """
+
+    def contains(self, rows: Rows) -> Bool[jax.Array, "S A"]:
+        """Tests one distribution for each pair.
+
+        Args:
+          rows: The distributions.
+
+        Returns:
+          Whether each pair's set holds its distribution.
+        """
 
 
 class MaskedRowSet:
@@ -87,18 +63,18 @@ class MaskedRowSet:
 
     reachable: Array | None = None
 
-    def masked(self, reachable: Array | None) -> Self:
-        """The same set, for planning on the `reachable` [S] states alone."""
+    def masked(self, reachable: Bool[Array, " S"] | None) -> Self:
+        """The same set, for planning on the `reachable` states alone."""
         masked = copy.copy(self)
         masked.reachable = reachable
         return masked
 
 
-def favourite_of(shares: Slots, states: Slots, other: Favourite) -> Favourite:
+def favourite_of(masses: Slots, states: Slots, other: Favourite) -> Favourite:
     """The likeliest of the slots [K, A, S], unless `other` [A, S] is at least as likely."""
-    shares, states = jnp.asarray(shares), jnp.asarray(states)
-    # XLA may round `shares` anew for each reader, so they are never tested for equality.
-    slot = lax.broadcasted_iota(np.int32, shares.shape, 0) == lax.argmax(shares, 0, np.int32)
-    most, state = reduce_max(shares), jnp.where(slot, states, 0).sum(0, dtype=np.int32)
-    state = jnp.where(other.probability >= most, other.state, state)
-    return Favourite(state.T, jnp.maximum(most, other.probability).T)
+    masses, states = jnp.asarray(masses), jnp.asarray(states)
+    # XLA may round `masses` anew for each reader, so they are never tested for equality.
+    slot = lax.broadcasted_iota(np.int32, masses.shape, 0) == lax.argmax(masses, 0, np.int32)
+    largest, state = reduce_max(masses), jnp.where(slot, states, 0).sum(0, dtype=np.int32)
+    state = jnp.where(other.probability >= largest, other.state, state)
+    return Favourite(state.T, jnp.maximum(largest, other.probability).T)

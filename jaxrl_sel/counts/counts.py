@@ -7,40 +7,17 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int, Real
 
-from jaxrl_sel._util.checks import check_entries, check_size, numbers
-from jaxrl_sel._util.pytrees import Array, Number, is_concrete, pytree
-from jaxrl_sel.counts.crowded import Crowded
+from jaxrl_sel._util.checks import check_entries, numbers
+from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
+from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.reachable import n_reachable
+from jaxrl_sel.counts.transitions import TransitionCounts, empty_rows
+from jaxrl_sel.counts.transitions import row_width as row_width
 from jaxrl_sel.ops.fixed_point import Sum
 
-MAX_COUNTS = 2**27
-VAST = 2**20  # entries of a table that is too large for a CPU's caches, so plans avoid reading it
-_MAX_SHOWN = 2**24  # entries of a dense table that is made only to be read
-_ROUNDING = 1e-4  # the share by which a sum of rewards may exceed its count
-
-
-def is_dense(n_states: int, branching: int) -> bool:
-    """Whether a slot for every state beats K slots, which cost K² a pair to plan on."""
-    return branching >= n_states or (branching > 8 and branching**2 >= 2 * n_states)
-
-
-def row_width(n_states: int, branching: int) -> int:
-    """K, the slots that each pair gets."""
-    # With a single slot, XLA would copy the table at every step.
-    return n_states if is_dense(n_states, branching) else max(2, branching)
-
-
-def slots_for(shape: tuple[int, ...], branching: int) -> tuple[jax.Array, jax.Array | None]:
-    """Empty `transitions` and `successors` for pairs of `shape` [..., S, A]."""
-    dense = is_dense(shape[-2], branching)
-    table = (*shape, row_width(shape[-2], branching))
-    check_size("the table of counts, by model, state, action and next state,", table, MAX_COUNTS)
-    return jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32)
-
-
-def visits_of(transitions: Array, totals: Array | None) -> jax.Array:
-    return jnp.sum(transitions, -1, dtype=np.int32) if totals is None else jnp.asarray(totals)
+_ROUNDING = 1e-4  # the fraction by which a sum of rewards may exceed its count
 
 
 def _as_counts(transitions: Array) -> Array:
@@ -56,8 +33,8 @@ def _as_counts(transitions: Array) -> Array:
     return counts.astype(np.int32)
 
 
-def _as_sums(name: str, sums: Array, counts: Array) -> Sum:
-    """`sums` [S, A], if the steps in `counts` [S, A, S] can have paid them."""
+def _as_sums(name: str, sums: Float[Array, "S A"], counts: Int[Array, "S A S"]) -> Sum:
+    """`sums`, if rewards in [0, 1] on the steps in `counts` can add up to them."""
     if is_concrete((sums, counts)):
         table = numbers(name, sums)
         valid = (table >= 0) & (table <= np.asarray(counts).sum(-1) * (1 + _ROUNDING))
@@ -67,46 +44,69 @@ def _as_sums(name: str, sums: Array, counts: Array) -> Sum:
 
 @pytree
 class Counts:
-    """Transitions, rewards and squared rewards, by state and action.
+    """The sufficient statistics of a run: transitions, rewards and squared rewards, by pair.
+
+    A planner is given these at each plan. `js.confidence.Estimate.of` turns them into means.
 
     Attributes:
-      transitions: [S, A, K] how often each next state followed.
-      successors: [S, A, K] the next state in each slot, in order of first sight, and -1 in unused
-        slots. None in a dense table, where K = S and slot y is state y.
-      rewards: [S, A] sums of rewards.
+      transitions: How often the state in each of a pair's K slots followed that pair.
+      successors: The state in each slot, in order of first sight, and -1 in unused slots. None in a
+        dense table, where K = S and slot y is state y.
+      rewards: [S, A] sums of rewards. `rewards.value()` gives them as floats.
       squares: [S, A] sums of squared rewards.
-      n_states: how many of the rows are real states, if the rest are padding. It grows during a
-        run where states are numbered as they are seen.
-      crowded: None, unless the planner `keeps_crowded_apart`. Then it has the dense rows of a few
-        states, whose own rows in `transitions` hold only their totals.
-      totals: [S, A] the `visits`, where they are kept and need not be added up.
-      reachable: [S] as in `Spec`, or None. A planner hands it to `evi` and to `greedy`.
+      n_states: How many of the S rows are real states, if the rest are padding. It grows during a
+        run in which states are numbered as they are seen.
+      crowded: A second table that some built-in planners ask for, and read through `table`. It is
+        None in the counts that a user's planner is given.
+      totals: The `visits`, if they are stored.
+      reachable: As in `Spec`. A planner passes it to `evi` and to `greedy`.
     """
 
-    transitions: Array
-    successors: Array | None
+    transitions: Int[Array, "S A K"]
+    successors: Int[Array, "S A K"] | None
     rewards: Sum
     squares: Sum
-    n_states: Number | None = None
-    crowded: Crowded | None = None
-    totals: Array | None = None
-    reachable: Array | None = None
+    n_states: int | Array | None = None
+    crowded: CrowdedRows | None = None
+    totals: Int[Array, "S A"] | None = None
+    reachable: Bool[Array, " S"] | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
-        """No samples yet, for pairs of `shape` [..., S, A] with up to `branching` next states."""
+        """The counts before the first step.
+
+        Args:
+          shape: (S, A), after any leading axes.
+          branching: The most next states that a pair may have.
+
+        Returns:
+          Counts of zero, in sparse rows unless `branching` is large.
+        """
         nothing = Sum.zeros(shape)
-        return cls(*slots_for(shape, branching), nothing, nothing, jnp.int32(shape[-2]))
+        return cls(*empty_rows(shape, branching), nothing, nothing, jnp.int32(shape[-2]))
 
     @classmethod
-    def from_dense(cls, transitions: Array, rewards: Array, squares: Array | None = None) -> Self:
+    def from_dense(
+        cls,
+        transitions: Real[Array, "S A S"],
+        rewards: Float[Array, "S A"],
+        squares: Float[Array, "S A"] | None = None,
+    ) -> Self:
         """Counts from plain tables. It can be jitted.
 
         Args:
-          transitions: [S, A, S] how often each next state followed each pair, in whole numbers.
-            Under `jit`, floats are checked on the host at each call, and integers are trusted.
-          rewards: [S, A] sums of rewards in [0, 1].
-          squares: [S, A] sums of squared rewards. By default `rewards`, as for 0/1 rewards.
+          transitions: How often each next state followed each pair, in whole numbers. Under `jit`,
+            floats are checked on the host at each call, and integers are trusted.
+          rewards: Sums of rewards in [0, 1].
+          squares: Sums of squared rewards. By default `rewards`, as for rewards of 0 or 1.
+
+        Returns:
+          Counts with dense rows.
+
+        Example:
+          >>> transitions = np.array([[[9, 1]], [[2, 3]]])  # two states and one action
+          >>> js.Counts.from_dense(transitions, rewards=np.array([[0.0], [4.0]])).visits.tolist()
+          [[10], [5]]
         """
         chex.assert_shape(transitions, (*rewards.shape, len(rewards)))
         squares = rewards if squares is None else squares
@@ -115,34 +115,39 @@ class Counts:
         return cls(jnp.asarray(counts), None, *sums)
 
     @property
-    def visits(self) -> jax.Array:
-        """[S, A] how often each pair was played."""
-        return visits_of(self.transitions, self.totals)
+    def table(self) -> TransitionCounts:
+        """The transitions as one object, whose methods work however they are stored."""
+        return TransitionCounts(self.transitions, self.successors, self.totals, self.crowded)
 
     @property
-    def real_states(self) -> Number:
+    def visits(self) -> Int[jax.Array, "S A"]:
+        """N(s, a), how often each pair was played."""
+        return self.table.visits
+
+    @property
+    def real_states(self) -> int | Array:
         """S, less any padding and any states that cannot be reached."""
         return n_reachable(self.reachable, self.real_rows)
 
     @property
-    def real_rows(self) -> Number:
+    def real_rows(self) -> int | Array:
         """How many rows come before the padding."""
         return len(self.transitions) if self.n_states is None else self.n_states
 
     def in_one_table(self) -> "Counts":
-        """The same counts, with those of any `crowded` states in `transitions`, for users to read.
+        """The same counts, with all of them in `transitions`, for users to read.
 
-        That table is then dense. If S·A·S is over 2**24 it stays sparse, and a crowded pair lists
-        only its K likeliest next states. `visits` counts them all.
+        Returns:
+          Counts without a second table. If there was one, their rows are dense. If S·A·S is over
+          2**24 they stay sparse, and a pair with more than K next states lists only the most
+          frequent. `visits` counts every step in either case.
         """
-        if self.crowded is None or self.successors is None:
+        if not self.table.is_split:
             return self
-        whole = dataclasses.replace(self, crowded=None, totals=self.visits)
-        if self.visits.size * len(self.transitions) > _MAX_SHOWN:
-            transitions, successors = self.crowded.with_likeliest(self.transitions, self.successors)
-            return dataclasses.replace(whole, transitions=transitions, successors=successors)
-        dense = self.crowded.dense(self.transitions, self.successors)
-        return dataclasses.replace(whole, transitions=dense, successors=None)
+        totals, (transitions, successors) = self.visits, self.table.in_one_table()
+        return dataclasses.replace(
+            self, transitions=transitions, successors=successors, crowded=None, totals=totals
+        )
 
     @property
     def tallies(self) -> "Counts":
@@ -150,7 +155,14 @@ class Counts:
         return Counts(self.transitions, None, self.rewards, self.squares)
 
     def since(self, earlier: "Counts") -> "Counts":
-        """What was counted after the snapshot `earlier`."""
+        """The counts of a learner that started afresh at some earlier time.
+
+        Args:
+          earlier: The `tallies` at that time.
+
+        Returns:
+          What was counted after it.
+        """
         return Counts(
             self.transitions - earlier.transitions,
             self.successors,

@@ -1,6 +1,8 @@
-"""Dense counts for the few states that can lead almost anywhere, such as a goal that restarts.
+"""Dense counts for the few states that can lead almost anywhere.
 
-Kept apart, they spare all the other states a slot for every next state.
+Each pair has K slots, where K is the most next states of any pair. One state with many next states,
+such as a goal that restarts the world at random, would make K large for all. Such a state is called
+crowded. Its pairs get dense rows in a second table, and the other pairs keep a small K.
 """
 
 from typing import Self
@@ -9,46 +11,49 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Int
 
-from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
-from jaxrl_sel.ops.indexing import NOWHERE, UNROLLED, add, at, gather, reduce_sum, sum_slots
+from jaxrl_sel._util.pytrees import Array, T, pytree, static
+from jaxrl_sel.counts.rows import Rows
+from jaxrl_sel.ops.indexing import NOWHERE, UNROLLED, add, at, gather
 from jaxrl_sel.ops.sorting import first_largest
 
-_MOST = 8  # at most one state in so many is crowded
+_STATES_PER_CROWDED = 8  # with more crowded states than one in so many, a second table saves little
 
 
 @pytree
 class Crowding:
-    """The W crowded `states` of a world, and the most next states of the `others`' pairs."""
+    """The crowded `states` of a world, and the most next states of any pair of the `others`."""
 
-    states: Array
+    states: Int[Array, " W"]
     others: int = static()
 
 
-def crowding_of(widths: np.ndarray) -> Crowding | None:
-    """From the number of next states [S, A] of each pair, if only a few states have many."""
+def crowding_of(widths: Int[np.ndarray, "S A"]) -> Crowding | None:
+    """The crowded states, given how many next states each pair has, or None if there are none."""
     crowded = widths.max(1) > UNROLLED
-    if not 0 < _MOST * crowded.sum() <= len(widths):
+    if not 0 < _STATES_PER_CROWDED * crowded.sum() <= len(widths):
         return None
     return Crowding(np.flatnonzero(crowded).astype(np.int32), int(widths[~crowded].max()))
 
 
 @pytree
-class Crowded:
-    """Their counts.
+class CrowdedRows:
+    """The second table. Only `TransitionCounts` reads it.
 
     Attributes:
-      states: [W].
-      rows: [S·A] each pair's row in `table`.
-      table: [W·A + 1, S] how often each state followed. The last row takes all the other pairs.
+      states: The crowded states.
+      row_of_pair: For each pair s·A + a, its row in `table`.
+      table: How often each state followed each crowded pair. All other pairs are counted in one
+        last row, which is never read, so that a step needs no branch.
     """
 
-    states: Array
-    rows: Array
-    table: Array
+    states: Int[Array, " W"]
+    row_of_pair: Int[Array, " S*A"]
+    table: Int[Array, "W*A+1 S"]
 
     @classmethod
-    def empty(cls, states: Array, n_states: int, n_actions: int) -> Self:
+    def empty(cls, states: Int[Array, " W"], n_states: int, n_actions: int) -> Self:
         size = len(states) * n_actions
         # Unlike a scatter, this stays one kernel.
         matches = states == jnp.arange(n_states, dtype=np.int32)[:, None]
@@ -56,66 +61,55 @@ class Crowded:
         rows = jnp.minimum(firsts[:, None] + np.arange(n_actions, dtype=np.int32), size)
         return cls(states, rows.ravel(), jnp.zeros((size + 1, n_states), np.int32))
 
-    def record(self, pair: Array, following: Array) -> tuple["Crowded", Array]:
-        """Count a move, or a block [N]. In the main table, a crowded pair leads to state 0."""
+    def add(self, pair: Array, next_state: Array) -> tuple["CrowdedRows", Array]:
+        """Count a step, or a block [N] of steps, and give the next state for the main table.
+
+        That is state 0 for a crowded pair, whose row there then holds only its number of visits.
+        """
         if pair.ndim:
-            row = gather(self.rows, jnp.minimum(pair, len(self.rows) - 1))
+            row = gather(self.row_of_pair, jnp.minimum(pair, len(self.row_of_pair) - 1))
             row = jnp.where((pair == NOWHERE) | (row == len(self.table) - 1), NOWHERE, row)
         else:
-            row = at(self.rows, pair)
-        crowded = Crowded(self.states, self.rows, add(self.table, 1, row, following))
-        return crowded, jnp.where(row < len(self.table) - 1, 0, following)
+            row = at(self.row_of_pair, pair)
+        added = CrowdedRows(self.states, self.row_of_pair, add(self.table, 1, row, next_state))
+        return added, jnp.where(row < len(self.table) - 1, 0, next_state)
 
-    def over(self, tables: T, own: T) -> T:
-        """Each of `tables` [S, A, ...], with `own` [W·A, 1, ...] entries for the crowded pairs."""
+    def overlay(self, tables: T, entries: T) -> T:
+        """Each of `tables` [S, A, ...], with `entries` [W·A, 1, ...] for the crowded pairs."""
 
-        def joined(table: Array, own: Array) -> Array:
-            rows = self.rows.reshape(table.shape[:2])
-            kept = jnp.expand_dims(rows == len(own), range(2, table.ndim))
-            return jnp.where(kept, table, gather(own[:, 0], jnp.minimum(rows, len(own) - 1)))
+        def overlaid(table: Array, entries: Array) -> Array:
+            rows = self.row_of_pair.reshape(table.shape[:2])
+            kept = jnp.expand_dims(rows == len(entries), range(2, table.ndim))
+            return jnp.where(
+                kept, table, gather(entries[:, 0], jnp.minimum(rows, len(entries) - 1))
+            )
 
-        return jax.tree.map(joined, tables, own)
+        return jax.tree.map(overlaid, tables, entries)
 
-    def with_likeliest(self, transitions: Array, successors: Array | None) -> tuple[Array, Array]:
-        """The main tables [S, A, K], with each crowded pair's K likeliest next states."""
+    def most_frequent(self, k: int) -> Rows:
+        """[W·A, 1, k] the `k` most frequent next states of each crowded pair."""
         states = jnp.arange(self.table.shape[1], dtype=np.int32)
 
-        def likeliest(left: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-            most, state = left.max(-1), jax.vmap(jax.vmap(first_largest))(left)
+        def take_largest(left: Array, _: None) -> tuple[Array, Rows]:
+            count, state = left.max(-1), jax.vmap(jax.vmap(first_largest))(left)
             rest = jnp.where(states == state[..., None], 0, left)
-            return rest, (most, jnp.where(most > 0, state, -1))
+            return rest, Rows(count, jnp.where(count > 0, state, -1))
 
-        _, slots = lax.scan(likeliest, self.transitions, length=transitions.shape[-1])
-        slots = jax.tree.map(lambda rows: jnp.moveaxis(rows, 0, -1), slots)
-        return self.over((transitions, successors), slots)  # type: ignore[return-value]
+        _, slots = lax.scan(take_largest, self.counts, length=k)
+        return jax.tree.map(lambda table: jnp.moveaxis(table, 0, -1), slots)
 
-    def dense(self, transitions: Array, successors: Array) -> Array:
-        """[S, A, S] all the counts, given the main tables [S, A, K]."""
-        states = jnp.arange(self.table.shape[1], dtype=np.int32).reshape(1, 1, -1)
-        slots = (jnp.moveaxis(table, -1, 0)[..., None] for table in (transitions, successors))
-        others = sum_slots(lambda count, state: jnp.where(state == states, count, 0), *slots)
-        return self.over(others, self.transitions)
-
-    def of_state(self, state: Array, otherwise: Array) -> Array:
-        """[A, S] the counts of `state` if it is crowded, and else `otherwise`."""
-        rows = at(self.rows.reshape(-1, len(otherwise)), state)
+    def of_state(self, state: Array, otherwise: Int[Array, "A S"]) -> Int[Array, "A S"]:
+        """The counts of `state` if it is crowded, and else `otherwise`."""
+        rows = at(self.row_of_pair.reshape(-1, len(otherwise)), state)
         return jnp.where(rows[:, None] < len(self.table) - 1, gather(self.table, rows), otherwise)
 
-    def share(self, reachable: Array | None) -> Number:
-        """The share of the `reachable` [S] states, by default of all, that are crowded."""
-        if reachable is None:
-            return len(self.states) / self.table.shape[1]
-        return reduce_sum(jnp.float32(gather(reachable, self.states))) / reduce_sum(
-            jnp.float32(reachable)
-        )
-
     @property
-    def pairs(self) -> Array:
-        """[W·A] each row's pair, s·A + a."""
+    def pairs(self) -> Int[Array, " W*A"]:
+        """The pair of each row, s·A + a."""
         n_actions = (len(self.table) - 1) // len(self.states)
         return (self.states[:, None] * n_actions + np.arange(n_actions, dtype=np.int32)).ravel()
 
     @property
-    def transitions(self) -> Array:
-        """[W·A, 1, S], as if each pair were a state with one action, so that sets vectorise."""
+    def counts(self) -> Int[Array, "W*A 1 S"]:
+        """The rows, as if each pair were a state with one action. Sets vectorise along states."""
         return self.table[:-1, None]

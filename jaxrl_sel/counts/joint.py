@@ -14,9 +14,9 @@ import numpy as np
 
 from jaxrl_sel._util.checks import check_size
 from jaxrl_sel._util.pytrees import Array, pytree, static
-from jaxrl_sel.counts.counts import MAX_COUNTS, row_width
 from jaxrl_sel.counts.rewards import RewardSums, empty_reward_sums
 from jaxrl_sel.counts.step import Transition
+from jaxrl_sel.counts.transitions import MAX_COUNTS, row_width
 from jaxrl_sel.ops.blocks import claim_slots
 from jaxrl_sel.ops.indexing import NOWHERE, add, at, once, put, slot_of
 

@@ -14,11 +14,12 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
-from jaxrl_sel.counts.counts import VAST, Counts, slots_for, visits_of
-from jaxrl_sel.counts.crowded import Crowded
+from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.joint import Joint, JointSize
 from jaxrl_sel.counts.rewards import FixedRewardSums, RewardSums, empty_reward_sums
 from jaxrl_sel.counts.step import Transition
+from jaxrl_sel.counts.transitions import VAST, TransitionCounts, empty_rows
 from jaxrl_sel.ops.blocks import claim_slots
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import NOWHERE, add, at, once, put, repeat, slot_of
@@ -50,7 +51,7 @@ class ModelCounts:
     overflowed: Array
     n_states: Array
     joint: Joint | None
-    crowded: Crowded | None
+    crowded: CrowdedRows | None
     reachable: Array | None
     shape: tuple[int, int, int] = static()
     size_buckets: tuple[int, ...] = static()
@@ -94,7 +95,7 @@ class ModelCounts:
         """Count one move, or a block [N] of them, and give its slot."""
         crowded = self.crowded
         if crowded is not None:
-            crowded, following = crowded.record(pair, following)
+            crowded, following = crowded.add(pair, following)
         successors, slot, overflowed = self.successors, following, self.overflowed
         if successors is not None and pair.ndim:
             successors, slot = claim_slots(successors, pair, following)
@@ -131,7 +132,9 @@ class ModelCounts:
         )
         if successors is None:
             transitions = transitions[:, :columns]
-        rewards, squares = reward_sums.sums(visits_of(transitions, totals))
+        rewards, squares = reward_sums.sums(
+            TransitionCounts(transitions, successors, totals).visits
+        )
         flat = Counts(transitions, successors, rewards, squares, totals=totals)
         counts = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
         return dataclasses.replace(
@@ -184,7 +187,7 @@ def empty_model_counts(
       reachable: [S] as in `Spec`.
     """
     transitions, successors = jax.tree.map(
-        lambda table: table.reshape(-1, table.shape[-1]), slots_for(shape, branching)
+        lambda table: table.reshape(-1, table.shape[-1]), empty_rows(shape, branching)
     )
     n_pairs, width = transitions.shape
     reward_sums = empty_reward_sums(n_pairs, binary=binary)
@@ -193,7 +196,7 @@ def empty_model_counts(
     n_states = jnp.full(shape[0], shape[1], np.int32)
     together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
     size_buckets = size_buckets_for(shape[1], shape[2] * width, smallest or shape[1])
-    apart = None if crowded is None else Crowded.empty(crowded, *shape[1:])
+    apart = None if crowded is None else CrowdedRows.empty(crowded, *shape[1:])
     totals = jnp.zeros(n_pairs, np.int32) if transitions.size >= VAST else None
     tables = transitions, successors, totals, reward_sums, jnp.int32(0), n_states, together, apart
     return ModelCounts(*tables, reachable, shape, size_buckets)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_sel._util.checks import check_entries, numbers
-from jaxrl_sel.counts.counts import is_dense
+from jaxrl_sel.counts.transitions import is_dense
 from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.equivalence.structure import Structure
 

@@ -9,10 +9,10 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.rows import Rows, along_rows
 from jaxrl_sel.confidence.sets import support_size
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.counts.reachable import dealt, if_reachable, rank_of, state_of
+from jaxrl_sel.counts.rows import Rows, along_rows
 from jaxrl_sel.equivalence.clustering import cluster
 from jaxrl_sel.ops.indexing import at, gather, put, sum_by_group
 from jaxrl_sel.ops.sorting import in_order, ranks
@@ -142,11 +142,11 @@ class KnownPooling:
     def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
         self.check(own.visits.shape)
         profiles = self.profiles
-        if own.cut and profiles is not None:
+        if own.truncated and profiles is not None:
             profiles = profiles[..., : own.transitions.shape[-1]]
         pooled = pool(own, self.classes, profiles, key)
         pooled = dataclasses.replace(pooled, n_groups=self.n_groups(own.reachable))
-        if own.cut or self.places is None:
+        if own.truncated or self.places is None:
             return pooled
         by_state = Rows(pooled.transitions, None).at(self.places)
         return dataclasses.replace(pooled, transitions=by_state, successors=None)
@@ -169,6 +169,6 @@ class LearnedPooling:
             known_rewards=own.known_rewards,
             as_published=self.as_published,
             n_pairs=own.n_pairs,
-            visits=own.visits if own.cut else None,
+            visits=own.visits if own.truncated else None,
         )
         return pool(own, clusters, None, key)

@@ -19,7 +19,7 @@ from jaxrl_sel.confidence.kl_maximum import kl_interval
 from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.confidence.tight import SupportHistory, no_sightings, tight_intervals
 from jaxrl_sel.core.protocols import Spec
-from jaxrl_sel.counts.counts import slots_for
+from jaxrl_sel.counts.transitions import empty_rows
 from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.ops.indexing import at, gather, reduce_sum, sum_by_group
 from jaxrl_sel.ops.sorting import in_order, ranks, running_total
@@ -52,7 +52,7 @@ class TightByClass:
 
     def init(self, spec: Spec) -> TopMass:
         self.known.check((spec.capacity, spec.n_actions))
-        rows = Rows(*slots_for(self.known.classes.shape, spec.branching))
+        rows = empty_rows(self.known.classes.shape, spec.branching)
         nothing = jnp.zeros((rows.values.shape[-1], self.known.n_classes), np.int32)
         return TopMass(no_sightings(spec), rows, nothing, nothing)
 
@@ -61,7 +61,10 @@ class TightByClass:
         intervals, support_history = tight_intervals(own, delta / 2, last.support_history)
         rows = Rows(own.transitions, own.successors)
         # Only in rows that are cut does a state change its slot.
-        counts, before = rows.values.T, (last.rows.on(rows) if own.cut else last.rows.values).T
+        counts, before = (
+            rows.values.T,
+            (last.rows.on(rows) if own.truncated else last.rows.values).T,
+        )
         places = ranks(before)
         new, tried = in_order(counts - before, places), in_order(before, places) > 0
         both = jnp.stack([new, in_order(counts, ranks(counts))], 1)

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import jaxrl_sel as js
-from jaxrl_sel.confidence import Bounds
-from jaxrl_sel.planning.audit import AuditState, audited
-from jaxrl_sel.planning.value_iteration import Solution
+from jaxrl_sel.confidence import Bounds, Estimate, Region
+from jaxrl_sel.planning import Audited, PlanningProblem, Solution, Solved
+from jaxrl_sel.planning.audit import AuditMemory
 
-LAST = AuditState(np.float32([0, 1, 2]), np.float32([2, 1, 0]), np.True_)
+SAFE_BIAS, LAST_BIAS = np.float32([0, 1, 2]), np.float32([2, 1, 0])
 COUNTS = js.Counts.from_dense(np.ones((3, 2, 3), int), np.zeros((3, 2)))
 
 
@@ -25,11 +25,16 @@ def audit(safe, pooled, plans, t=10_000):
     """The audit of two scripted `plans`, and the action values and the bias that each was given."""
     given = []
 
-    def solve(backup, bias):
-        given.append((backup(bias), bias))
-        return plans[len(given) - 1]
+    def scripted(problem):
+        built = problem.region.build()
+        given.append((built.bounds.backup(problem.bias), problem.bias))
+        return Solved(plans[len(given) - 1], built)
 
-    return *audited(LAST, safe, pooled, js.confidence.Estimate.of(COUNTS, t), solve), given
+    region = Region(lambda *_: safe, Estimate.of(COUNTS, t), 0.05, None, None, 0.05)
+    problem = PlanningProblem(
+        region, LAST_BIAS, 0.01, 10, AuditMemory(SAFE_BIAS, None, (None,) * 2)
+    )
+    return Audited(lambda *_: pooled, scripted)(problem), given
 
 
 # The safe gain is 0.9. The slack, 20/√t, is 0.2 at t = 1e4 and 0.02 at t = 1e6. The longest span,
@@ -48,14 +53,13 @@ def audit(safe, pooled, plans, t=10_000):
 )
 def test_each_condition_fails_the_audit_alone(t, gain, span, converged, passes):
     plans = plan(0.9, 4.0, 5), plan(gain, span, 7, converged)
-    bounds, solution, state, _ = audit(flat(1, 3), flat(0.5, 2), plans, t)
+    (solution, built, memory, notes), _ = audit(flat(1, 3), flat(0.5, 2), plans, t)
     followed = plans[passes]
-    assert state.passed == passes
+    assert notes["audit_passed"] == passes
     for found, expected in zip(solution, followed._replace(sweeps=12), strict=True):
         np.testing.assert_array_equal(found, expected)
-    np.testing.assert_array_equal(bounds.backup(LAST.safe_bias), 2.5 if passes else 4)
-    np.testing.assert_array_equal(state.safe_bias, plans[0].bias)
-    np.testing.assert_array_equal(state.pooled_bias, followed.bias)
+    np.testing.assert_array_equal(built.bounds.backup(SAFE_BIAS), 2.5 if passes else 4)
+    np.testing.assert_array_equal(memory.safe_bias, plans[0].bias)
 
 
 @pytest.mark.parametrize(("largest", "slack"), [(0.01, 0.002), (0.5, 0.1), (3, 0.2)])
@@ -64,12 +68,12 @@ def test_the_slack_is_in_units_of_the_largest_plausible_reward_up_to_1(largest, 
     safe.rewards[1, 1] = largest
     for share, passes in ((0.99, True), (1.01, False)):
         plans = plan(gain, 4.0, 5), plan(gain - share * slack, 4.0, 7)
-        assert audit(safe, flat(0, 2), plans)[2].passed == passes
+        assert audit(safe, flat(0, 2), plans)[0].notes["audit_passed"] == passes
 
 
 @pytest.mark.parametrize(("pooled", "value"), [(flat(0.25, 5), 3.25), (flat(0.75, 2), 2.5)])
 def test_each_plan_resumes_from_its_own_bias_and_pooling_only_tightens(pooled, value):
-    *_, (first, second) = audit(flat(0.5, 3), pooled, [plan(0.9, 4.0, 5)] * 2)
-    np.testing.assert_array_equal([first[1], second[1]], LAST[:2])
+    _, (first, second) = audit(flat(0.5, 3), pooled, [plan(0.9, 4.0, 5)] * 2)
+    np.testing.assert_array_equal([first[1], second[1]], [SAFE_BIAS, LAST_BIAS])
     np.testing.assert_array_equal(first[0], 3.5)
     np.testing.assert_array_equal(second[0], value)

@@ -82,8 +82,8 @@ def test_a_plain_class_keeps_its_memory_and_a_field_called_init_is_none():
         def __call__(self, estimate, delta):
             return laplace(estimate, delta)
 
-    memories = traced(agents.optimistic(Counting(), unpooled=Forgetful()))[0].planner.memories
-    assert (memories.confidence.shape, memories.unpooled) == ((3,), None)
+    none, count = traced(agents.optimistic(Counting(), unpooled=Forgetful()))[0].planner.confidence
+    assert (count.shape, none) == ((3,), None)
 
 
 def test_the_printed_replan_test_leaves_the_bias_in_place():
@@ -184,7 +184,7 @@ def test_a_stop_rule_and_the_counts_show_the_moves_of_a_crowded_state():
         step = moment.step
         moves[moment.t, step.observation, step.action, step.next_observation] = 1
     last = moments[-1].state
-    assert last.model_counts.crowded is not None
+    assert last.model_counts.counts(0).table.is_split
     assert moves[:, 3, :, 1:].any()
     np.testing.assert_array_equal(jax.jit(lambda s: s.counts.transitions)(last)[0], moves.sum(0))
     np.testing.assert_array_equal(last.plan.rules[0].own.transitions, moves[:-1].sum(0))
@@ -199,7 +199,7 @@ def test_a_table_too_large_to_be_dense_lists_the_likeliest_moves():
         steps = js.core.Transition(
             0 * next_states[:, None], 0 * next_states, 0.0 * next_states, next_states[:, None]
         )
-        counts = model_counts.record_block(steps, next_states >= 0).of(0).in_one_table()
+        counts = model_counts.record_block(steps, next_states >= 0).counts(0).in_one_table()
         return counts.visits[0, 0], counts.successors[0, 0], counts.transitions[0, 0]
 
     with unoptimised():

@@ -6,8 +6,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Estimate, laplace
-from jaxrl_sel.confidence.parted import with_likeliest
-from jaxrl_sel.counts.crowded import Crowded
+from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.equivalence.pooling import LearnedPooling
 from tests.support import assert_schedules_agree, counts_of, dense, only, sweep, unoptimised
 
@@ -44,15 +43,15 @@ def test_nor_does_it_change_those_of_other_learners(make):
 def test_pooling_the_likeliest_states_finds_the_same_clusters_and_is_no_less_hopeful():
     rng = np.random.default_rng(0)
     table = rng.multinomial(rng.integers(3000, 6000, (16, 2)), P)
-    whole, narrow = (Estimate.of(counts_of(table, 0 * P[..., 0], k), 1) for k in (None, 3))
-    crowded = Crowded.empty(np.array([3]), 16, 2)
-    crowded = dataclasses.replace(crowded, table=np.vstack([table[3], np.zeros(16, int)]))
-    narrow = dataclasses.replace(
-        narrow,
-        visits=whole.visits,
-        transitions=narrow.transitions * (np.arange(16) != 3)[:, None, None],
+    counts, sparse = (counts_of(table, 0 * P[..., 0], k) for k in (None, 3))
+    crowded = CrowdedRows.empty(np.array([3]), 16, 2)
+    split = dataclasses.replace(
+        sparse,
+        transitions=sparse.transitions * (np.arange(16) != 3)[:, None, None],
+        crowded=dataclasses.replace(crowded, table=np.vstack([table[3], np.zeros(16, int)])),
+        totals=counts.visits,
     )
-    cut = with_likeliest(narrow, crowded)
+    whole, cut = Estimate.of(counts, 1), Estimate.of(split, 1)
     np.testing.assert_array_equal(cut.transitions, -np.sort(-table)[..., :3])
     np.testing.assert_array_equal(table[3, 1, cut.successors[3, 1]], cut.transitions[3, 1])
 

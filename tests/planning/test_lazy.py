@@ -1,5 +1,3 @@
-from functools import partial
-
 import jax
 import numpy as np
 import pytest
@@ -7,10 +5,10 @@ import pytest
 import jaxrl_sel as js
 from experiments.own_sets import own_set
 from jaxrl_sel import confidence
-from jaxrl_sel.confidence.bounds import bounds_of, first_memory
+from jaxrl_sel.confidence.region import first_memory
 from jaxrl_sel.core import Spec
-from jaxrl_sel.planning import evi
-from jaxrl_sel.planning.lazy import LazySet
+from jaxrl_sel.planning import Evi, PlanningProblem
+from jaxrl_sel.planning.lazy import lazy_backup, next_memory, solve_lazily
 from tests.support import counts_of, dense, only, random_rows, sweep, unoptimised
 
 RIVER = js.envs.river_swim(8)
@@ -24,10 +22,10 @@ SETS = {
 }
 
 
-def lazy_set(kind, table, rewards, width=None):
+def region_of(kind, table, rewards, width=None):
     estimate = confidence.Estimate.of(counts_of(table, rewards * table.sum(-1), width), 10**6)
     memory = first_memory(SETS[kind], Spec(*rewards.shape, width))
-    return LazySet(SETS[kind], estimate, 0.05, memory)
+    return confidence.Region(SETS[kind], estimate, 0.05, memory, None, 0.05)
 
 
 @pytest.mark.parametrize(("kind", "width"), [*((kind, None) for kind in SETS), ("tight", 9)])
@@ -37,8 +35,8 @@ def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, widt
     visits = rng.choice([0, 3, 500, 10**5], (20, 6), p=[0.05, 0.05, 0.3, 0.6])
     table = rng.multinomial(visits, random_rows(rng, (20, 6), 20, 9))
 
-    lazy = lazy_set(kind, table, rng.random((20, 6)), width)
-    both = jax.jit(lambda bias: (lazy.backup(bias), lazy.bounds().backup(bias)))
+    region = region_of(kind, table, rng.random((20, 6)), width)
+    both = jax.jit(lambda bias: (lazy_backup(region, bias), region.build().bounds.backup(bias)))
     for scale in (0, 0.2, 5):
         ours, exact = map(np.array, both(np.float32(scale * rng.random(20))))
         best = ours > ours.max(1, keepdims=True) - 1e-7
@@ -49,13 +47,13 @@ def test_the_best_values_are_exact_and_the_rest_are_bounds_below_them(kind, widt
 
 @unoptimised()
 def test_only_the_pairs_that_were_played_need_their_memory_renewed():
-    rng, renew = np.random.default_rng(0), jax.jit(LazySet.next_memory)
+    rng, renew = np.random.default_rng(0), jax.jit(next_memory)
     table, memory = np.zeros((20, 6, 20), int), first_memory(SETS["tight"], Spec(20, 6, 20))
     for _ in range(5):
         visits, table = table.sum(-1), table + rng.poisson(0.03, table.shape)
-        lazy = lazy_set("tight", table, np.zeros((20, 6)))._replace(memory=memory)
-        memory = renew(lazy, visits)
-        np.testing.assert_array_equal(memory, bounds_of(*lazy)[1])
+        region = region_of("tight", table, np.zeros((20, 6)))._replace(memory=memory)
+        memory = renew(region, visits)
+        np.testing.assert_array_equal(memory, region.build().memory)
 
 
 @pytest.mark.parametrize("max_sweeps", [1, 2, 3, 10**4])
@@ -69,10 +67,9 @@ def test_a_plan_of_many_sweeps_goes_on_with_the_whole_set(max_sweeps):
 
 @jax.jit
 def solutions(max_sweeps):
-    lazy = lazy_set("laplace", np.rint(1e6 * dense(RIVER)), RIVER.rewards)
-    solve, bias = partial(evi, tolerance=1e-3), np.zeros(8, np.float32)
-    plain = solve(lazy.bounds().backup, bias, max_sweeps=max_sweeps)
-    return lazy.solve(solve, bias, max_sweeps), plain
+    region = region_of("laplace", np.rint(1e6 * dense(RIVER)), RIVER.rewards)
+    problem = PlanningProblem(region, np.zeros(8, np.float32), 1e-3, max_sweeps)
+    return solve_lazily(problem), Evi()(problem).solution
 
 
 @pytest.mark.slow

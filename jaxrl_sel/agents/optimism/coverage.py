@@ -8,8 +8,8 @@ from jax import lax
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.optimism.stopping import Outlook
 from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
-from jaxrl_sel.counts.counts import is_dense
 from jaxrl_sel.counts.reachable import if_reachable
+from jaxrl_sel.counts.transitions import is_dense
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.structure import misassigned, partition
 from jaxrl_sel.ops.indexing import at

@@ -1,121 +1,87 @@
-"""The one optimistic planner: a confidence set, a pooling of counts, and stop rules."""
+"""The one optimistic planner: a confidence set, a solver and stop rules."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.checks import confidence_level, flag, one_of, whole
-from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.agents.optimism.coverage import CoverageCheck, coverage_check_for
-from jaxrl_sel.agents.optimism.stopping import Outlook, Stopping, pair_doubling, replan_test
-from jaxrl_sel.agents.parts import as_pytree, as_text, function_of, name_of
-from jaxrl_sel.confidence.bounds import (
-    Bounds,
-    ConfidenceSet,
-    RememberingSet,
-    bounds_of,
-    first_memory,
+from jaxrl_sel.agents.optimism.stopping import Outlook, Stopping, pair_doubling
+from jaxrl_sel.agents.parts import as_pytree, as_text, name_of
+from jaxrl_sel.confidence.combinators import (
+    Intersection,
+    Pooled,
+    Pooling,
+    pooling_in,
+    traits_of_all,
 )
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.parted import crowded_memory, with_crowded, with_likeliest
-from jaxrl_sel.core.agent_traits import AgentTraits
+from jaxrl_sel.confidence.region import AnySet, Region, first_memory
+from jaxrl_sel.confidence.rowwise import Rowwise
+from jaxrl_sel.core.agent_traits import RESERVED, AgentTraits, check_names
 from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.protocols import Spec, World, told_rewards
 from jaxrl_sel.core.wrappers import CoverageChecked
 from jaxrl_sel.counts.counts import Counts
-from jaxrl_sel.counts.crowded import Crowded
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.pooling import KnownPooling
-from jaxrl_sel.planning.audit import AuditState, audited
-from jaxrl_sel.planning.lazy import LazySet, is_worthwhile
-from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Solution, evi, greedy
-
-PLANNING = (
-    "Value iteration is damped, and starts from the last bias.",
-    "An episode ends with the step that meets its rule, not before that pair's next step.",
-)
-"""How this planner departs from every published algorithm that is a preset of it."""
-
-Pooling = Callable[[Estimate, Number, jax.Array | None], Estimate]
-"""Maps each pair's own estimate, δ and a key for ties, or None, to the estimate to plan on."""
-
-
-class Memories(NamedTuple):
-    """Those of the planner's confidence sets. A set that is absent, or keeps none, has None."""
-
-    confidence: Any
-    unpooled: Any
-    crowded: Any
+from jaxrl_sel.planning.audit import Audited
+from jaxrl_sel.planning.lazy import LazyEvi
+from jaxrl_sel.planning.solver import Evi, PlanningProblem, Solved, Solver
+from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, greedy
 
 
 class OptimisticState(NamedTuple):
     """What the planner keeps from its last plan.
 
     Attributes:
-      bias: [S] the optimistic bias, from which the next plan starts.
-      classes: [S, A] the classes that it pooled over, if it pools.
-      memories: those of its confidence sets.
-      visits: [S, A], if its set has a memory. They tell whose part of that is out of date.
-      audit: the audit's state, if it has one.
-      covered: whether the true MDP was in the set at every plan, if a referee checks that.
-      mean_rewards: [S, A], if the planner was told them.
-      stage_weights: the plan that the printed replan test is applied to, if it has that test.
+      bias: The optimistic bias, from which the next plan starts.
+      classes: The classes that it pooled over, if it pools.
+      confidence: The memory of its confidence set.
+      solver: The memory of its solver.
+      covered: Whether the true MDP was in the set at every plan, if coverage is checked.
+      mean_rewards: The true mean rewards, if it knows them.
+      standing_plan: Only for `PublishedReplan`, which keeps a plan for many calls.
     """
 
-    bias: Array
-    classes: Array | None
-    memories: Memories
-    visits: Array | None
-    audit: AuditState | None
-    covered: Array
-    mean_rewards: Array | None
-    stage_weights: Any = None
+    bias: Float[Array, " S"]
+    classes: Int[Array, "S A"] | None
+    confidence: Any
+    solver: Any
+    covered: Bool[Array, ""]
+    mean_rewards: Float[Array, "S A"] | None
+    standing_plan: Any = None
 
 
 @pytree
 class Optimistic(CoverageChecked, Described):
-    """Follows the best policy of the best plausible MDP. Made by `optimistic`.
+    """Follows the best policy of the best plausible MDP. `optimistic` makes it, and says more."""
 
-    `numbers` are a preset's settings for `describe`. In `about`, a change would recompile. Without
-    an `about`, it is described by its parts.
-
-    A preset that rests on classes may be `rowwise` too. The crowded states then have its `unpooled`
-    set, or else the set `apart`.
-    """
-
-    confidence: ConfidenceSet | RememberingSet
-    pooling: Pooling | None
-    unpooled: ConfidenceSet | RememberingSet | None
+    confidence: AnySet
+    solver: Solver
     stopping: tuple[Stopping, ...]
-    delta: Number
-    max_sweeps: Number
+    delta: float | Array
+    max_sweeps: int | Array
     coverage_check: CoverageCheck
-    numbers: Mapping[str, Number]
-    audit: bool = static()
-    rowwise: bool = static()
+    numbers: Mapping[str, float | Array]
     known_rewards: bool = static()
     ties: str = static()
     about: Description | None = static()
-    apart: Any = None
 
     def init(self, spec: Spec) -> OptimisticState:
-        pairs, bias = (spec.capacity, spec.n_actions), jnp.zeros(spec.capacity, np.float32)
+        pairs = spec.capacity, spec.n_actions
         return OptimisticState(
-            bias=bias,
+            bias=jnp.zeros(spec.capacity, np.float32),
             classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
-            memories=Memories(
-                memory := first_memory(self.confidence, spec),
-                first_memory(self.unpooled, spec),
-                crowded_memory(self._row_by_row, spec),
-            ),
-            visits=None if memory is None else jnp.zeros(pairs, np.int32),
-            audit=AuditState(bias, bias, jnp.bool(False)) if self.audit else None,
+            confidence=first_memory(self.confidence, spec),
+            solver=first_memory(self.solver, spec),
             covered=jnp.bool(True),
             mean_rewards=told_rewards(self, spec),
         )
@@ -123,110 +89,41 @@ class Optimistic(CoverageChecked, Described):
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        delta, at_random = jnp.float32(self.delta), self.ties == "random"
-        own = Estimate.of(counts, t + 1, state.mean_rewards)
-        if counts.crowded is not None and self._uses_classes:
-            own = with_likeliest(own, counts.crowded)
-        pooled = own
-        if self.pooling is not None:
-            pooled = self.pooling(own, delta, jax.random.fold_in(key, 1) if at_random else None)
-        one_table = counts.crowded is None and not self._uses_classes
-        if self.rowwise and one_table and is_worthwhile(own):
-            state, bounds, solution = self._search_lazily(state, own, delta)
-        else:
-            state, bounds, solution = self._search(state, own, pooled, delta, counts.crowded)
+        delta, tie_key = jnp.float32(self.delta), key if self.ties == "random" else None
+        estimate = Estimate.of(counts, t + 1, state.mean_rewards)
+        region = Region(self.confidence, estimate, delta, state.confidence, tie_key, delta)
+        tolerance = jax.lax.rsqrt(jnp.float32(estimate.t))
+        problem = PlanningProblem(region, state.bias, tolerance, self.max_sweeps, state.solver)
+        solved = self.solver(problem)
+        solution, outlook = solved.solution, _outlook(region, solved)
+        notes = self._notes(state, outlook, solved)
+        policy = greedy(solution.values, tie_key, estimate.reachable)
+        rules = tuple(make_rule(outlook) for make_rule in self.stopping)
+        plan = Plan(policy, rules, 0, solution.sweeps, solution.converged, notes)
+        return _next_state(state, outlook, solved, notes), plan
 
-        if counts.crowded is not None and not self._uses_classes and self._has_users_rules:
-            own = pooled = Estimate.of(counts.in_one_table(), own.t, state.mean_rewards)
-        outlook = Outlook(own, pooled, bounds, solution.bias, delta)
-        notes = {
-            "optimistic_gain": solution.gain,
-            "optimistic_span": solution.span,
+    def _notes(self, state: OptimisticState, outlook: Outlook, solved: Solved) -> dict[str, Any]:
+        """What to record of this plan, by name."""
+        notes: dict[str, Any] = {
+            "optimistic_gain": solved.solution.gain,
+            "optimistic_span": solved.solution.span,
             **self.coverage_check.notes_on(outlook),
         }
-        if state.audit is not None:
-            notes["audit_passed"] = state.audit.passed
-        if self._learns_classes and pooled.classes is not None:
-            notes["clusters"] = pooled.n_groups
+        if self._learns_classes and outlook.pooled.classes is not None:
+            notes["clusters"] = outlook.pooled.n_groups
         if "covered" in notes:
             notes["covered"] &= state.covered
-            state = state._replace(covered=notes["covered"])
-        plan = Plan(
-            policy=greedy(solution.values, key if at_random else None, own.reachable),
-            rules=tuple(rule(outlook) for rule in self.stopping),
-            sweeps=solution.sweeps,
-            converged=solution.converged,
-            notes=notes,
-        )
-        classes = state.classes if pooled.classes is None else pooled.classes
-        visits = None if state.visits is None else own.visits
-        return state._replace(bias=solution.bias, classes=classes, visits=visits), plan
-
-    def _solver(self, own: Estimate) -> Callable[..., Solution]:
-        tolerance = jax.lax.rsqrt(jnp.float32(own.t))
-        return partial(
-            evi,
-            tolerance=tolerance,
-            n_states=own.n_states,
-            reachable=own.reachable,
-            max_sweeps=self.max_sweeps,
-        )
-
-    def _search(
-        self,
-        state: OptimisticState,
-        own: Estimate,
-        pooled: Estimate,
-        delta: Array,
-        crowded: Crowded | None,
-    ) -> tuple[OptimisticState, Bounds, Solution]:
-        """The set to plan on, and its most hopeful solution."""
-        solve, share, last = self._solver(own), delta, state.memories
-        if self.unpooled is not None and not self.audit:
-            share = delta = delta / 2  # optimism then rests on both sets
-        if self.apart is not None and crowded is not None:
-            share = delta * (1 - crowded.share(own.reachable))  # `apart` spends the rest
-        bounds, memory = bounds_of(self.confidence, pooled, share, last.confidence)
-        safe, memories = bounds, last._replace(confidence=memory)
-        if self.unpooled is not None:
-            safe, memory = bounds_of(self.unpooled, own, delta, last.unpooled)
-            memories = memories._replace(unpooled=memory)
-        if crowded is not None:
-            safe, memory = with_crowded(safe, self._row_by_row, own, crowded, delta, last.crowded)
-            memories = memories._replace(crowded=memory)
-        state = state._replace(memories=memories)
-
-        if state.audit is not None:
-            bounds, solution, audit = audited(state.audit, safe, bounds, own, solve)
-            return state._replace(audit=audit), bounds, solution
-        bounds = safe if self.unpooled is None else safe.tightened(bounds)
-        return state, bounds, solve(bounds.backup, state.bias)
-
-    def _search_lazily(
-        self, state: OptimisticState, own: Estimate, delta: Array
-    ) -> tuple[OptimisticState, Bounds, Solution]:
-        """The same for one set on a large table, most of which is never built."""
-        lazy = LazySet(self.confidence, own, delta, state.memories.confidence)
-        if state.visits is not None:
-            state = state._replace(memories=Memories(lazy.next_memory(state.visits), None, None))
-        return state, lazy.bounds(), lazy.solve(self._solver(own), state.bias, self.max_sweeps)
+        check_names("a solver's notes", solved.notes or {}, {*RESERVED, *notes, "sweeps"})
+        return {**notes, **(solved.notes or {})}
 
     @property
     def traits(self) -> AgentTraits:
-        return AgentTraits(keeps_crowded_apart=self.rowwise)
+        return traits_of_all(self.confidence, self.solver)
 
     @property
-    def _has_users_rules(self) -> bool:
-        """Whether a stop rule may read the rows of an estimate, as the built-in ones do not."""
-        return any(function_of(rule) not in (pair_doubling, replan_test) for rule in self.stopping)
-
-    @property
-    def _row_by_row(self) -> ConfidenceSet | RememberingSet:
-        return self.unpooled or self.apart or self.confidence
-
-    @property
-    def _uses_classes(self) -> bool:
-        return self.pooling is not None or self.apart is not None
+    def pooling(self) -> Pooling | None:
+        """The pooling in its set or in its solver, if there is one."""
+        return pooling_in((self.confidence, self.solver))
 
     @property
     def _learns_classes(self) -> bool:
@@ -235,8 +132,9 @@ class Optimistic(CoverageChecked, Described):
     def with_coverage(self, world: World, coverage: bool) -> Self:
         """The same planner, with notes that compare its clusters and its set with the truth."""
         if isinstance(world, FiniteWorld) and world.observations is None:
-            told = isinstance(self.pooling, KnownPooling) and self.pooling.profiles is not None
-            if world.widened and self.pooling is not None and not told:
+            pooling = self.pooling
+            knows_profiles = isinstance(pooling, KnownPooling) and pooling.profiles is not None
+            if world.widened and pooling is not None and not knows_profiles:
                 raise ValueError(
                     "this agent estimates profiles, whose random ties depend on the most next "
                     "states of a pair; stack only worlds that share their spec.branching"
@@ -262,82 +160,142 @@ class Optimistic(CoverageChecked, Described):
         return dataclasses.replace(about, settings=settings)
 
     def _by_parts(self) -> Description:
-        """The name of its set, and each part that is not the default, with its numbers."""
-        name = name_of(self.confidence)
-        parts = {  # each beside what goes without saying
-            "confidence": (as_text(self.confidence), name),
-            "pooling": (as_text(self.pooling), "None"),
-            "unpooled": (as_text(self.unpooled), "None"),
+        """The name of its set, and each keyword of `optimistic` that is not at its default."""
+        confidence, solver, pooling, unpooled = self.confidence, self.solver, None, None
+        if isinstance(solver, Audited):
+            unpooled, confidence, solver = confidence, solver.confidence, solver.solver
+        elif isinstance(confidence, Intersection):
+            unpooled, confidence = confidence.first, confidence.second
+        if isinstance(confidence, Pooled):
+            pooling, confidence = confidence.pooling, confidence.confidence
+        inner = confidence.confidence if isinstance(confidence, Rowwise) else confidence
+        with_defaults = {
+            "confidence": (as_text(inner), name_of(inner)),
+            "pooling": (as_text(pooling), "None"),
+            "unpooled": (as_text(unpooled), "None"),
             "stopping": (" or ".join(map(as_text, self.stopping)), name_of(pair_doubling)),
-            "audit": (self.audit, False),
-            "rowwise": (self.rowwise, False),
+            "audit": (solver is not self.solver, False),
+            "rowwise": (inner is not confidence, False),
+            "solver": (as_text(solver), as_text(_default_solver(self.confidence, unpooled))),
         }
-        settings = {key: value for key, (value, default) in parts.items() if value != default}
-        label = labelled("optimistic", name, "known rewards" * self.known_rewards)
+        settings = {key: value for key, (value, usual) in with_defaults.items() if value != usual}
+        label = labelled("optimistic", name_of(inner), "known rewards" * self.known_rewards)
         return Description(label, settings)
 
 
+def _outlook(region: Region, solved: Solved) -> Outlook:
+    estimate = region.estimate
+    if estimate.split_counts is not None:  # XLA drops this table, unless a user's rule reads it
+        estimate = estimate.with_rows(estimate.split_counts.in_one_table())
+    bounds, _, pooled = solved.built
+    return Outlook(estimate, pooled or estimate, bounds, solved.solution.bias, region.delta)
+
+
+def _next_state(
+    state: OptimisticState, outlook: Outlook, solved: Solved, notes: Mapping[str, Array]
+) -> OptimisticState:
+    pools = state.classes is not None and outlook.pooled.classes is not None
+    return state._replace(
+        bias=solved.solution.bias,
+        classes=outlook.pooled.classes if pools else state.classes,
+        confidence=solved.built.memory,
+        solver=solved.memory,
+        covered=notes.get("covered", state.covered),
+    )
+
+
+def _default_solver(confidence: AnySet, unpooled: AnySet | None) -> Solver:
+    return LazyEvi() if isinstance(confidence, Rowwise) and unpooled is None else Evi()
+
+
 def optimistic(
-    confidence: ConfidenceSet | RememberingSet,
+    confidence: AnySet,
     delta: float = 0.05,
     *,
+    solver: Solver | None = None,
+    stopping: Sequence[Stopping] = (pair_doubling,),
     pooling: Pooling | None = None,
-    unpooled: ConfidenceSet | RememberingSet | None = None,
+    unpooled: AnySet | None = None,
     audit: bool = False,
     rowwise: bool = False,
-    stopping: Sequence[Stopping] = (pair_doubling,),
     known_rewards: bool = False,
     ties: str = "random",
     max_sweeps: int = MAX_SWEEPS,
     about: Description | None = None,
+    numbers: Mapping[str, float] | None = None,
 ) -> Optimistic:
-    """The planner behind UCRL2 and its relatives.
+    """Builds an optimistic agent from its parts. UCRL2 and its relatives are presets of this.
 
-    It runs extended value iteration to a span of 1/sqrt(t), from the last bias. Each part may be a
-    plain function or callable object, or a callable pytree whose numbers can be swept.
+    At the start of each episode, the agent:
+
+    1. Estimates the MDP from its counts.
+    2. Puts a `confidence` set of plausible MDPs around that estimate.
+    3. Has its `solver` find the policy with the best gain in any of them, to within 1/√t.
+    4. Plays that policy until one of the rules in `stopping` ends the episode.
+
+    Each part may be a plain function or a callable object. Make it a callable pytree, such as a
+    `jax.tree_util.Partial`, to change its numbers without recompiling.
 
     Args:
-      confidence: maps an `Estimate` and δ to `Bounds`.
+      confidence: Maps an `Estimate` and δ to `Bounds`. It may also be a `RememberingSet`, or be
+        composed with `Intersection`, `Pooled` and `Rowwise` of `js.confidence`.
       delta: δ, the probability that the confidence set is allowed to fail.
-      pooling: shares samples among pairs. By default each pair keeps its own.
-      unpooled: a second set, on each pair's own estimate. Each pair takes the smaller of its two
-        bounds, and the sets share δ.
-      audit: for a pooling that may be wrong. The `unpooled` set then has all of δ, and is tightened
-        only while that costs the optimistic gain less than 20/sqrt(t).
-      rowwise: your promise that the set bounds each pair by that pair's own figures alone, and lets
-        one without samples lead anywhere. It is then built for only the rows that a plan needs,
-        which on large worlds is many times faster. Any memory has the leading axes [S, A],
-        and changes only for pairs that were played.
-      stopping: makers of stop rules, any one of which ends an episode.
-      known_rewards: whether it is told the mean rewards, and learns only the transitions.
+      solver: A `js.planning.Solver`. By default extended value iteration from the last bias:
+        `LazyEvi()` for a rowwise set, and `Evi()` for any other.
+      stopping: Functions from an `Outlook` to a stop rule. Any one of the rules ends an episode.
+      pooling: Shares samples among pairs. It is short for `Pooled(confidence, pooling)`.
+      unpooled: A second set, on each pair's unpooled samples. It is short for
+        `Intersection(unpooled, confidence)`, which gives each set δ/2.
+      audit: For a pooling that may be wrong. The `unpooled` set then has all of δ, and the solver
+        is `Audited(confidence, solver)`.
+      rowwise: Your promise that the set bounds each pair from that pair's samples alone, which
+        makes large worlds many times faster. It is short for `Rowwise(confidence)`.
+      known_rewards: Whether the agent is given the mean rewards, and learns only the transitions.
       ties: "random" or "first", among equal actions and among equal counts in a profile. With
         "first" and wide radii an agent may never find the goal.
-      max_sweeps: the cap on one plan. Plans that reach it are counted in the run's status.
-      about: its label and source. By default it is labelled by the name of `confidence`, and its
-        settings name its parts and their numbers.
+      max_sweeps: The most sweeps of value iteration in one plan. Plans that reach it are counted in
+        the run's status.
+      about: Its label, settings and source. By default it is labelled by the name of `confidence`,
+        and its settings name its parts and their numbers.
+      numbers: More settings to describe it by. Unlike those in `about`, they can change without
+        recompiling.
+
+    Returns:
+      A planner, for `simulate`, `sweep` or a selector.
+
+    Example:
+      >>> js.agents.optimistic(js.confidence.bernstein, delta=0.1)
+      <optimistic (bernstein): delta=0.1, known_rewards=False, ties=random, max_sweeps=100000>
     """
     if not callable(confidence):
         raise TypeError(f"confidence is {confidence!r}; it must map (estimate, delta) to Bounds")
     if flag("audit", audit) and unpooled is None:
         raise ValueError("audit needs an unpooled set to check the pooled plan against")
-    if flag("rowwise", rowwise) and (pooling or unpooled):
+    if flag("rowwise", rowwise) and (pooling is not None or unpooled is not None):
         raise ValueError("rowwise is for one set on each pair's own estimate, without pooling")
     if not (isinstance(stopping, Sequence) and stopping and all(map(callable, stopping))):
         raise TypeError(
             f"stopping is {stopping!r}; it must list at least one maker of a stop rule, "
             "as in [js.agents.pair_doubling]"
         )
+    confidence, unpooled = as_pytree(confidence), as_pytree(unpooled)
+    if rowwise:
+        confidence = Rowwise(confidence)
+    if pooling is not None:
+        confidence = Pooled(confidence, as_pytree(pooling))
+    solver = _default_solver(confidence, unpooled) if solver is None else as_pytree(solver)
+    if unpooled is not None and audit:
+        confidence, solver = unpooled, Audited(confidence, solver)
+    elif unpooled is not None:
+        confidence = Intersection(unpooled, confidence)
     return Optimistic(
-        confidence=as_pytree(confidence),
-        pooling=as_pytree(pooling),
-        unpooled=as_pytree(unpooled),
-        audit=bool(audit),
-        rowwise=bool(rowwise),
+        confidence=confidence,
+        solver=solver,
         stopping=tuple(map(as_pytree, stopping)),
         delta=confidence_level(delta),
         max_sweeps=whole("max_sweeps", max_sweeps, 1, 10**9),
         coverage_check=CoverageCheck(),
-        numbers={},
+        numbers=dict(numbers or {}),
         known_rewards=flag("known_rewards", known_rewards),
         ties=one_of("tie rule", ties, ("random", "first")),
         about=about,

@@ -54,25 +54,21 @@ class PublishedReplan(Optimistic):
             Optimistic.plan, self, inner, counts, jax.random.key(0), np.int32(0)
         )
         return inner._replace(
-            stage_weights=StandingPlan(zeros_like_shapes(shapes[1]), counts.visits)
+            standing_plan=StandingPlan(zeros_like_shapes(shapes[1]), counts.visits)
         )
 
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        own, last = Estimate.of(counts, t + 1), state.stage_weights
+        own, last = Estimate.of(counts, t + 1), state.standing_plan
         played = first_largest((own.visits - last.visits).ravel())
         unplanned = last.plan.sweeps == 0
         failed = unplanned | printed_test_fails(last.plan.rules[0], own, played)
-        state = state._replace(stage_weights=None)
+        state = state._replace(standing_plan=None)
         state, plan = jax.lax.cond(
             failed,
             lambda: Optimistic.plan(self, state, counts, key, t),
             lambda: (state, last.plan),
         )
         one_step = dataclasses.replace(plan, rules=(StepBudget(jnp.int32(1)),), new=failed)
-        return state._replace(stage_weights=StandingPlan(plan, own.visits)), one_step
-
-
-def with_published_replan(planner: Optimistic) -> PublishedReplan:
-    return PublishedReplan(**vars(planner))
+        return state._replace(standing_plan=StandingPlan(plan, own.visits)), one_step
