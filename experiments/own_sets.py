@@ -6,8 +6,8 @@ from jaxrl_sel.confidence import Bounds, hoeffding_radius, l1_bounds, weissman_r
 
 
 def radii(estimate, delta):
-    share, n = delta / (2 * estimate.n_groups), estimate.visits
-    return hoeffding_radius(n, share), weissman_radius(n, estimate.n_states, share)
+    pair_delta, n = delta / (2 * estimate.n_groups), estimate.visits
+    return hoeffding_radius(n, pair_delta), weissman_radius(n, estimate.n_states, pair_delta)
 
 
 def own_set(estimate, delta):

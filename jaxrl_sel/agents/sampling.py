@@ -2,16 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from jaxrl_sel._util.checks import flag, non_negative, one_of
-from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.planner import Plan
@@ -22,12 +21,12 @@ from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
 from jaxrl_sel.ops.random import gamma, threefry, uniform
 from jaxrl_sel.ops.vectorised import unrolling
-from jaxrl_sel.planning.moves import TransitionList, moves_in, moves_of
+from jaxrl_sel.planning.moves import Entries, TransitionList, moves_in
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
 
-_UNBROKEN = 1e-3  # the share of the prior that is expected to be left after its sticks
+_UNBROKEN = 1e-3  # the mass of the prior that stick-breaking is expected to leave
 _MAX_PRIOR = 1000
-_FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in moves read
+_FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in entries read
 _FEWEST_SWEEPS = 32
 
 
@@ -35,32 +34,36 @@ class SamplingState(NamedTuple):
     """What the planner keeps from its last plan.
 
     Attributes:
-      bias: [S] from which the next plan starts.
-      work: the moves and pairs that all its sweeps have read.
-      mean_rewards: [S, A], if it was told them.
+      bias: The bias from which the next plan starts.
+      work: How many entries all its sweeps of value iteration have read.
+      mean_rewards: The true mean rewards, if it knows them.
     """
 
-    bias: Array
-    work: Array
-    mean_rewards: Array | None
+    bias: Float[Array, " S"]
+    work: Float[Array, ""]
+    mean_rewards: Float[Array, "S A"] | None
 
 
 @pytree
 class Sampling(Described):
-    """Made by `optimistic_sampling` or `psrl`.
+    """Plans on one MDP that is drawn from the posterior. `optimistic_sampling` and `psrl` make it.
 
-    The `prior` count of a pair is spread by `sticks`. Without any it is optimistic, unless it is
-    None, which gives each next state one count.
+    Attributes:
+      prior: The Dirichlet prior's total count for each pair. None gives each next state one count.
+      sticks: How many states get a part of that count, by stick-breaking. With none, the count
+        goes to the best state, which makes the draw optimistic.
+      known_rewards: Whether it is given the mean rewards.
+      about: Its label and departures.
     """
 
-    prior: Number | None
+    prior: float | None
     sticks: int = static()
     known_rewards: bool = static()
     about: Description = static()
     traits = AgentTraits(keeps_crowded_apart=True)
 
     @property
-    def plain(self) -> bool:
+    def is_psrl(self) -> bool:
         return self.sticks > 0 or self.prior is None
 
     def init(self, spec: Spec) -> SamplingState:
@@ -87,12 +90,12 @@ class Sampling(Described):
             max_sweeps=cap,
         )
         unsettled = ~solution.converged & (solution.sweeps == cap)
-        lasting = np.iinfo(np.int32).max if self.plain else jnp.maximum(32, t // 20)
+        longest = np.iinfo(np.int32).max if self.is_psrl else jnp.maximum(32, t // 20)
         plan = Plan(
             policy=greedy(solution.values, key, counts.reachable),
             rules=(
                 PairDoubling(counts.visits),
-                StepBudget(jnp.where(unsettled, jnp.maximum(32, t // 200), lasting)),
+                StepBudget(jnp.where(unsettled, jnp.maximum(32, t // 200), longest)),
             ),
             sweeps=solution.sweeps,
             converged=solution.converged | unsettled,
@@ -104,36 +107,40 @@ class Sampling(Described):
     def draw(
         self, counts: Counts, key: jax.Array, mean_rewards: Array | None = None
     ) -> tuple[Backup, Array]:
-        """The Bellman operator of a random MDP, and the moves and pairs that it reads.
+        """The Bellman operator of a random MDP, and how many entries a sweep reads.
 
         Betas and Dirichlets are ratios of gamma draws.
         """
         visits, n_states, reachable = counts.visits, counts.real_states, counts.reachable
         keys = jax.random.bits(key, (3, 2), np.uint32)
-        sums, n_moves = _drawn_moves(counts, keys[0])
+        seen = _drawn_transitions(counts, keys[0])
 
-        paid, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
-        shapes = jnp.stack([1 + paid, 1 + visits - paid, jnp.full_like(paid, prior)], -1).ravel()
+        earned, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
+        shapes = jnp.stack(
+            [1 + earned, 1 + visits - earned, jnp.full_like(earned, prior)], -1
+        ).ravel()
         entries = jnp.arange(len(shapes), dtype=np.int32)
-        places = rank_of_entry(reachable, entries, 3 * visits.shape[1])
-        drawn = gamma(keys[1], shapes, (places, 0 * places), 3 * counts.real_rows * visits.shape[1])
+        ids = rank_of_entry(reachable, entries, 3 * visits.shape[1])
+        drawn = gamma(keys[1], shapes, (ids, 0 * ids), 3 * counts.real_rows * visits.shape[1])
         wins, losses, unseen = (
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
         rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
-        scale = 1 / (sums(None) + unseen)
+        scale = 1 / (seen.sums(visits.shape) + unseen)
         spread = _flat if self.prior is None else self._spread
-        elsewhere = spread(keys[2], visits.shape, n_states, reachable) if self.plain else reduce_max
+        elsewhere = (
+            spread(keys[2], visits.shape, n_states, reachable) if self.is_psrl else reduce_max
+        )
         reads = n_states if self.prior is None else self.sticks
 
         def backup(bias: jax.Array) -> jax.Array:
-            return rewards + scale * (sums(bias) + unseen * elsewhere(bias))
+            return rewards + scale * (seen.sums(visits.shape, bias) + unseen * elsewhere(bias))
 
         n_pairs = n_states * visits.shape[1]
-        return backup, jnp.float32(n_moves) + jnp.float32(1 + reads) * n_pairs
+        return backup, jnp.float32(seen.length) + jnp.float32(1 + reads) * n_pairs
 
     def _spread(
-        self, key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None
+        self, key: Array, shape: tuple[int, ...], n_states: int | Array, reachable: Array | None
     ) -> Backup:
         """p·u [S, A], for a draw p of the prior: sticks that each go to a uniform random state."""
         entries = jnp.arange(math.prod(shape), dtype=np.int32).reshape(shape)
@@ -146,17 +153,19 @@ class Sampling(Described):
 
         sticks = jnp.arange(self.sticks, dtype=np.int32)
         whole = jnp.ones(shape, np.float32)
-        left, (ranks, shares) = jax.lax.scan(break_off, whole, sticks, unroll=unrolling())
+        left, (ranks, masses) = jax.lax.scan(break_off, whole, sticks, unroll=unrolling())
         states = state_of(reachable, ranks)
 
         def expect(bias: jax.Array) -> jax.Array:
-            broken = sum_slots(lambda state, share: share * gather(bias, state), states, shares)
+            broken = sum_slots(lambda state, mass: mass * gather(bias, state), states, masses)
             return broken + left * reduce_sum(bias) / jnp.float32(n_states)
 
         return expect
 
     def describe(self) -> Description:
-        prior = {"prior": "flat" if self.prior is None else float(self.prior)} if self.plain else {}
+        prior = (
+            {"prior": "flat" if self.prior is None else float(self.prior)} if self.is_psrl else {}
+        )
         notes = "flat prior" * (self.prior is None), "known rewards" * self.known_rewards
         return dataclasses.replace(
             self.about,
@@ -165,28 +174,21 @@ class Sampling(Described):
         )
 
 
-def _drawn_moves(counts: Counts, key: Array) -> tuple[Callable[[Array | None], Array], Number]:
-    """`Moves.sums` with a gamma draw for each count, and the number of moves."""
-    (n_rows, n_actions), crowded = counts.transitions.shape[:2], counts.crowded
+def _drawn_transitions(counts: Counts, key: Array) -> TransitionList:
+    """The transitions seen, each weighted by a draw from Gamma(its count)."""
+    reachable, n_actions = counts.reachable, counts.transitions.shape[1]
 
-    def drawn(moves: TransitionList, pairs: Array) -> TransitionList:
-        names = (
-            rank_of_entry(counts.reachable, pairs, n_actions),
-            rank_of(counts.reachable, moves.states),
-        )
-        weights = gamma(key, moves.weights, names, moves.length)
-        return moves._replace(weights=weights)
+    def draw(entries: Entries) -> Array:
+        # A draw depends on its pair and its state, and so not on how the counts are stored.
+        ids = rank_of_entry(reachable, entries.pairs, n_actions), rank_of(reachable, entries.states)
+        return gamma(key, entries.weights, ids, entries.length)
 
-    most = moves_in(counts)
-    of_most = partial(drawn(most, most.pairs).sums, (n_rows, n_actions))
-    if crowded is None:
-        return of_most, most.length
-    apart, shape = moves_of(crowded.counts), crowded.counts.shape[:2]
-    of_crowded = partial(drawn(apart, gather(crowded.pairs, apart.pairs)).sums, shape)
-    return lambda u: crowded.overlay(of_most(u), of_crowded(u)), most.length + apart.length
+    return moves_in(counts).reweighted(draw)
 
 
-def _flat(key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array | None) -> Backup:
+def _flat(
+    key: Array, shape: tuple[int, ...], n_states: int | Array, reachable: Array | None
+) -> Backup:
     """p·u [S, A], for a uniform draw p from the simplex, which is a ratio of exponential draws."""
     pairs = rank_of_entry(reachable, jnp.arange(math.prod(shape), dtype=np.int32), shape[1])
     states = jnp.arange(shape[0], dtype=np.int32)[:, None]
@@ -200,12 +202,20 @@ def _flat(key: Array, shape: tuple[int, ...], n_states: Number, reachable: Array
 def optimistic_sampling(*, known_rewards: bool = False) -> Sampling:
     """Posterior sampling in which what has not been seen leads to the best state.
 
-    Rewards are drawn from Beta(1 + R, 1 + n - R). Transitions are drawn from a Dirichlet on the
-    counts, with one more count that leads to the best state of each sweep. It draws again when a
-    pair's count doubles, or after max(32, t/20) steps. It has no regret bound.
+    A pair with n samples and a total reward of R has its mean reward drawn from
+    Beta(1 + R, 1 + n - R). Its transitions are drawn from a Dirichlet on its counts, with one more
+    count that leads to the best state of each sweep of value iteration. The agent draws again when
+    a pair's count doubles, or after max(32, t/20) steps. It has no regret bound.
 
     Args:
-      known_rewards: as in `optimistic`.
+      known_rewards: Whether the agent is given the mean rewards, and learns only the transitions.
+
+    Returns:
+      A planner, for `simulate`, `sweep` or a selector.
+
+    Example:
+      >>> js.agents.optimistic_sampling()
+      <optimistic sampling: known_rewards=False>
     """
     return Sampling(
         1.0, 0, flag("known_rewards", known_rewards), Description("optimistic sampling")
@@ -213,14 +223,24 @@ def optimistic_sampling(*, known_rewards: bool = False) -> Sampling:
 
 
 def psrl(prior: float | str = 1.0, *, known_rewards: bool = False) -> Sampling:
-    """Plain posterior sampling, with a new draw whenever a pair's count doubles.
+    """Posterior sampling (PSRL): follow the best policy of an MDP drawn from the posterior.
 
-    It can stay on a poor policy for very long, as `optimistic_sampling` does not.
+    A pair with n samples and a total reward of R has its mean reward drawn from
+    Beta(1 + R, 1 + n - R), and its transitions from Dirichlet(counts + prior/S). The agent draws
+    again whenever a pair's count doubles. It can stay on a poor policy for very long, which
+    `optimistic_sampling` was made to avoid.
 
     Args:
-      prior: the Dirichlet prior's count for each pair, at least 1, shared equally by all S next
-        states. "flat" gives each state a count of 1. The prior of the rewards is Beta(1, 1).
-      known_rewards: as in `optimistic`.
+      prior: The Dirichlet prior's total count for each pair, from 1 to 1,000. "flat" gives each of
+        the S next states a count of 1.
+      known_rewards: Whether the agent is given the mean rewards, and learns only the transitions.
+
+    Returns:
+      A planner, for `simulate`, `sweep` or a selector.
+
+    Example:
+      >>> js.agents.psrl("flat")
+      <PSRL (flat prior): prior=flat, known_rewards=False>
     """
     known_rewards = flag("known_rewards", known_rewards)
     if isinstance(prior, str):

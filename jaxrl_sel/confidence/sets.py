@@ -1,18 +1,29 @@
 """UCRL2's confidence sets: an interval on each reward, and an L1 ball on each row."""
 
 import jax.numpy as jnp
+from jaxtyping import Float
 
-from jaxrl_sel._util.pytrees import Array, Number
+from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.confidence import radii
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.l1_maximum import l1_ball
 
 
-def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array) -> Bounds:
-    """An interval around each mean reward and an L1 ball around each row, from radii [S, A].
+def l1_bounds(
+    estimate: Estimate, reward_radius: Float[Array, "S A"], transition_radius: Float[Array, "S A"]
+) -> Bounds:
+    """A set like UCRL2's, from your radii: |r - r̂| ≤ b_r and ‖p - p̂‖₁ ≤ b_p in every pair.
 
-    A pair without samples gets the whole interval and the whole simplex, whatever its radii.
+    A pair without samples may have any reward and lead anywhere, whatever its radii.
+
+    Args:
+      estimate: The empirical MDP.
+      reward_radius: b_r.
+      transition_radius: b_p.
+
+    Returns:
+      The bounds, with an L1 ball around each row.
     """
     seen = estimate.visits > 0
     rewards = jnp.where(seen, estimate.rewards + reward_radius, 1)
@@ -21,43 +32,89 @@ def l1_bounds(estimate: Estimate, reward_radius: Array, transition_radius: Array
     return Bounds(rewards, rows.masked(estimate.reachable))
 
 
-def support_size(estimate: Estimate, support: Number | None) -> Number:
+def support_size(estimate: Estimate, support: int | None) -> int | Array:
     """K: the user's bound on the next states of a pair, or else S."""
     return estimate.n_states if support is None else jnp.minimum(support, estimate.n_states)
 
 
-def laplace_at(estimate: Estimate, share: Number, support: Number | None = None) -> Bounds:
-    """Time-uniform radii (Asadi and Maillard 2018, Lemma 1), each failing with chance `share`."""
+def laplace_at(estimate: Estimate, pair_delta: float | Array, support: int | None = None) -> Bounds:
+    """The set of `laplace`, where each radius may fail with probability `pair_delta`."""
     return l1_bounds(
         estimate,
-        radii.hoeffding_radius(estimate.visits, share),
-        radii.weissman_radius(estimate.visits, support_size(estimate, support), share),
+        radii.hoeffding_radius(estimate.visits, pair_delta),
+        radii.weissman_radius(estimate.visits, support_size(estimate, support), pair_delta),
     )
 
 
-def laplace(estimate: Estimate, delta: Number, support: Number | None = None) -> Bounds:
-    """Time-uniform radii, each at δ/2SA, or at δ/2C if pooled. `support` is K, by default S."""
+def laplace(estimate: Estimate, delta: float | Array, support: int | None = None) -> Bounds:
+    """UCRL2's set with radii that hold at all times at once (Asadi and Maillard 2018, Lemma 1).
+
+    Rewards have `hoeffding_radius` and rows have `weissman_radius`. Each is at δ/2SA, or at δ/2C
+    if the estimate is pooled over C classes.
+
+    Args:
+      estimate: The empirical MDP.
+      delta: δ, the probability that the set is allowed to fail.
+      support: K, if no pair has more next states than that. By default S.
+
+    Returns:
+      The bounds, with an L1 ball around each row.
+    """
     return laplace_at(estimate, delta / (2 * estimate.n_groups), support)
 
 
-def jaksch(estimate: Estimate, delta: Number, support: Number | None = None) -> Bounds:
-    """The radii of the original UCRL2 (Jaksch et al. 2010), with K in place of S if it is given."""
+def jaksch(estimate: Estimate, delta: float | Array, support: int | None = None) -> Bounds:
+    """The set of the original UCRL2 (Jaksch et al. 2010).
+
+    For a pair with N samples, the radii are √(7 ln(2SAt/δ) / 2N) for its reward, and
+    √(14 K ln(2At/δ) / N) for its row.
+
+    Args:
+      estimate: The empirical MDP.
+      delta: δ, the probability that the set is allowed to fail.
+      support: K, if no pair has more next states than that. By default S.
+
+    Returns:
+      The bounds, with an L1 ball around each row.
+    """
     return l1_bounds(estimate, *_jaksch_radii(estimate, delta, support))
 
 
-def section_2(estimate: Estimate, delta: Number, support: Number | None = None) -> Bounds:
-    """Those radii as section 2 of Asadi and Maillard (2018) quotes them, with 7 in L1 for 14."""
+def section_2(estimate: Estimate, delta: float | Array, support: int | None = None) -> Bounds:
+    """The set of `jaksch` as section 2 of Asadi and Maillard (2018) quotes it.
+
+    Its L1 radius has 7 in place of 14.
+
+    Args:
+      estimate: The empirical MDP.
+      delta: δ, the probability that the set is allowed to fail.
+      support: K, if no pair has more next states than that. By default S.
+
+    Returns:
+      The bounds, with an L1 ball around each row.
+    """
     reward_radius, transition_radius = _jaksch_radii(estimate, delta, support)
     return l1_bounds(estimate, reward_radius, transition_radius * 0.5**0.5)
 
 
-def remark_4(estimate: Estimate, delta: Number, support: Number | None = None) -> Bounds:
-    """The radii of Remark 4 of Asadi and Maillard (2018), each at δ/2SA."""
-    size, share = support_size(estimate, support), delta / (2 * estimate.n_groups)
-    return l1_bounds(estimate, *radii.union_radii(estimate.visits, size, estimate.t, share))
+def remark_4(estimate: Estimate, delta: float | Array, support: int | None = None) -> Bounds:
+    """The set of Remark 4 of Asadi and Maillard (2018): `union_radii`, each at δ/2SA.
+
+    Args:
+      estimate: The empirical MDP.
+      delta: δ, the probability that the set is allowed to fail.
+      support: K, if no pair has more next states than that. By default S.
+
+    Returns:
+      The bounds, with an L1 ball around each row.
+    """
+    size, pair_delta = support_size(estimate, support), delta / (2 * estimate.n_groups)
+    return l1_bounds(estimate, *radii.union_radii(estimate.visits, size, estimate.t, pair_delta))
 
 
-def _jaksch_radii(estimate: Estimate, delta: Number, support: Number | None) -> tuple[Array, Array]:
+def _jaksch_radii(
+    estimate: Estimate, delta: float | Array, support: int | None
+) -> tuple[Array, Array]:
     visits, size, t = estimate.visits, support_size(estimate, support), estimate.t
     return (
         radii.jaksch_reward_radius(visits, estimate.n_groups, t, delta),

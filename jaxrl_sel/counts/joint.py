@@ -20,8 +20,8 @@ from jaxrl_sel.counts.transitions import MAX_COUNTS, row_width
 from jaxrl_sel.ops.blocks import claim_slots
 from jaxrl_sel.ops.indexing import NOWHERE, add, at, once, put, slot_of
 
-_BUCKET = 16  # its last place takes the combinations that find no other, and is never read
-_PLACES_PER_STATE = 24
+_BUCKET = 16  # its last cell takes the combinations that find no other, and is never read
+_CELLS_PER_STATE = 24
 _MAX_ENTRIES = 2**23
 
 
@@ -36,24 +36,27 @@ def buckets_for(capacities: Sequence[int], n_actions: int, branching: int) -> in
     """Enough for the combinations that such models usually have, within a fixed memory."""
     width = row_width(max(capacities), branching)
     slots = sum(min(width, capacity) for capacity in capacities)
-    wanted = min(4 * math.prod(capacities), _PLACES_PER_STATE * sum(capacities))
+    wanted = min(4 * math.prod(capacities), _CELLS_PER_STATE * sum(capacities))
     affordable = _MAX_ENTRIES // (n_actions * (slots + 2) + len(capacities))
     return min(wanted, affordable) // _BUCKET + 1
 
 
-def _place(bucket: Array, slot: Array) -> Array:
+def _cell(bucket: Array, slot: Array) -> Array:
     return bucket * _BUCKET + jnp.minimum(slot, _BUCKET - 1)
 
 
 @pytree
 class Joint:
-    """Steps by combination of states and by action. The X places give R = X·A rows.
+    """Steps by combination of states and by action.
 
-    Steps from a combination that finds no place are left out. That depends on where a step began
+    The hash table has X cells, in buckets of 16. Each cell holds one combination, and has a row for
+    each action, which makes R = X·A rows.
+
+    Steps from a combination that finds no cell are left out. That depends on where a step began
     and not on how it went, so the rest remain a fair sample.
 
     Attributes:
-      marks: [X / 16, 16] a hash of the combination in each place, or -1.
+      tags: [X / 16, 16] a hash of the combination in each cell, or -1.
       states: [X, J] the combinations.
       visits: [R] steps taken.
       reward_sums: their rewards.
@@ -63,7 +66,7 @@ class Joint:
       widths: the slots of each model, which add up to W.
     """
 
-    marks: Array
+    tags: Array
     states: Array
     visits: Array
     reward_sums: RewardSums
@@ -80,7 +83,7 @@ class Joint:
         rows = buckets * _BUCKET * n_actions
         check_size("the joint counts of the models", (rows, sum(widths)), MAX_COUNTS)
         return cls(
-            marks=jnp.full((buckets, _BUCKET), -1, np.int32),
+            tags=jnp.full((buckets, _BUCKET), -1, np.int32),
             states=jnp.zeros((buckets * _BUCKET, len(widths)), np.int32),
             visits=jnp.zeros(rows, np.int32),
             reward_sums=empty_reward_sums(rows, binary=binary),
@@ -102,15 +105,15 @@ class Joint:
     @property
     def in_use(self) -> Array:
         """[R] whether each row holds steps."""
-        places = jnp.arange(len(self.visits), dtype=np.int32) // self.n_actions
-        return (self.visits > 0) & (places % _BUCKET < _BUCKET - 1)
+        cells = jnp.arange(len(self.visits), dtype=np.int32) // self.n_actions
+        return (self.visits > 0) & (cells % _BUCKET < _BUCKET - 1)
 
     def record(self, step: Transition) -> tuple["Joint", Array]:
-        """Count a step from the states [J] in `step`, and say where [J] its slots begin."""
-        bucket, mark = self._hashed(step.observation)
-        place = once(_place(bucket, slot_of(at(self.marks, bucket), mark)))
-        marks = put(self.marks, mark, place // _BUCKET, place % _BUCKET)
-        return self._count(marks, place, step, lambda index: index)
+        """Count a step from the states [J] in `step`. Give each model's offset in `following`."""
+        bucket, tag = self._hashed(step.observation)
+        cell = once(_cell(bucket, slot_of(at(self.tags, bucket), tag)))
+        tags = put(self.tags, tag, cell // _BUCKET, cell % _BUCKET)
+        return self._count(tags, cell, step, lambda index: index)
 
     def record_block(self, steps: Transition, kept: Array) -> tuple["Joint", Array]:
         """`record` for those of `steps` [N] that are `kept` [N]."""
@@ -118,33 +121,33 @@ class Joint:
         def if_kept(index: Array) -> Array:
             return jnp.where(kept, index, NOWHERE)
 
-        buckets, marks = self._hashed(steps.observation)
-        marks, slots = claim_slots(self.marks, if_kept(buckets), marks)
-        return self._count(marks, _place(buckets, slots), steps, if_kept)
+        buckets, tags = self._hashed(steps.observation)
+        tags, slots = claim_slots(self.tags, if_kept(buckets), tags)
+        return self._count(tags, _cell(buckets, slots), steps, if_kept)
 
     def _hashed(self, states: Array) -> tuple[Array, Array]:
-        """The bucket and the mark of `states` [..., J]."""
+        """The bucket and the tag of `states` [..., J]."""
         # Multiply-shift hashing: the high bits of a sum of products with random odd numbers.
         factors = np.random.RandomState(0).randint(2**31, size=(2, len(self.widths))) * 2 + 1
         products = factors.astype(np.uint32) * states.astype(np.uint32)[..., None, :]
         first, second = products.sum(-1, dtype=np.uint32).T
-        return ((first >> 12) % len(self.marks)).astype(np.int32), (second >> 1).astype(np.int32)
+        return ((first >> 12) % len(self.tags)).astype(np.int32), (second >> 1).astype(np.int32)
 
     def _count(
-        self, marks: Array, place: Array, step: Transition, if_kept: Callable[[Array], Array]
+        self, tags: Array, cell: Array, step: Transition, if_kept: Callable[[Array], Array]
     ) -> tuple["Joint", Array]:
-        row = place * self.n_actions + step.action
-        skipped = (place % _BUCKET == _BUCKET - 1) & (if_kept(place) == place)
+        row = cell * self.n_actions + step.action
+        skipped = (cell % _BUCKET == _BUCKET - 1) & (if_kept(cell) == cell)
         joint = dataclasses.replace(
             self,
-            marks=marks,
-            states=put(self.states, step.observation, if_kept(place)),
+            tags=tags,
+            states=put(self.states, step.observation, if_kept(cell)),
             visits=add(self.visits, 1, if_kept(row)),
             reward_sums=self.reward_sums.record(if_kept(row), step.reward),
             skipped=self.skipped + skipped.sum(dtype=np.int32),
         )
         return joint, row[..., None] * sum(self.widths) + self.starts
 
-    def follow(self, place: Array) -> "Joint":
-        """Count the slot that followed under one model, or a block [N] of them."""
-        return dataclasses.replace(self, following=add(self.following, 1, place))
+    def add_next_state(self, entry: Array) -> "Joint":
+        """Count the next state under one model, at its `entry` of `following`, or a block [N]."""
+        return dataclasses.replace(self, following=add(self.following, 1, entry))

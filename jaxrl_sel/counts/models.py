@@ -1,7 +1,7 @@
-"""Counts in the form that is cheapest to add a step to.
+"""The counts of a run under each of its J models, in the form that is cheapest to add a step to.
 
-Each table that a step touches costs about as much as the step's own draw, and so does each extra
-axis. So pairs have one flat index, P = J·S·A.
+Each table that a step touches costs about as much as drawing the step, and so does each extra axis.
+So the pairs of all models share one flat axis, of length P = J·S·A.
 """
 
 import dataclasses
@@ -12,17 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
+from jaxrl_sel._util.pytrees import Array, T, pytree, static
 from jaxrl_sel.counts.counts import Counts
-from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.joint import Joint, JointSize
 from jaxrl_sel.counts.rewards import FixedRewardSums, RewardSums, empty_reward_sums
+from jaxrl_sel.counts.rows import Rows
 from jaxrl_sel.counts.step import Transition
-from jaxrl_sel.counts.transitions import VAST, TransitionCounts, empty_rows
-from jaxrl_sel.ops.blocks import claim_slots
+from jaxrl_sel.counts.transitions import TransitionCounts, empty_transition_counts
 from jaxrl_sel.ops.fixed_point import Sum
-from jaxrl_sel.ops.indexing import NOWHERE, add, at, once, put, repeat, slot_of
+from jaxrl_sel.ops.indexing import NOWHERE, at, once, repeat
 from jaxrl_sel.ops.size_buckets import in_size_bucket, size_buckets_for
 
 
@@ -31,59 +31,62 @@ class ModelCounts:
     """Every step so far, under each of J models.
 
     Attributes:
-      transitions: [P, K] as in `Counts`.
-      successors: [P, K] as in `Counts`, or None.
-      totals: [P] as in `Counts`, or None.
-      reward_sums: the rewards.
-      overflowed: steps whose next state found no slot.
-      n_states: [J] each model's real states, as of the last plan.
-      joint: the steps by all the models' states at once, for a selector that asks for them.
-      crowded: as in `Counts`, if J = 1.
-      reachable: as in `Counts`, if J = 1.
+      table: The transitions of the P pairs.
+      reward_sums: Their rewards.
+      overflowed: The number of steps whose next state found no free slot.
+      n_states: Each model's real states, as of the last plan.
+      joint: The steps by all the models' states at once, for a selector that asks for them.
+      reachable: As in `Counts`, if J = 1.
       shape: (J, S, A).
-      size_buckets: the numbers of rows that `on_unpadded` chooses from.
+      size_buckets: The numbers of rows that `on_unpadded` chooses from.
     """
 
-    transitions: Array
-    successors: Array | None
-    totals: Array | None
+    table: TransitionCounts
     reward_sums: RewardSums
-    overflowed: Array
-    n_states: Array
+    overflowed: Int[Array, ""]
+    n_states: Int[Array, " J"]
     joint: Joint | None
-    crowded: CrowdedRows | None
-    reachable: Array | None
+    reachable: Bool[Array, " S"] | None
     shape: tuple[int, int, int] = static()
     size_buckets: tuple[int, ...] = static()
+
+    @property
+    def transitions(self) -> Int[Array, "P K"]:
+        """As in `Counts`, for all models."""
+        return self.table.counts
+
+    @property
+    def successors(self) -> Int[Array, "P K"] | None:
+        """As in `Counts`, for all models."""
+        return self.table.successors
 
     def record(self, step: Transition) -> "ModelCounts":
         """Count one step, whose observations are the models' states [J]."""
         n_models, pairs = self.shape[0], self._pairs(step)
         if n_models == 1 and self.joint is None:
             return self._count(once(pairs[0]), step.reward, step.next_observation[0])[0]
-        joint, places = (None, pairs) if self.joint is None else self.joint.record(step)
+        joint, offsets = (None, pairs) if self.joint is None else self.joint.record(step)
 
-        def count(model: Array, model_counts: ModelCounts) -> ModelCounts:
-            following = at(step.next_observation, model)
-            model_counts, slot = model_counts._count(at(pairs, model), step.reward, following)
-            if model_counts.joint is None:
-                return model_counts
-            return dataclasses.replace(
-                model_counts, joint=model_counts.joint.follow(at(places, model) + slot)
-            )
+        def count(model: Array, counts: ModelCounts) -> ModelCounts:
+            next_state = at(step.next_observation, model)
+            counts, slot = counts._count(at(pairs, model), step.reward, next_state)
+            if counts.joint is None:
+                return counts
+            joint = counts.joint.add_next_state(at(offsets, model) + slot)
+            return dataclasses.replace(counts, joint=joint)
 
         return repeat(n_models, count, dataclasses.replace(self, joint=joint))
 
-    def record_block(self, steps: Transition, kept: Array) -> "ModelCounts":
-        """`record` for those of `steps` [N] that are `kept` [N]."""
+    def record_block(self, steps: Transition, kept: Bool[Array, " N"]) -> "ModelCounts":
+        """`record` for those of N `steps` that are `kept`."""
         pairs = jnp.where(kept[:, None], self._pairs(steps), NOWHERE).ravel()
         rewards = steps.reward.repeat(self.shape[0])
-        model_counts, slots = self._count(pairs, rewards, steps.next_observation.ravel())
+        counts, slots = self._count(pairs, rewards, steps.next_observation.ravel())
         if self.joint is None:
-            return model_counts
-        joint, places = self.joint.record_block(steps, kept)
-        places = jnp.where(pairs == NOWHERE, NOWHERE, places.ravel() + slots)
-        return dataclasses.replace(model_counts, joint=joint.follow(places))
+            return counts
+        joint, offsets = self.joint.record_block(steps, kept)
+        entries = jnp.where(pairs == NOWHERE, NOWHERE, offsets.ravel() + slots)
+        return dataclasses.replace(counts, joint=joint.add_next_state(entries))
 
     def _pairs(self, step: Transition) -> Array:
         """[..., J] the pair that a step played under each model."""
@@ -91,61 +94,48 @@ class ModelCounts:
         firsts = np.arange(n_models, dtype=np.int32) * capacity
         return (firsts + step.observation) * n_actions + step.action[..., None]
 
-    def _count(self, pair: Array, reward: Array, following: Array) -> tuple["ModelCounts", Array]:
-        """Count one move, or a block [N] of them, and give its slot."""
-        crowded = self.crowded
-        if crowded is not None:
-            crowded, following = crowded.add(pair, following)
-        successors, slot, overflowed = self.successors, following, self.overflowed
-        if successors is not None and pair.ndim:
-            successors, slot = claim_slots(successors, pair, following)
-            overflowed += ((slot == successors.shape[1]) & (pair != NOWHERE)).sum(dtype=np.int32)
-        elif successors is not None:
-            slot = slot_of(at(successors, pair), following)
-            successors = put(successors, following, pair, slot)
-            overflowed += slot == successors.shape[1]
-        model_counts = dataclasses.replace(
-            self,
-            transitions=add(self.transitions, 1, pair, slot),
-            successors=successors,
-            totals=None if self.totals is None else add(self.totals, 1, pair),
-            reward_sums=self.reward_sums.record(pair, reward),
-            overflowed=overflowed,
-            crowded=crowded,
-        )
-        return model_counts, slot
+    def _count(self, pair: Array, reward: Array, next_state: Array) -> tuple["ModelCounts", Array]:
+        """Count one step of one model, or a block [N] of them, and give its slot."""
+        table, slot, overflowed = self.table.add(pair, next_state, self.overflowed)
+        sums = self.reward_sums.record(pair, reward)
+        return dataclasses.replace(self, table=table, reward_sums=sums, overflowed=overflowed), slot
 
-    def counts(self, model: Number, rows: int | None = None) -> Counts:
+    def counts(self, model: int | Array, rows: int | None = None) -> Counts:
         """What a planner on one model reads, or the first `rows` of that."""
         rows = rows or self.shape[1]
         return self._counts(model, model * self.shape[1], rows, rows)
 
     def in_state(self, state: Array) -> Counts:
-        """[1, A, ...] the counts of one state of the first model."""
-        return self._counts(0, state, 1, self.shape[1])
-
-    def _counts(self, model: Number, first: Number, rows: int, columns: int) -> Counts:
-        shape = rows, self.shape[2]
-        transitions, successors, totals, reward_sums = jax.tree.map(
-            lambda x: lax.dynamic_slice_in_dim(x, first * shape[1], math.prod(shape)),
-            (self.transitions, self.successors, self.totals, self.reward_sums),
-        )
-        if successors is None:
-            transitions = transitions[:, :columns]
-        rewards, squares = reward_sums.sums(
-            TransitionCounts(transitions, successors, totals).visits
-        )
-        flat = Counts(transitions, successors, rewards, squares, totals=totals)
-        counts = jax.tree.map(lambda table: table.reshape(*shape, *table.shape[1:]), flat)
+        """[1, A, ...] all the counts of one state of the first model."""
+        counts = self._counts(0, state, 1, self.shape[1])
+        if counts.crowded is None:
+            return counts
+        rows = Rows(counts.transitions[0], counts.successors[0])  # type: ignore[index]
+        dense = counts.crowded.of_state(state, rows.dense(self.shape[1]))[None]
         return dataclasses.replace(
-            counts,
+            counts, transitions=dense, successors=None, crowded=None, totals=counts.visits
+        )
+
+    def _counts(self, model: int | Array, first: int | Array, rows: int, columns: int) -> Counts:
+        """The counts of `rows` states from the `first`. Dense rows keep only `columns` slots."""
+        shape = rows, self.shape[2]
+        table, reward_sums = jax.tree.map(
+            lambda x: lax.dynamic_slice_in_dim(x, first * shape[1], math.prod(shape)),
+            (dataclasses.replace(self.table, crowded=None), self.reward_sums),
+        )
+        if table.successors is None:
+            table = dataclasses.replace(table, counts=table.counts[:, :columns])
+        sums = reward_sums.sums(table.visits)
+        flat = Counts(table.counts, table.successors, *sums, totals=table.totals)
+        return dataclasses.replace(
+            jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat),
             n_states=at(self.n_states, model),
-            crowded=self.crowded,
+            crowded=self.table.crowded,
             reachable=self.reachable,
         )
 
-    def on_unpadded(self, model: Number, work: Callable[[Counts], T]) -> T:
-        """`work` on one model's counts less most of their padding, which its result gets back."""
+    def on_unpadded(self, model: int | Array, work: Callable[[Counts], T]) -> T:
+        """`work` on one model's counts without most of their padding. Its result is padded."""
         return in_size_bucket(
             self.size_buckets, at(self.n_states, model), lambda rows: work(self.counts(model, rows))
         )
@@ -156,7 +146,7 @@ class ModelCounts:
         return self.counts(0).rewards.total()
 
 
-def under(model: Number, step: Transition) -> Transition:
+def under(model: int | Array, step: Transition) -> Transition:
     """One model's part of a step whose observations are all the models' states [J]."""
     return step._replace(
         observation=at(step.observation, model), next_observation=at(step.next_observation, model)
@@ -168,35 +158,36 @@ def empty_model_counts(
     branching: int,
     *,
     binary: bool,
-    fixed: Array | None = None,
+    fixed: Float[Array, "S A"] | None = None,
     joint: JointSize | None = None,
     smallest: int | None = None,
-    crowded: Array | None = None,
-    reachable: Array | None = None,
+    crowded: Int[Array, " W"] | None = None,
+    reachable: Bool[Array, " S"] | None = None,
 ) -> ModelCounts:
-    """A ledger of no steps.
+    """The counts before the first step.
 
     Args:
       shape: (J, S, A).
-      branching: the most next states of a pair.
-      binary: whether every reward is 0 or 1.
-      fixed: [S, A] the rewards, if J = 1 and each pair always pays the same.
-      joint: the size of the joint counts, if they are to be kept.
-      smallest: the fewest states that a model may have, if that is below S.
-      crowded: [W] states to keep apart, whose pairs may have more than `branching` next states.
-      reachable: [S] as in `Spec`.
+      branching: The most next states of a pair.
+      binary: Whether every reward is 0 or 1.
+      fixed: The rewards, if J = 1 and each pair always gives the same reward.
+      joint: The size of the joint counts, if they are to be kept.
+      smallest: The fewest states that a model may have, if that is below S.
+      crowded: The states that get dense rows, and so may have more than `branching` next states.
+      reachable: As in `Spec`.
     """
-    transitions, successors = jax.tree.map(
-        lambda table: table.reshape(-1, table.shape[-1]), empty_rows(shape, branching)
-    )
-    n_pairs, width = transitions.shape
+    table = empty_transition_counts(shape, branching, crowded)
+    n_pairs, width = table.counts.shape
     reward_sums = empty_reward_sums(n_pairs, binary=binary)
     if fixed is not None:
         reward_sums = FixedRewardSums(jnp.asarray(fixed, np.float32).ravel())
-    n_states = jnp.full(shape[0], shape[1], np.int32)
-    together = None if joint is None else Joint.empty(joint, shape[2], width, binary=binary)
-    size_buckets = size_buckets_for(shape[1], shape[2] * width, smallest or shape[1])
-    apart = None if crowded is None else CrowdedRows.empty(crowded, *shape[1:])
-    totals = jnp.zeros(n_pairs, np.int32) if transitions.size >= VAST else None
-    tables = transitions, successors, totals, reward_sums, jnp.int32(0), n_states, together, apart
-    return ModelCounts(*tables, reachable, shape, size_buckets)
+    return ModelCounts(
+        table=table,
+        reward_sums=reward_sums,
+        n_states=jnp.full(shape[0], shape[1], np.int32),
+        joint=None if joint is None else Joint.empty(joint, shape[2], width, binary=binary),
+        overflowed=jnp.int32(0),
+        reachable=reachable,
+        shape=shape,
+        size_buckets=size_buckets_for(shape[1], shape[2] * width, smallest or shape[1]),
+    )

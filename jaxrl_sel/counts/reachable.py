@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel._util.pytrees import Array, Number
+from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.ops.indexing import gather, places_of
 from jaxrl_sel.ops.sorting import running_total
 
@@ -27,12 +27,12 @@ class MaskedBackup:
         return self.backup(bias)
 
 
-def n_reachable(reachable: Array | None, otherwise: Number) -> Number:
+def n_reachable(reachable: Array | None, otherwise: int | Array) -> int | Array:
     """How many states are reachable, or `otherwise` if there is no mask."""
     return otherwise if reachable is None else jnp.sum(reachable, dtype=np.int32)
 
 
-def if_reachable(reachable: Array | None, table: Array, otherwise: Number) -> Array:
+def if_reachable(reachable: Array | None, table: Array, otherwise: float | Array) -> Array:
     """`table` [S, ...], with `otherwise` for each state that is not reachable."""
     if reachable is None:
         return table
@@ -58,7 +58,7 @@ def state_of(reachable: Array | None, ranks: Array) -> Array:
     return ranks if reachable is None else gather(places_of(reachable)[0], ranks)
 
 
-def dealt(reachable: Array | None, draws: Array) -> Array:
+def draws_by_rank(reachable: Array | None, draws: Array) -> Array:
     """[S, ...] the first of `draws` [S, ...], given to the reachable states in turn."""
     if reachable is None:
         return draws

@@ -11,7 +11,7 @@ from jaxrl_sel.ops.indexing import add
 
 
 class RewardSums(Protocol):
-    """What each pair has paid."""
+    """The rewards that each of P pairs has given."""
 
     def record(self, pair: Array, reward: Array) -> "RewardSums":
         """Count one step, or a block [N] of them."""
@@ -37,7 +37,7 @@ class GeneralRewardSums:
 
 @pytree
 class BinaryRewardSums:
-    """[P] how often each pair paid 1 rather than 0."""
+    """[P] how often each pair gave a reward of 1 rather than 0."""
 
     ones: Array
 
@@ -50,7 +50,7 @@ class BinaryRewardSums:
 
 @pytree
 class FixedRewardSums:
-    """[P] what each pair always pays. Its sums show nothing of a pair that was never played."""
+    """[P] the reward that each pair always gives. Its sums are 0 until the pair is played."""
 
     rewards: Array
 
@@ -62,7 +62,7 @@ class FixedRewardSums:
 
 
 def empty_reward_sums(n_pairs: int, *, binary: bool) -> RewardSums:
-    """Nothing paid yet, in a world whose rewards are `binary`, 0 or 1, or are not."""
+    """No rewards yet, in a world whose rewards are `binary`, 0 or 1, or are not."""
     if binary:
         return BinaryRewardSums(jnp.zeros(n_pairs, np.int32))
     return GeneralRewardSums(Sum.zeros((n_pairs, 2)))

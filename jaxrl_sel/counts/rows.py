@@ -58,6 +58,18 @@ class Rows(NamedTuple):
         matches = (self.successors[..., None] == states[..., None, :]) & (states[..., None, :] >= 0)
         return reduce_sum(jnp.where(matches, self.values[..., None], 0), -2)
 
+    def dense(self, n_states: int) -> Shaped[jax.Array, "*pairs S"]:
+        """The same table with a column for every state.
+
+        Args:
+          n_states: S.
+
+        Returns:
+          The value of each next state.
+        """
+        shape = (*self.values.shape[:-1], n_states)
+        return self.at(lax.broadcasted_iota(np.int32, shape, len(shape) - 1))
+
     def dot(self, vector: Float[Array, " S"]) -> Float[jax.Array, "*pairs"]:
         """The product of each row with a vector over the states, such as p·u.
 

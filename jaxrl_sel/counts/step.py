@@ -6,7 +6,14 @@ from jaxrl_sel._util.pytrees import Array
 
 
 class Transition(NamedTuple):
-    """One step, as an agent sees it. Under a representation the observations are its states."""
+    """One step, as an agent sees it. Under a representation the observations are its states.
+
+    Attributes:
+      observation: What the agent saw before it acted.
+      action: What it did.
+      reward: What it earned, scaled to [0, 1].
+      next_observation: What it saw next.
+    """
 
     observation: Array
     action: Array

@@ -1,8 +1,7 @@
 """Checks on the classes and profiles that a user hands to an agent."""
 
-from typing import Any
-
 import numpy as np
+from jaxtyping import ArrayLike, Int
 
 from jaxrl_sel._util.checks import check_entries, numbers
 from jaxrl_sel.counts.transitions import is_dense
@@ -10,8 +9,24 @@ from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.equivalence.structure import Structure
 
 
-def known_pooling(classes: Any, profiles: Any = None) -> KnownPooling:
-    """Check classes [S, A], and profiles [S, A, K] if there are any, as `of` gives them."""
+def known_pooling(
+    classes: Int[ArrayLike, "S A"] | None, profiles: Int[ArrayLike, "S A K"] | None = None
+) -> KnownPooling:
+    """A pooling over given classes, for `js.confidence.Pooled` or `optimistic(pooling=...)`.
+
+    Args:
+      classes: An integer label for each pair, as from `js.equivalence.of`.
+      profiles: Each pair's next states, likeliest first, padded with -1. By default they are
+        estimated at each plan.
+
+    Returns:
+      A callable pytree that applies `pool` to an estimate.
+
+    Example:
+      >>> truth = js.equivalence.of(js.envs.river_swim(6))
+      >>> js.equivalence.known_pooling(truth.classes, truth.profiles).n_classes
+      5
+    """
     if classes is None:
         raise ValueError("profiles need classes, which say whose ranks are pooled; pass both")
     if isinstance(classes, Structure):
@@ -40,12 +55,12 @@ def known_pooling(classes: Any, profiles: Any = None) -> KnownPooling:
     used = order >= 0
     uneven = used != used.reshape(-1, width)[members[labels]]
     _refuse_pairs(uneven, "differs in length from the others of its class")
-    places = None
+    ranks = None
     if is_dense(n_states, width):
-        places = np.full((*labels.shape, n_states), -1, np.int32)
+        ranks = np.full((*labels.shape, n_states), -1, np.int32)
         state, action, rank = used.nonzero()
-        places[state, action, order[used]] = rank
-    return KnownPooling(labels, order.astype(np.int32), places, len(members))
+        ranks[state, action, order[used]] = rank
+    return KnownPooling(labels, order.astype(np.int32), ranks, len(members))
 
 
 def _refuse_pairs(wrong: np.ndarray, fault: str) -> None:

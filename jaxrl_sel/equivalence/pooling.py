@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Int
 
-from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.sets import support_size
 from jaxrl_sel.core.agent_traits import AgentTraits
-from jaxrl_sel.counts.reachable import dealt, if_reachable, rank_of, state_of
+from jaxrl_sel.counts.reachable import draws_by_rank, if_reachable, rank_of, state_of
 from jaxrl_sel.counts.rows import Rows, along_rows
 from jaxrl_sel.equivalence.clustering import cluster
 from jaxrl_sel.ops.indexing import at, gather, put, sum_by_group
@@ -19,22 +20,32 @@ from jaxrl_sel.ops.sorting import in_order, ranks
 
 
 def pool(
-    own: Estimate, classes: Array, profiles: Array | None = None, key: jax.Array | None = None
+    own: Estimate,
+    classes: Int[Array, "S A"],
+    profiles: Int[Array, "S A K"] | None = None,
+    key: jax.Array | None = None,
 ) -> Estimate:
-    """Give each pair the samples of its whole class, matched by their rank in each profile.
+    """Gives each pair the samples of its whole class (Asadi and Maillard 2018, sections 3 and 4).
+
+    A pair's profile σ lists its next states from the likeliest down. Samples are matched by their
+    rank in it: the pooled count of state σ(k) is the sum, over the pairs of the class, of the count
+    of their k-th state. Rewards are averaged over the class.
 
     Args:
-      own: each pair's own estimate.
-      classes: [S, A] labels from 0 to SA - 1.
-      profiles: [S, A, K] each pair's next states, likeliest first, padded with -1. By default they
-        are estimated by sorting each pair's counts, so the pooled mass may land on wrong states.
-      key: breaks ties in estimated profiles at random. Without one, the first state wins.
+      own: The estimate from each pair's samples alone.
+      classes: Labels from 0 to SA - 1.
+      profiles: Each pair's profile, padded with -1. By default they are estimated by sorting each
+        pair's counts, so the pooled mass may land on wrong states.
+      key: Breaks ties in estimated profiles at random. Without one, the first state wins.
+
+    Returns:
+      The pooled estimate, whose `n_groups` is the number of classes.
     """
     if profiles is None:
-        places, successors = _estimated_profiles(own, key)
-        by_rank = in_order(own.transitions.T, places.T).T
+        slot_ranks, successors = _estimated_profiles(own, key)
+        by_rank = in_order(own.transitions.T, slot_ranks.T).T
     else:
-        by_rank, successors = Rows(own.transitions, own.successors).at(profiles), profiles
+        by_rank, successors = own.rows.at(profiles), profiles
     labels = jnp.ravel(classes)
 
     def by_class(*columns: Array) -> jax.Array:
@@ -51,7 +62,7 @@ def pool(
         visits=visits,
         rewards=own.rewards if own.known_rewards else means[..., 0],
         squares=means[..., 1],
-        transitions=along_rows(transitions, places) if profiles is None else transitions,
+        transitions=along_rows(transitions, slot_ranks) if profiles is None else transitions,
         successors=successors,
         n_groups=(totals[:, 0] > 0).sum(dtype=np.int32) - (len(labels) - own.n_pairs)
         if own.reachable is None
@@ -66,26 +77,30 @@ def _n_reachable_classes(classes: Array, reachable: Array) -> Array:
     return (sum_by_group(members.ravel(), classes.ravel(), classes.size) > 0).sum(dtype=np.int32)
 
 
-def _estimated_profiles(own: Estimate, key: jax.Array | None) -> tuple[Array, Array | None]:
+def _estimated_profiles(estimate: Estimate, key: jax.Array | None) -> tuple[Array, Array | None]:
     """[S, A, K] the rank of each slot, and its state. Unseen states fill the unused slots."""
-    counts, shape = own.transitions, own.transitions.shape
-    states, reachable = Rows(counts, own.successors).states, own.reachable
+    counts, shape = estimate.transitions, estimate.transitions.shape
+    states, reachable = estimate.rows.states, estimate.reachable
     ties, picks = -states, jnp.zeros(shape, np.float32)
     if key is not None:
         # With the states first, a pair's draws are the same under any padding.
-        draws = dealt(reachable, jax.random.uniform(key, (*shape, 2), np.float32))
+        draws = draws_by_rank(reachable, jax.random.uniform(key, (*shape, 2), np.float32))
         ties, picks = jnp.unstack(draws, axis=-1)
-    if own.successors is not None:
-        states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, own.n_states, reachable).T
+    if estimate.successors is not None:
+        states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, estimate.n_states, reachable).T
         ties = -states if key is None else ties
     real = (states >= 0) & (
-        states < own.n_states if reachable is None else gather(reachable, jnp.maximum(states, 0))
+        states < estimate.n_states
+        if reachable is None
+        else gather(reachable, jnp.maximum(states, 0))
     )
-    places = ranks(jnp.where(real, counts, -1).T, ties.T).T
-    return places, None if own.successors is None else states
+    slot_ranks = ranks(jnp.where(real, counts, -1).T, ties.T).T
+    return slot_ranks, None if estimate.successors is None else states
 
 
-def _fill(states: Array, picks: Array, n_states: Number, reachable: Array | None = None) -> Array:
+def _fill(
+    states: Array, picks: Array, n_states: int | Array, reachable: Array | None = None
+) -> Array:
     """`states` [K, ...] with its -1s replaced by distinct new states, by `picks` in [0, 1)."""
     if reachable is not None:
         seen = jnp.where(states < 0, -1, rank_of(reachable, jnp.maximum(states, 0)))
@@ -111,19 +126,19 @@ def _fill(states: Array, picks: Array, n_states: Number, reachable: Array | None
 
 @pytree
 class KnownPooling:
-    """Pools over classes that it was told. Made by `known_pooling`.
+    """Pools over classes that it was given. `known_pooling` makes it.
 
     Attributes:
-      classes: [S, A] from 0 to C - 1.
-      profiles: [S, A, K] padded with -1, or None if they are estimated.
-      places: [S, A, S] each state's place in each profile, or -1. Only for wide profiles, which are
-        faster to plan on as dense rows.
+      classes: Labels from 0 to C - 1.
+      profiles: Padded with -1, or None if they are estimated.
+      places: Each state's rank in each profile, or -1. Only for wide profiles, which are faster to
+        plan on as dense rows.
       n_classes: C.
     """
 
-    classes: Array
-    profiles: Array | None
-    places: Array | None
+    classes: Int[Array, "S A"]
+    profiles: Int[Array, "S A K"] | None
+    places: Int[Array, "S A S"] | None
     n_classes: int = static()
 
     def check(self, pairs: tuple[int, ...]) -> None:
@@ -133,42 +148,42 @@ class KnownPooling:
                 f"classes has shape {self.classes.shape}, but there are {pairs} states and actions"
             )
 
-    def n_groups(self, reachable: Array | None) -> Number:
+    def n_groups(self, reachable: Array | None) -> int | Array:
         """C, less the classes that have no pair in a `reachable` [S] state."""
         return (
             self.n_classes if reachable is None else _n_reachable_classes(self.classes, reachable)
         )
 
-    def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
-        self.check(own.visits.shape)
+    def __call__(self, estimate: Estimate, delta: float | Array, key: jax.Array | None) -> Estimate:
+        self.check(estimate.visits.shape)
         profiles = self.profiles
-        if own.truncated and profiles is not None:
-            profiles = profiles[..., : own.transitions.shape[-1]]
-        pooled = pool(own, self.classes, profiles, key)
-        pooled = dataclasses.replace(pooled, n_groups=self.n_groups(own.reachable))
-        if own.truncated or self.places is None:
+        if estimate.truncated and profiles is not None:
+            profiles = profiles[..., : estimate.transitions.shape[-1]]
+        pooled = pool(estimate, self.classes, profiles, key)
+        pooled = dataclasses.replace(pooled, n_groups=self.n_groups(estimate.reachable))
+        if estimate.truncated or self.places is None:
             return pooled
         by_state = Rows(pooled.transitions, None).at(self.places)
-        return dataclasses.replace(pooled, transitions=by_state, successors=None)
+        return pooled.with_rows(Rows(by_state, None))
 
 
 @pytree
 class LearnedPooling:
     """Pools over the clusters of `cluster`, which it finds anew for each plan."""
 
-    support: Number | None
+    support: int | None
     as_published: bool = static()
     traits = AgentTraits(serial=True)  # it visits the clusters one by one
 
-    def __call__(self, own: Estimate, delta: Number, key: jax.Array | None) -> Estimate:
+    def __call__(self, estimate: Estimate, delta: float | Array, key: jax.Array | None) -> Estimate:
         clusters = cluster(
-            own.transitions,
-            own.rewards,
-            support_size(own, self.support),
+            estimate.transitions,
+            estimate.rewards,
+            support_size(estimate, self.support),
             delta,
-            known_rewards=own.known_rewards,
+            known_rewards=estimate.known_rewards,
             as_published=self.as_published,
-            n_pairs=own.n_pairs,
-            visits=own.visits if own.truncated else None,
+            n_pairs=estimate.n_pairs,
+            visits=estimate.visits if estimate.truncated else None,
         )
-        return pool(own, clusters, None, key)
+        return pool(estimate, clusters, None, key)

@@ -9,15 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, tree_where
-from jaxrl_sel.counts.reachable import MaskedBackup, dealt
+from jaxrl_sel._util.pytrees import Array, tree_where
+from jaxrl_sel.counts.reachable import MaskedBackup, draws_by_rank
 from jaxrl_sel.ops.indexing import UNROLLED, reduce_max
 from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000
-_PER_LOOK = 8  # sweeps between looks at the residuals, for each of which a GPU waits on the host
+_PER_CHECK = 8  # sweeps between checks of the residuals, for each of which a GPU waits on the host
 _ROUNDING = 4  # a backup's error, in units of the last place of the largest value
 
 Backup = Callable[[jax.Array], jax.Array]
@@ -28,22 +29,22 @@ class Solution(NamedTuple):
     """The result of extended value iteration.
 
     Attributes:
-      values: [S, A] action values at the last sweep.
-      bias: [S] with its smallest entry at 0.
-      gain: an upper bound on the optimistic gain, max(Lu - u).
-      span: the span of `bias`.
+      values: The action values at the last sweep.
+      bias: u, with its smallest entry at 0.
+      gain: max(Lu - u), an upper bound on the optimistic gain.
+      span: max u - min u.
       residual: span(Lu - u). The optimistic gain is within this of `gain`.
-      sweeps: backups made.
-      converged: false if it stopped at `max_sweeps`, or on a NaN.
+      sweeps: The number of backups made.
+      converged: False if it stopped at `max_sweeps`, or on a NaN.
     """
 
-    values: jax.Array
-    bias: jax.Array
-    gain: jax.Array
-    span: jax.Array
-    residual: jax.Array
-    sweeps: jax.Array
-    converged: jax.Array
+    values: Float[jax.Array, "S A"]
+    bias: Float[jax.Array, " S"]
+    gain: Float[jax.Array, ""]
+    span: Float[jax.Array, ""]
+    residual: Float[jax.Array, ""]
+    sweeps: Int[jax.Array, ""]
+    converged: Bool[jax.Array, ""]
 
 
 def _precision(value: jax.Array) -> jax.Array:
@@ -58,27 +59,38 @@ def _best(by_action: jax.Array) -> jax.Array:
 
 def evi(
     backup: Backup,
-    bias: Array,
-    tolerance: Number,
+    bias: Float[Array, " S"],
+    tolerance: float | Array,
     *,
-    n_states: Number | None = None,
-    reachable: Array | None = None,
-    max_sweeps: Number = MAX_SWEEPS,
+    n_states: int | Array | None = None,
+    reachable: Bool[Array, " S"] | None = None,
+    max_sweeps: int | Array = MAX_SWEEPS,
 ) -> Solution:
-    """Iterate u += 0.9 (Lu - u), with Lu = max_a backup(u), until span(Lu - u) < `tolerance`.
+    """Extended value iteration (Jaksch et al. 2010), damped so that periodic worlds converge.
+
+    With Lu = max_a backup(u), it repeats u += 0.9 (Lu - u) until span(Lu - u) < `tolerance`.
 
     Args:
-      backup: the optimistic Bellman operator, such as `Bounds.backup`.
-      bias: [S] where to start: zeros, or the last solution's.
-      tolerance: the span to stop at. It is raised to the float precision of u if it is below it.
-      n_states: how many of the S states are real, if the rest are padding. The bias of padding
+      backup: Maps a bias [S] to action values [S, A], as `Bounds.backup` does.
+      bias: Where to start: zeros, or the bias of the last solution.
+      tolerance: The span to stop at. It is raised to the float precision of u if it is below it.
+      n_states: How many of the S states are real, if the rest are padding. The bias of padding
         stays at 0, so it is never above that of a real state.
-      reachable: [S] which states are real, wherever they stand. It takes the place of `n_states`.
-        The backup of a built-in confidence set brings that of its estimate.
-      max_sweeps: the cap.
+      reachable: Which states are real, if they are not the first ones. It overrides `n_states`.
+        The backup of a built-in confidence set carries that of its estimate.
+      max_sweeps: The most backups to make.
+
+    Returns:
+      The last action values, with the bias, the gain and whether it converged.
+
+    Example:
+      >>> rewards = jnp.array([[0.0], [1.0]])  # two states that take turns
+      >>> solution = js.planning.evi(lambda u: rewards + u[::-1, None], jnp.zeros(2), 1e-4)
+      >>> round(float(solution.gain), 3)
+      0.5
     """
     bias = jnp.asarray(bias)
-    real: Number = True
+    real: bool | Array = True
     if reachable is not None:
         real = reachable
     elif isinstance(backup, MaskedBackup):
@@ -104,7 +116,7 @@ def evi(
 
     def several(last: Solution) -> Solution:
         return lax.fori_loop(
-            0, _PER_LOOK, lambda _, x: tree_where(keep_going(x), sweep(x), x), last
+            0, _PER_CHECK, lambda _, x: tree_where(keep_going(x), sweep(x), x), last
         )
 
     zero = jnp.zeros((), bias.dtype)
@@ -117,25 +129,32 @@ def evi(
 
 
 def are_best(by_action: Array) -> jax.Array:
-    """[A, S] which of the values [A, S] are their state's largest, rounding apart."""
+    """[A, S] which of the values [A, S] are their state's largest, up to rounding."""
     by_action = jnp.asarray(by_action)
     best = _best(by_action)
     return by_action >= best - _precision(best)
 
 
 def greedy(
-    values: Array, key: jax.Array | None = None, reachable: Array | None = None
-) -> jax.Array:
-    """[S] the best action under `values` [S, A].
+    values: Float[Array, "S A"],
+    key: jax.Array | None = None,
+    reachable: Bool[Array, " S"] | None = None,
+) -> Int[jax.Array, " S"]:
+    """The greedy policy. Values that are equal up to rounding count as tied.
 
-    Ties, rounding apart, are broken at random with a `key`, and otherwise go to the first action.
-    Given `reachable` [S], the states that are get the draws that they would without the others.
+    Args:
+      values: Action values, such as those of a `Solution`.
+      key: Breaks ties at random. Without one, the first action wins.
+      reachable: As in `Spec`. These states get the random draws that they would without the others.
+
+    Returns:
+      A best action for each state.
     """
     tied = are_best(jnp.asarray(values).T).astype(np.int32)
     so_far = jnp.cumsum(tied, 0) if len(tied) > UNROLLED else jnp.stack(list(accumulate(tied)))
     # One draw a state. Drawing at least three keeps a state's draw the same under any padding.
     shape = (max(len(values), 3),)
-    draws: Number = 0
+    draws: int | Array = 0
     if key is not None:
-        draws = dealt(reachable, jax.random.uniform(key, shape, np.float32)[: len(values)])
+        draws = draws_by_rank(reachable, jax.random.uniform(key, shape, np.float32)[: len(values)])
     return (draws * so_far[-1] >= so_far[:-1]).sum(0, dtype=np.int32)

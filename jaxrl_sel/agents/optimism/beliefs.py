@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from jaxtyping import Float, Int
+
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.agents.optimism.planner import OptimisticState
 
@@ -10,18 +12,31 @@ class Beliefs(NamedTuple):
     """An optimistic agent's last plan.
 
     Attributes:
-      policy: [S] the action in each state.
-      values: [S] the optimistic bias.
-      classes: [S, A] the classes or clusters that it pooled over, or None.
+      policy: The action in each state.
+      values: The optimistic bias.
+      classes: The classes or clusters that it pooled over, or None.
     """
 
-    policy: Array
-    values: Array
-    classes: Array | None
+    policy: Int[Array, " S"]
+    values: Float[Array, " S"]
+    classes: Int[Array, "S A"] | None
 
 
 def beliefs(run: Any) -> Beliefs:
-    """The last plan of a `run` that `simulate` gave for an optimistic agent."""
+    """The last plan of an optimistic agent.
+
+    Args:
+      run: What `js.simulate` gave for that agent.
+
+    Returns:
+      Its `policy` [S], its optimistic bias as `values` [S], and the `classes` [S, A] that it pooled
+      over, or None.
+
+    Example:
+      >>> run = js.simulate(js.envs.river_swim(6), js.agents.ucrl2(), js.key(0), 1000)
+      >>> js.agents.beliefs(run).policy.shape
+      (6,)
+    """
     agent = getattr(getattr(run, "final_state", None), "agent", None)
     state = getattr(agent, "planner", None)
     if not isinstance(state, OptimisticState):

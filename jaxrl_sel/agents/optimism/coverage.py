@@ -1,9 +1,10 @@
-"""Grades an optimistic agent's plans against the true world. Nothing here reaches a plan."""
+"""Checks an optimistic agent's plans against the true world. Nothing here reaches a plan."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.optimism.stopping import Outlook
@@ -19,44 +20,40 @@ _PROBE_ROUNDING = 1e-5  # a user's maximiser may sum a whole row
 
 @pytree
 class CoverageCheck:
-    """The truth that is needed for the grades asked for.
+    """The parts of the true world that the checks need. The others are None.
 
     Attributes:
-      classes: [S, A] the true classes, or None.
-      by_class: [SA] the pairs in order of their class, or None.
-      rewards: [S, A] the true means, or None.
-      rows: [S, A, K] the true transitions, or None.
+      classes: The true classes.
+      by_class: The pairs, in order of their class.
+      rewards: The true mean rewards.
+      rows: The true transition probabilities.
     """
 
-    classes: Array | None = None
-    by_class: Array | None = None
-    rewards: Array | None = None
+    classes: Int[Array, "S A"] | None = None
+    by_class: Int[Array, " S*A"] | None = None
+    rewards: Float[Array, "S A"] | None = None
     rows: Rows | None = None
 
     def notes_on(self, outlook: Outlook) -> dict[str, Array]:
-        """By name: the share of pairs "misassigned", and whether the set "covered" the MDP."""
-        notes_on: dict[str, Array] = {}
+        """By name: the fraction of pairs "misassigned", and if the set "covered" the MDP."""
+        notes: dict[str, Array] = {}
         reachable = outlook.own.reachable
         if self.classes is not None and outlook.pooled.classes is not None:
-            notes_on["misassigned"] = misassigned(
-                outlook.pooled.classes, self.classes, self.by_class
-            )
+            notes["misassigned"] = misassigned(outlook.pooled.classes, self.classes, self.by_class)
             if reachable is not None:  # the other pairs have no samples, so each is a cluster
-                notes_on["misassigned"] *= jnp.float32(self.classes.size) / outlook.own.n_pairs
+                notes["misassigned"] *= jnp.float32(self.classes.size) / outlook.own.n_pairs
         if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
                 held = _in_every_pair(reachable, transitions.contains(self.rows))
             else:
                 held = _passes_probes(transitions, self.rows, outlook)
-            notes_on["covered"] = held & _in_every_pair(
-                reachable, self.rewards <= rewards + ROUNDING
-            )
-        return notes_on
+            notes["covered"] = held & _in_every_pair(reachable, self.rewards <= rewards + ROUNDING)
+        return notes
 
 
 def coverage_check_for(world: FiniteWorld, *, clusters: bool, coverage: bool) -> CoverageCheck:
-    """The referee that grades learned `clusters`, or `coverage`, or both."""
+    """The check of learned `clusters`, or of `coverage`, or of both."""
     classes = partition(world.probabilities, world.rewards) if clusters else None
     by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
     if not coverage:

@@ -25,22 +25,22 @@ from jaxrl_sel.ops.sorting import first_largest
 
 
 class StandingPlan(NamedTuple):
-    """The plan that stands, and the visits [S, A] a step ago."""
+    """The plan being followed, and the visits [S, A] a step ago."""
 
     plan: Plan
     visits: Array
 
 
-def printed_test_fails(test: ReplanTest, own: Estimate, pair: Array) -> Array:
+def printed_test_fails(test: ReplanTest, estimate: Estimate, pair: Array) -> Array:
     """|Σ_g p̂(y) - Σ_g p⁺(y)| > (1 + ε) |g| bH(Σ_g n, δ/S²), for the group g of `pair`, s·A + a."""
-    real = jnp.arange(len(own.visits), dtype=np.int32)[:, None] < own.n_states
-    real = real if own.reachable is None else own.reachable[:, None]
+    real = jnp.arange(len(estimate.visits), dtype=np.int32)[:, None] < estimate.n_states
+    real = real if estimate.reachable is None else estimate.reachable[:, None]
     group = (test.targets == at(test.targets.ravel(), pair)) & real
-    seen = Rows(own.probabilities, own.successors).at(test.targets[..., None])[..., 0]
-    surprise = reduce_sum(jnp.where(group, seen - test.chances, 0).ravel()) / group.sum(
+    seen = Rows(estimate.probabilities, estimate.successors).at(test.targets[..., None])[..., 0]
+    surprise = reduce_sum(jnp.where(group, seen - test.probabilities, 0).ravel()) / group.sum(
         dtype=np.int32
     )
-    return test.rejects(surprise, jnp.where(group, own.visits, 0).sum(dtype=np.int32))
+    return test.rejects(surprise, jnp.where(group, estimate.visits, 0).sum(dtype=np.int32))
 
 
 @pytree
@@ -60,10 +60,10 @@ class PublishedReplan(Optimistic):
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        own, last = Estimate.of(counts, t + 1), state.standing_plan
-        played = first_largest((own.visits - last.visits).ravel())
+        estimate, last = Estimate.of(counts, t + 1), state.standing_plan
+        played = first_largest((estimate.visits - last.visits).ravel())
         unplanned = last.plan.sweeps == 0
-        failed = unplanned | printed_test_fails(last.plan.rules[0], own, played)
+        failed = unplanned | printed_test_fails(last.plan.rules[0], estimate, played)
         state = state._replace(standing_plan=None)
         state, plan = jax.lax.cond(
             failed,
@@ -71,4 +71,4 @@ class PublishedReplan(Optimistic):
             lambda: (state, last.plan),
         )
         one_step = dataclasses.replace(plan, rules=(StepBudget(jnp.int32(1)),), new=failed)
-        return state._replace(standing_plan=StandingPlan(plan, own.visits)), one_step
+        return state._replace(standing_plan=StandingPlan(plan, estimate.visits)), one_step

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
-from jaxrl_sel._util.pytrees import Array, Number, pytree
+from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.confidence.bounds import Bounds, favourite
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.radii import hoeffding_radius
@@ -18,21 +19,21 @@ from jaxrl_sel.ops.indexing import sum_by_group
 
 
 class Outlook(NamedTuple):
-    """What a plan was made from, and what it found.
+    """What a stop rule is made from: the inputs and the result of the episode's plan.
 
     Attributes:
-      own: each pair's own estimate.
-      pooled: the estimate after pooling, or `own` if there is none.
-      bounds: the set that was planned on.
-      bias: [S] the optimistic bias.
-      delta: δ.
+      own: The estimate from each pair's own samples.
+      pooled: The estimate after pooling, or `own` if there is none.
+      bounds: The confidence set that was planned on.
+      bias: The optimistic bias.
+      delta: The agent's δ.
     """
 
     own: Estimate
     pooled: Estimate
     bounds: Bounds
-    bias: Array
-    delta: Number
+    bias: Float[Array, " S"]
+    delta: float | Array
 
 
 Stopping = Callable[[Outlook], StopRule]
@@ -40,14 +41,35 @@ Stopping = Callable[[Outlook], StopRule]
 
 
 def pair_doubling(outlook: Outlook) -> PairDoubling:
-    """UCRL2's rule: stop when some pair's count has doubled."""
+    """UCRL2's rule: stop once a pair with N earlier visits has had max(1, N) in this episode.
+
+    Args:
+      outlook: The plan of this episode.
+
+    Returns:
+      The stop rule.
+
+    Example:
+      >>> agent = js.agents.optimistic(js.confidence.laplace, stopping=[js.agents.pair_doubling])
+    """
     return PairDoubling(outlook.own.visits)
 
 
 def class_doubling(outlook: Outlook) -> ClassDoubling:
-    """Stop when the count of some class has doubled.
+    """The rule of C-UCRL2 with known classes: stop when the count of some class has doubled.
 
     It adds nothing to `pair_doubling`, since a class cannot double before one of its pairs has.
+
+    Args:
+      outlook: The plan of this episode. The agent must pool over classes.
+
+    Returns:
+      The stop rule.
+
+    Example:
+      >>> pooling = js.equivalence.known_pooling(np.tile([0, 1], (6, 1)))
+      >>> rules = [js.agents.class_doubling]
+      >>> agent = js.agents.optimistic(js.confidence.laplace, pooling=pooling, stopping=rules)
     """
     classes, visits = outlook.pooled.classes, outlook.own.visits
     if classes is None:
@@ -57,22 +79,19 @@ def class_doubling(outlook: Outlook) -> ClassDoubling:
 
 @pytree
 class ReplanTest:
-    """Stop when the steps of this episode contradict the optimistic transitions p⁺.
-
-    The pairs whose p⁺ favours state y form a group. Over the n steps spent in it, stop when
-    |Σ (1[next state = y] - p⁺(y))| / n > (1 + ε) bH(n, δ/S²).
+    """The rule that `replan_test` makes.
 
     Attributes:
-      targets: [S, A] the favourite y of each pair.
-      chances: [S, A] p⁺(y).
+      targets: The likeliest next state y under each pair's p⁺.
+      probabilities: p⁺(y).
       margin: 1 + ε.
-      share: δ/S².
+      group_delta: δ/S².
     """
 
-    targets: Array
-    chances: Array
+    targets: Int[Array, "S A"]
+    probabilities: Float[Array, "S A"]
     margin: Array
-    share: Array
+    group_delta: Array
 
     def start(self) -> Tally:
         shape = self.targets.shape[:1]
@@ -82,20 +101,39 @@ class ReplanTest:
         return of_pair(self.targets, step)
 
     def term(self, step: Transition) -> Array:
-        """The step's surprise, moved from [-1, 1] to [0, 1]."""
-        return ((step.next_observation == self.group(step)) + 1 - of_pair(self.chances, step)) / 2
+        """The step's surprise, 1[next state = y] - p⁺(y), moved from [-1, 1] to [0, 1]."""
+        return (
+            (step.next_observation == self.group(step)) + 1 - of_pair(self.probabilities, step)
+        ) / 2
 
     def fires(self, group: Array, count: Array, total: Array) -> Array:
         return self.rejects((2 * total - count) / count, count)
 
     def rejects(self, surprise: Array, count: Array) -> Array:
         """Whether a mean `surprise` is too large for `count` samples."""
-        return jnp.abs(surprise) > self.margin * hoeffding_radius(count, self.share)
+        return jnp.abs(surprise) > self.margin * hoeffding_radius(count, self.group_delta)
 
 
-def replan_test(outlook: Outlook, epsilon: Number = 1.0) -> ReplanTest:
-    """The repaired test of Asadi and Maillard (2018, section 6). Use it beside doubling."""
+def replan_test(outlook: Outlook, epsilon: float = 1.0) -> ReplanTest:
+    """Stop when the steps of this episode contradict the optimistic transitions p⁺.
+
+    The pairs whose p⁺ makes state y the likeliest form a group. After n steps from that group, the
+    rule fires if |Σ (1[next state = y] - p⁺(y))| / n > (1 + ε) bH(n, δ/S²), where bH is
+    `js.confidence.hoeffding_radius`. This is the test of Asadi and Maillard (2018, section 6), but
+    on this episode's steps only. It may never fire, so use it beside doubling.
+
+    Args:
+      outlook: The plan of this episode. Its set must be a `js.confidence.RowSet`.
+      epsilon: The margin ε.
+
+    Returns:
+      The stop rule.
+
+    Example:
+      >>> rules = [js.agents.pair_doubling, js.agents.replan_test]
+      >>> agent = js.agents.optimistic(js.confidence.laplace, stopping=rules)
+    """
     bias = if_reachable(outlook.own.reachable, outlook.bias, -1)  # so that they lose every tie
-    targets, chances = favourite(outlook.bounds.transitions, bias)
-    share = outlook.delta / jnp.float32(outlook.own.n_states) ** 2
-    return ReplanTest(targets, jnp.clip(chances, 0, 1), 1 + jnp.float32(epsilon), share)
+    targets, probabilities = favourite(outlook.bounds.transitions, bias)
+    group_delta = outlook.delta / jnp.float32(outlook.own.n_states) ** 2
+    return ReplanTest(targets, jnp.clip(probabilities, 0, 1), 1 + jnp.float32(epsilon), group_delta)
