@@ -158,7 +158,7 @@ def _atoms(row: Estimate, bias: Array) -> tuple[Array, Array]:
     """[4S, A] the probabilities and values of r + bias(next state), for one state's actions."""
     n, mean, variance = row.visits[0], row.rewards[0], row.variances[0]
     counts = tree_index(row.rows, 0).dense(len(bias)).T
-    moves = (counts + 1 / n_reachable(row.reachable, len(bias))) / (n + 1)
+    moves: Array = (counts + 1 / n_reachable(row.reachable, len(bias))) / (n + 1)
     moves = if_reachable(row.reachable, moves, 0)
     # A mixture of the mean itself and a coin with that mean has the variance of the rewards.
     coin = jnp.minimum(variance / (mean * (1 - mean) + 1e-12), 1)

@@ -1,6 +1,6 @@
 """What a confidence set gives a planner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -48,7 +48,8 @@ class Bounds(NamedTuple):
           For each pair, the smaller bound on its reward and the smaller bound on p·u.
         """
         rewards = jnp.where(when, jnp.minimum(self.rewards, other.rewards), self.rewards)
-        return Bounds(rewards, _Lesser(self.transitions, other.transitions, when))
+        parts = self.transitions, other.transitions
+        return Bounds(rewards, as_capable_as(parts, _Lesser(*parts, when)))
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,15 @@ class _Lesser:
 
     def favourite(self, bias: jax.Array) -> Favourite:
         lower = self.both & (self.second(bias) < self.first(bias))
-        return tree_where(lower, favourite(self.second, bias), favourite(self.first, bias))
+        return tree_where(lower, self.second.favourite(bias), self.first.favourite(bias))
 
     def contains(self, rows: Rows) -> jax.Array:
         return self.first.contains(rows) & (self.second.contains(rows) | jnp.logical_not(self.both))
 
 
-def favourite(transitions: Maximiser, bias: Array) -> Favourite:
-    """`RowSet.favourite`, or an error that says how to get it."""
-    if not isinstance(transitions, RowSet):
-        raise TypeError(
-            "the replan test needs the optimistic transitions, which a plain function does not "
-            "give; build the set on l1_ball or box, or give it the methods of a RowSet"
-        )
-    return transitions.favourite(jnp.asarray(bias))
+def as_capable_as(parts: Sequence[Maximiser], combined: RowSet) -> Maximiser:
+    """`combined`, or only its maximum if one of the `parts` that it is made of is no `RowSet`."""
+    return combined if all(isinstance(part, RowSet) for part in parts) else combined.__call__
 
 
 ConfidenceSet = Callable[[Estimate, Any], Bounds]
@@ -102,5 +98,5 @@ class RememberingSet(Protocol):
         """
 
     def __call__(
-        self, estimate: Estimate, delta: float | Array, memory: Any
+        self, estimate: Estimate, delta: float | Array, memory: Any, /
     ) -> tuple[Bounds, Any]: ...

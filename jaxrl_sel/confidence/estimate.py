@@ -35,7 +35,7 @@ class Estimate:
       classes: The class that each pair was pooled over, from 0 to SA - 1, or None.
       known_rewards: Whether the learner was given the mean rewards.
       truncated: Whether some pairs have over K next states, and list only the most frequent. Their
-        probabilities then sum to less than 1. Only a set that declares it can take that gets it.
+        probabilities then sum to less than 1. A user's set gets such rows only if it asks.
       reachable: As in `Spec`. What a set says of the other states is not used.
       split_counts: If the rows are truncated and not pooled, the complete counts, for `Rowwise`.
     """

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.confidence.bounds import favourite
+from jaxrl_sel.confidence.bounds import as_capable_as
 from jaxrl_sel.confidence.combinators import pooling_in
 from jaxrl_sel.confidence.region import AnySet, BuiltSet, Combinator, Region, first_memory
 from jaxrl_sel.confidence.rows import Favourite, Rows
@@ -130,8 +130,8 @@ def _on_block(region: Region, block: Block, memory: Any) -> BuiltSet:
 
 def _joined(table: TransitionCounts, parts: Sequence[BuiltSet]) -> BuiltSet:
     """One set from those of the blocks. The first has the rewards of all pairs."""
-    transitions = _JoinedRows(table, [part.bounds.transitions for part in parts])
-    bounds = parts[0].bounds._replace(transitions=transitions)
+    sets = [part.bounds.transitions for part in parts]
+    bounds = parts[0].bounds._replace(transitions=as_capable_as(sets, _JoinedRows(table, sets)))
     return BuiltSet(bounds, tuple(part.memory for part in parts), parts[0].pooled)
 
 
@@ -146,7 +146,7 @@ class _JoinedRows:
         return self.table.join([rows(bias) for rows in self.sets])
 
     def favourite(self, bias: jax.Array) -> Favourite:
-        return self.table.join([favourite(rows, bias) for rows in self.sets])
+        return self.table.join([rows.favourite(bias) for rows in self.sets])
 
     def contains(self, rows: Rows) -> jax.Array:
         blocks = zip(self.sets, self.table.blocks(), strict=True)

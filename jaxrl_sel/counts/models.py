@@ -125,8 +125,8 @@ class ModelCounts:
         )
         if table.successors is None:
             table = dataclasses.replace(table, counts=table.counts[:, :columns])
-        sums = reward_sums.sums(table.visits)
-        flat = Counts(table.counts, table.successors, *sums, totals=table.totals)
+        rewards, squares = reward_sums.sums(table.visits)
+        flat = Counts(table.counts, table.successors, rewards, squares, totals=table.totals)
         return dataclasses.replace(
             jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat),
             n_states=at(self.n_states, model),

@@ -1,6 +1,5 @@
 """How often each next state followed each pair, in sparse, dense or split rows."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -168,9 +167,6 @@ def empty_transition_counts(
 ) -> TransitionCounts:
     """No steps yet, for (J, S, A) pairs on one flat axis. Only J = 1 allows `crowded` states."""
     flat = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), empty_rows(shape, branching))
-    table = TransitionCounts(*flat)
-    if crowded is not None:
-        table = dataclasses.replace(table, crowded=CrowdedRows.empty(crowded, *shape[1:]))
-    if table.counts.size >= VAST:
-        table = dataclasses.replace(table, totals=jnp.zeros(len(table.counts), np.int32))
-    return table
+    second = None if crowded is None else CrowdedRows.empty(crowded, *shape[1:])
+    totals = jnp.zeros(len(flat.values), np.int32) if flat.values.size >= VAST else None
+    return TransitionCounts(flat.values, flat.successors, totals, second)

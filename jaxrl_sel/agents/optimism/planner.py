@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.checks import confidence_level, flag, one_of, whole
+from jaxrl_sel._util.checks import confidence_level, flag, kind_of, one_of, whole
 from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.agents.optimism.coverage import CoverageCheck, coverage_check_for
 from jaxrl_sel.agents.optimism.stopping import Outlook, Stopping, pair_doubling
@@ -94,7 +94,7 @@ class Optimistic(CoverageChecked, Described):
         region = Region(self.confidence, estimate, delta, state.confidence, tie_key, delta)
         tolerance = jax.lax.rsqrt(jnp.float32(estimate.t))
         problem = PlanningProblem(region, state.bias, tolerance, self.max_sweeps, state.solver)
-        solved = self.solver(problem)
+        solved = _checked(self.solver(problem))
         solution, outlook = solved.solution, _outlook(region, solved)
         notes = self._notes(state, outlook, solved)
         policy = greedy(solution.values, tie_key, estimate.reachable)
@@ -181,6 +181,12 @@ class Optimistic(CoverageChecked, Described):
         settings = {key: value for key, (value, usual) in with_defaults.items() if value != usual}
         label = labelled("optimistic", name_of(inner), "known rewards" * self.known_rewards)
         return Description(label, settings)
+
+
+def _checked(solved: object) -> Solved:
+    if not isinstance(solved, Solved):
+        raise TypeError(f"a solver must give a js.planning.Solved, not {kind_of(solved)}")
+    return solved
 
 
 def _outlook(region: Region, solved: Solved) -> Outlook:

@@ -47,8 +47,10 @@ def preset_with_stopping(
     support: int | None = None,
     **options: Any,
 ) -> Optimistic:
-    """A `preset` whose episodes end by `doubling`, by the replan test too, or as published by that
-    test alone. `as_published` is None for an algorithm without that option.
+    """A `preset` with the options `stopping` and `epsilon`.
+
+    Its episodes end by `doubling`. With "replan" they also end by the replan test, or by the
+    printed test alone if `as_published`. That is None for an algorithm without a published form.
     """
     replan = one_of("stopping", stopping, ("doubling", "replan")) == "replan"
     printed, rules = replan and as_published, [doubling]

@@ -33,7 +33,7 @@ class StandingPlan(NamedTuple):
 
 def printed_test_fails(test: ReplanTest, estimate: Estimate, pair: Array) -> Array:
     """|Σ_g p̂(y) - Σ_g p⁺(y)| > (1 + ε) |g| bH(Σ_g n, δ/S²), for the group g of `pair`, s·A + a."""
-    real = jnp.arange(len(estimate.visits), dtype=np.int32)[:, None] < estimate.n_states
+    real: Array = jnp.arange(len(estimate.visits), dtype=np.int32)[:, None] < estimate.n_states
     real = real if estimate.reachable is None else estimate.reachable[:, None]
     group = (test.targets == at(test.targets.ravel(), pair)) & real
     seen = Rows(estimate.probabilities, estimate.successors).at(test.targets[..., None])[..., 0]

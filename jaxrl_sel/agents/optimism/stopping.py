@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.confidence.bounds import Bounds, favourite
+from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.radii import hoeffding_radius
+from jaxrl_sel.confidence.rows import RowSet
 from jaxrl_sel.core.protocols import Transition
 from jaxrl_sel.core.stop_rules import ClassDoubling, PairDoubling, StopRule, Tally, of_pair
 from jaxrl_sel.counts.reachable import if_reachable
@@ -22,7 +23,7 @@ class Outlook(NamedTuple):
     """What a stop rule is made from: the inputs and the result of the episode's plan.
 
     Attributes:
-      own: The estimate from each pair's own samples.
+      own: The estimate from each pair's own samples. Its rows are as in `Counts.in_one_table`.
       pooled: The estimate after pooling, or `own` if there is none.
       bounds: The confidence set that was planned on.
       bias: The optimistic bias.
@@ -133,7 +134,12 @@ def replan_test(outlook: Outlook, epsilon: float = 1.0) -> ReplanTest:
       >>> rules = [js.agents.pair_doubling, js.agents.replan_test]
       >>> agent = js.agents.optimistic(js.confidence.laplace, stopping=rules)
     """
+    if not isinstance(rows := outlook.bounds.transitions, RowSet):
+        raise TypeError(
+            "the replan test needs the optimistic transitions, which a plain function does not "
+            "give; build the set on l1_ball or box, or give it the methods of a RowSet"
+        )
     bias = if_reachable(outlook.own.reachable, outlook.bias, -1)  # so that they lose every tie
-    targets, probabilities = favourite(outlook.bounds.transitions, bias)
+    targets, probabilities = rows.favourite(jnp.asarray(bias))
     group_delta = outlook.delta / jnp.float32(outlook.own.n_states) ** 2
     return ReplanTest(targets, jnp.clip(probabilities, 0, 1), 1 + jnp.float32(epsilon), group_delta)
