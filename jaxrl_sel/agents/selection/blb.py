@@ -19,7 +19,7 @@ from jaxrl_sel._util.pytrees import (
     tree_where,
 )
 from jaxrl_sel.agents.optimism.planner import Optimistic
-from jaxrl_sel.agents.optimism.ucrl import ucrl2
+from jaxrl_sel.agents.optimism.ucrl2 import ucrl2
 from jaxrl_sel.agents.parts import as_text
 from jaxrl_sel.agents.selection.blb_stages import N_STAGES, Stage, log2_plus_one, stages
 from jaxrl_sel.agents.selection.selector import OverModels, check_base, plan_on, with_selector_rules
