@@ -1,70 +1,146 @@
-"""Confidence intervals from the Bernoulli Kullback-Leibler divergence."""
+"""The inner maximisation over a Kullback-Leibler ball, and the set of KL-UCRL."""
 
+from typing import Any
+
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel._util.pytrees import Array, Number
+from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.estimate import Estimate
+from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
+from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.sorting import first_largest
 from jaxrl_sel.ops.vectorised import unrolling
 
-_NEWTON_STEPS = 3
-_TINY = 1e-12  # stands in for a mean of 0, and is far below any other frequency
+_NEWTON_STEPS, _MAX_STEP = 4, 4.0
+_MIN_X = 1e-6  # as a fraction of the mean gap. This floor raises the maximum by no more.
+_MAX_RADIUS = 40.0  # a larger radius holds every distribution, as far as float32 can tell
+_TINY = 1e-20
 
 
-def kl_interval(
-    mean: Float[Array, "..."] | float, count: Int[Array, "..."] | int, delta: ArrayLike
-) -> tuple[Float[jax.Array, "..."], Float[jax.Array, "..."]]:
-    """An interval for the mean of samples in [0, 1], which holds at every sample size at once.
+class KLBall(MaskedRowSet):
+    """The set that `kl_ball` returns.
 
-    It holds each q with
+    With the gaps g = max u - u and the centre p, duality turns the maximisation into a search over
+    one number, which a few Newton steps solve:
 
-        n kl(mean, q) ≤ ln(2 √n / δ),  where kl(p, q) = p ln(p/q) + (1 - p) ln((1 - p)/(1 - q))
+        max q·u = max u + min over x ≥ 0 of (x - exp(Σ p ln(x + g) - radius))
 
-    The bound is Ville's inequality for a Beta(1/2, 1/2) mixture of likelihood ratios. For a mean
-    near 0 or 1 it is much narrower than `hoeffding_radius`.
+    Every x gives an upper bound, so stopping early keeps the result optimistic.
+    """
+
+    def __init__(self, centres: Rows, radius: Array) -> None:
+        p, successors = self.centres = centres
+        # Transposed once, here, so that every sweep runs along the states and vectorises.
+        self.p, self.radius = jnp.asarray(p).T, jnp.clip(radius, _TINY, _MAX_RADIUS).T
+        self.successors = None if successors is None else jnp.maximum(successors, 0).T
+
+    def _solve(self, bias: jax.Array) -> tuple[Array, Slots, Array]:
+        """The mean gap m = p·g, each slot's deviation (g - m) / m, and the minimising x / m."""
+        gaps: Any = reduce_max(bias) - bias
+        if self.successors is None:
+            gaps = jnp.expand_dims(gaps, range(1, self.p.ndim))
+        else:
+            gaps = map_slots(lambda successor, gaps=gaps: gather(gaps, successor), self.successors)
+        mean = sum_slots(jnp.multiply, self.p, gaps) + _TINY
+        deviations = map_slots(lambda p, g: jnp.where(p > 0, g / mean - 1, 0), self.p, gaps)
+
+        def newton(_: Array, x: Array) -> Array:
+            """A step in ln x on ln f = ln radius, for f = Σ p ln(x + g) + ln Σ p / (x + g)."""
+
+            def terms(p: Array, deviation: Array) -> Array:
+                r = deviation / (1 + x)
+                return jnp.stack([p * jnp.log1p(r), p * r * r / (1 + r), p * (r / (1 + r)) ** 2])
+
+            logs, first, second = sum_slots(terms, self.p, deviations)
+            f = jnp.maximum(logs + jnp.log1p(first), _TINY)
+            slope = jnp.maximum(second - first**2, _TINY) / (1 + first) * x / (1 + x)
+            step = jnp.clip(jnp.log(f / self.radius) * f / slope, -_MAX_STEP, _MAX_STEP)
+            return jnp.maximum(x * jnp.exp(step), _MIN_X)
+
+        variance = sum_slots(lambda p, deviation: p * deviation**2, self.p, deviations)
+        guess = jnp.sqrt(variance / 2 / self.radius) * jnp.exp(-self.radius) + _MIN_X
+        return mean, deviations, lax.fori_loop(0, _NEWTON_STEPS, newton, guess, unroll=unrolling())
+
+    def _exponent(self, deviations: Slots, x: Array) -> Array:
+        logs = sum_slots(
+            lambda p, deviation: p * jnp.log1p(deviation / (1 + x)), self.p, deviations
+        )
+        return logs - self.radius
+
+    def __call__(self, bias: jax.Array) -> jax.Array:
+        mean, deviations, x = self._solve(bias)
+        loss = mean * (1 + (1 + x) * jnp.expm1(self._exponent(deviations, x)))
+        return (reduce_max(bias) - jnp.maximum(loss, 0)).T
+
+    def favourite(self, bias: jax.Array) -> Favourite:
+        _, deviations, x = self._solve(bias)
+        optimistic = (
+            self.p
+            * jnp.exp(self._exponent(deviations, x))
+            / (1 + jnp.asarray(deviations) / (1 + x))
+        )
+        best, states = first_largest(bias - bias.min()), self.centres.states.T
+        optimistic = jnp.where(states == best, 0, optimistic)
+        return favourite_of(optimistic, states, Favourite(best, 1 - reduce_sum(optimistic)))
+
+    def contains(self, rows: Rows) -> jax.Array:
+        p, q = self.centres.values, rows.on(self.centres)
+        divergence = reduce_sum(jnp.where(p > 0, p * jnp.log(p / jnp.maximum(q, _TINY)), 0), -1)
+        return divergence <= self.radius.T + ROUNDING
+
+
+def kl_ball(
+    probabilities: Float[Array, "*pairs K"],
+    radius: Float[Array, " *pairs"],
+    successors: Int[Array, "*pairs K"] | None = None,
+) -> KLBall:
+    """The distributions q over the S states with KL(p, q) ≤ `radius`, around each centre p.
+
+    This is KL-UCRL's set for a next-state distribution. A centre of zeros, as for a pair that was
+    never played, gives the whole simplex.
 
     Args:
-      mean: the empirical means.
-      count: n, the number of samples behind each.
-      delta: δ, the probability that the true mean is ever outside the interval.
+      probabilities: the centres p.
+      radius: the largest divergence from each centre.
+      successors: the state of each of the K entries, with -1 in unused entries. By default K = S,
+        and entry y is state y.
 
     Returns:
-      The lower bounds and the upper bounds. They are 0 and 1 where the count is 0.
+      A `RowSet`. Called on values u [S], it gives max q·u over each ball.
     """
-    mean, divergence = jnp.broadcast_arrays(
-        jnp.asarray(mean, np.float32), _max_divergence(count, delta)
-    )
-    down, up = _distance_up(jnp.stack([1 - mean, mean]), jnp.stack([mean, 1 - mean]), divergence)
-    return (
-        jnp.where(count > 0, jnp.maximum(mean - down, 0), 0),
-        jnp.where(count > 0, jnp.minimum(mean + up, 1), 1),
-    )
+    chex.assert_shape(radius, probabilities.shape[:-1])
+    return KLBall(Rows(probabilities, successors), radius)
 
 
-def kl_upper_of_zero(count: Int[Array, "..."] | int, delta: ArrayLike) -> Float[jax.Array, "..."]:
-    """The upper bound of `kl_interval` for a mean of 0, which has a closed form."""
-    return jnp.where(count > 0, -jnp.expm1(-_max_divergence(count, delta)), 1)
+def kl_balls(estimate: Estimate, delta: Number) -> Bounds:
+    """The confidence set of KL-UCRL: an interval for each reward, and a KL ball for each row.
 
+    After n visits, a mean reward is within C_R / √n of its estimate, and a next-state distribution
+    is within a divergence of C_P / n. The constants are those of statisticalRL 2.2507:
 
-def _max_divergence(count: ArrayLike, delta: ArrayLike) -> jax.Array:
-    n = jnp.maximum(count, 1).astype(np.float32)
-    return (0.5 * jnp.log(n) + jnp.log(2 / jnp.float32(delta))) / n
+        L = ln t,  B = ln(2e S² A L / δ),  b = B + 1/L
+        C_P = S (B + (1 + 1/b) ln b)
+        C_R = √(ln(4 S A L / δ) / 1.99)
 
+    Args:
+      estimate: the empirical MDP.
+      delta: δ, the confidence parameter of the whole set.
 
-def _distance_up(p: Array, rest: Array, divergence: Array) -> jax.Array:
-    """The x ≥ 0 with kl(p, p + x) = `divergence`, where `rest` is 1 - p.
-
-    In y = -ln(1 - x/rest) the divergence is convex and has no pole. So Newton's method stays above
-    the root from its first step on, and stopping early only widens the interval.
+    Returns:
+      The optimistic rewards, and a `kl_ball` for each pair.
     """
-    p, rest = jnp.maximum(p, _TINY), jnp.maximum(rest, _TINY)
-
-    def newton(_: Array, y: Array) -> Array:
-        x = -rest * jnp.expm1(-y)
-        return y - (rest * y - p * jnp.log1p(x / p) - divergence) * (p + x) / x
-
-    first = jnp.sqrt(2 * p * divergence / rest) + divergence / rest
-    return -rest * jnp.expm1(-lax.fori_loop(0, _NEWTON_STEPS, newton, first, unroll=unrolling()))
+    n, n_states = jnp.maximum(estimate.visits, 1).astype(np.float32), jnp.float32(estimate.n_states)
+    log_t = jnp.log(jnp.maximum(jnp.float32(estimate.t), 2))
+    union_size = jnp.float32(estimate.n_groups) * log_t / delta
+    log_term = jnp.log(2 * np.e * n_states * union_size)
+    peeled = log_term + 1 / log_t
+    radius = n_states * (log_term + (1 + 1 / peeled) * jnp.log(peeled)) / n
+    rewards = estimate.rewards + jnp.sqrt(jnp.log(4 * union_size) / 1.99 / n)
+    rows = kl_ball(estimate.probabilities, radius, estimate.successors).masked(estimate.reachable)
+    return Bounds(jnp.where(estimate.visits > 0, rewards, 1), rows)

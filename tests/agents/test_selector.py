@@ -10,7 +10,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.core import PairDoubling, RewardTest, StepBudget, Tally, pytree
 from jaxrl_sel.core.internal.tallies import has_fired
-from tests.support import only, small_programs, sweep, unoptimised
+from tests.support import only, small_programs, sweep
 
 Selector, Turn = js.selection.Selector, js.selection.Turn
 PROBLEM = js.problems.markov_order(2, 3)  # models 2 and 3 are Markov
@@ -57,8 +57,7 @@ def choosing(turn):
 
 def test_explore_then_commit_has_a_label_diagnostics_a_picture_and_a_policy():
     agent = ExploreThenCommit(PROBLEM.models, UCRL2, 3000)
-    with unoptimised():
-        results = sweep(PROBLEM, agent, 20_000, 3)
+    results = sweep(PROBLEM, agent, 20_000, 3)
     assert list(results.agents) == [f"ExploreThenCommit over {UCRL2.describe().label}"]
     runs = only(results.agents)
     assert runs.description.settings["trial"] == 3000
@@ -154,7 +153,6 @@ def test_the_base_learner_and_the_models_are_checked(parts, message):
             use()
 
 
-@unoptimised()
 def test_a_model_that_does_not_exist_is_refused_even_if_it_is_chosen_only_once():
     def choose(self, state, history, key, t):
         return state, Turn(jnp.where(t == 10, 4, 0), BUDGET)

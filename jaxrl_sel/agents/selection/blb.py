@@ -27,7 +27,7 @@ from jaxtyping import Bool, Float, Int
 from jaxrl_sel._util.checks import confidence_level, flag
 from jaxrl_sel._util.pytrees import Array, pytree, static, tree_index
 from jaxrl_sel.agents.optimism.planner import Optimistic
-from jaxrl_sel.agents.optimism.ucrl import ucrl2
+from jaxrl_sel.agents.optimism.ucrl2 import ucrl2
 from jaxrl_sel.agents.parts import as_text
 from jaxrl_sel.agents.selection.base_learner import check_base
 from jaxrl_sel.agents.selection.blb_stages import N_STAGES, Stage, log2_plus_one, stages
