@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_sel._util.pytrees import Number, is_concrete
+from jaxrl_sel._util.pytrees import is_concrete
 
 
-def _number(value: object) -> Number:
+def _number(value: Any) -> Any:
     """`value` as a Python number, or NaN if it is none."""
     if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
         value = math.nan if np.ma.is_masked(value) else value.item()
@@ -30,7 +30,7 @@ def whole(name: str, value: object, low: int, high: int) -> int:
     return int(number)
 
 
-def fraction(name: str, value: Any) -> Number:
+def fraction(name: str, value: Any) -> float:
     """`value` as a float in [0, 1], or as it is if it is traced."""
     if not is_concrete(value):
         return value
@@ -49,7 +49,7 @@ def fixed_fraction(name: str, value: object) -> float:
     return float(fraction(name, value))
 
 
-def non_negative(name: str, value: Any) -> Number:
+def non_negative(name: str, value: Any) -> float:
     """`value` as a finite float of at least 0, or as it is if it is traced."""
     if not is_concrete(value):
         return value
@@ -58,7 +58,7 @@ def non_negative(name: str, value: Any) -> Number:
     return float(value)
 
 
-def confidence_level(delta: Any) -> Number:
+def confidence_level(delta: Any) -> float:
     """δ as a float strictly between 0 and 1, or as it is if it is traced."""
     if not is_concrete(delta):
         return delta

@@ -14,8 +14,8 @@ T = TypeVar("T")
 Array = jax.Array | np.ndarray
 """A table, on a device or on the host."""
 
-Number = Any
-"""A scalar: a Python number on the host, and a tracer inside `jit` or `vmap`."""
+Number = float | np.number | Array
+"""A scalar: a Python or NumPy number on the host, and an array inside `jit` or `vmap`."""
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:

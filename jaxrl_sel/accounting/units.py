@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import numbers
-from jaxrl_sel._util.pytrees import Number
 
 LARGEST_REWARD = 1e36  # which float32 can still hold
 _MIN_SPAN = 0.25  # rewards in [0, 1] that span this much are not rescaled
@@ -23,9 +22,9 @@ class Units(NamedTuple):
         size.
     """
 
-    low: Number = 0.0
-    width: Number = 1.0
-    high: Number | None = None
+    low: float = 0.0
+    width: float = 1.0
+    high: float | None = None
 
     @classmethod
     def of(cls, reward_range: ArrayLike) -> "Units":
@@ -52,7 +51,7 @@ class Units(NamedTuple):
         return cls.of([min(0, low), max(1, high)] if widened else [low, high])
 
     @property
-    def top(self) -> Number:
+    def top(self) -> float:
         """The highest reward."""
         return self.low + self.width if self.high is None else self.high
 
@@ -61,11 +60,11 @@ class Units(NamedTuple):
         """The lowest and the highest reward, as plain floats."""
         return [float(f"{end:.15g}") for end in (self.low, self.top)]
 
-    def scaled(self, rewards: Number) -> Number:
+    def scaled(self, rewards: Any) -> Any:
         """Maps a user's `rewards` to [0, 1]. None stays None."""
         return None if rewards is None else (rewards - self.low) / self.width
 
-    def holds(self, rewards: Number) -> Number:
+    def holds(self, rewards: Any) -> Any:
         """Whether each of a user's `rewards` is in the range, but for rounding in float32."""
         below, above = (_ROUNDING * self.width + _ULPS * abs(x) for x in (self.low, self.top))
         return (rewards >= self.low - below) & (rewards <= self.top + above)
@@ -80,12 +79,13 @@ class Units(NamedTuple):
             )
         return np.float64(number)
 
-    def restored(self, rewards: Number) -> Number:
+    def restored(self, rewards: Any) -> Any:
         """Maps `rewards` in [0, 1] to the user's units. For a stack, worlds are the first axis."""
         if rewards is None:
             return None
         new_axes = (..., *[None] * (np.ndim(rewards) - 1))
-        low, width = (x[new_axes] if np.ndim(x) else x for x in (self.low, self.width))
+        ends: tuple[Any, Any] = self.low, self.width  # arrays, in a stack
+        low, width = (x[new_axes] if np.ndim(x) else x for x in ends)
         return low + width * rewards
 
 
@@ -93,6 +93,6 @@ class InUnits:
     """A base for a world that has `units`, and a `gain` in them."""
 
     @property
-    def unit_gain(self: Any) -> Number | None:
+    def unit_gain(self: Any) -> float | None:
         """g* for rewards rescaled to [0, 1], or None if it is unknown."""
         return self.units.scaled(self.gain)

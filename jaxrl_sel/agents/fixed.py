@@ -10,7 +10,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, numbers, whole
-from jaxrl_sel._util.pytrees import Array, Number, pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description
@@ -48,7 +48,7 @@ class _Memoryless(PerStep):
         trail: None,
         steps: Transition,
         max_steps: Array,
-        ignore_stop: Number = False,
+        ignore_stop: bool | Array = False,
     ) -> tuple[Any, Array, Array]:
         return state, max_steps, jnp.bool(False)
 

@@ -95,7 +95,7 @@ class After(Wrapper, Described):
         trail: Any,
         steps: Transition,
         max_steps: Array,
-        ignore_stop: Number = False,
+        ignore_stop: bool | Array = False,
     ) -> tuple[AfterState, Array, Array]:
         in_prefix = state.left > 0
         max_steps = jnp.where(in_prefix, jnp.minimum(max_steps, state.left), max_steps)

@@ -64,7 +64,7 @@ def bernstein(estimate: Estimate, delta: Number) -> Bounds:
     return Bounds(estimate.rewards + bonus, _box_of(interval, estimate))
 
 
-def peeled_log_term(count: Number, delta: Number) -> jax.Array:
+def peeled_log_term(count: ArrayLike, delta: ArrayLike) -> jax.Array:
     """l = η ln(ln(ηn) ln(η²n) / (δ ln²η)) / n, for Bernstein bounds at every n at once."""
     n, step = jnp.maximum(count, 1).astype(np.float32), float(np.log(_ETA))
     return _ETA * jnp.log((jnp.log(n) / step + 1) * (jnp.log(n) / step + 2) / delta) / n

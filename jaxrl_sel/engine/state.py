@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxrl_sel._util.pytrees import Array, Number, pytree, static, zeros_like_shapes
+from jaxrl_sel._util.pytrees import Array, pytree, static, zeros_like_shapes
 from jaxrl_sel.core.agent import Agent, Transition
 from jaxrl_sel.core.agent_traits import diagnostics_of, findings_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
@@ -205,12 +205,12 @@ def record(world: World, agent: Agent, state: State) -> Record:
     return Record(sums, {"episodes": state.episodes, **state.out_of_range, **diagnostics})
 
 
-def in_units(
-    world: World, name: str, digits: Number, t: Number, cast: Callable[[Any], Any]
-) -> Number:
+def in_units(world: World, name: str, digits: Array, t: Array, cast: Callable[[Any], Any]) -> Array:
     """One of a record's `sums` after `t` steps in the user's units, from `digits` [..., D]."""
     accounts = accounts_of(world)
-    total = sum(digits[..., i] * cast(scale) for i, scale in enumerate(accounts.scales_of(name)))
+    total: Any = sum(
+        digits[..., i] * cast(scale) for i, scale in enumerate(accounts.scales_of(name))
+    )
     if (units := accounts.units) is None:
         return total
     return total * cast(units.width) + cast(units.low) * t * (name == "reward")

@@ -87,11 +87,11 @@ class FiniteWorld(Declared, InUnits):
     start: Float[Array, " S"]
     observations: Real[Array, "S ..."] | None
     reachable: Bool[Array, " O"] | None
-    state_gain: Number
+    state_gain: float
     span: Number
     gaps: Float[Array, "S A"]
     gap_scale: Number
-    trap: Number
+    trap: Any
     moves: UInt32[Array, "S*A*W columns"]
     start_edges: UInt32[Array, " S"]
     parameters: Mapping[str, Number]
@@ -106,7 +106,7 @@ class FiniteWorld(Declared, InUnits):
     widened: bool = static(default=False)
 
     @property
-    def gain(self) -> Number | None:
+    def gain(self) -> float | None:
         """The optimal average reward g*, or None if the state is hidden and g* is unknown."""
         return self.state_gain if self.knows_gain else None
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.checks import gist, kind_of, whole
-from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static
+from jaxrl_sel._util.pytrees import Array, narrow, pytree, static
 from jaxrl_sel.accounting.accounts import Accounts, digits_needed, digits_of, scales_for
 from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
@@ -27,7 +27,7 @@ class FunctionWorld(Declared, InUnits):
     """A world that calls a user's `init_fn` and `step_fn`. See `from_function`."""
 
     units: Units
-    gain: Number | None
+    gain: float | None
     accounts: Accounts
     spec: Spec
     init_fn: Callable[..., Any] = static()

@@ -141,7 +141,7 @@ class Sum:
         """
         return Sum(at(self.high, *index), at(self.low, *index))
 
-    def add_at(self, value: Number, *index: Number) -> "Sum":
+    def add_at(self, value: Array, *index: Number) -> "Sum":
         """Add a term to one entry of the table, or a block of terms to theirs.
 
         Args:

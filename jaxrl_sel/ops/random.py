@@ -37,7 +37,7 @@ def uniform(word: Array) -> Array:
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
 
 
-def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: Number) -> jax.Array:
+def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: int | Array) -> jax.Array:
     """Draws from Gamma(shape, 1), by the method of Marsaglia and Tsang.
 
     Args:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-from jaxrl_sel._util.pytrees import Array, Number, T
+from jaxrl_sel._util.pytrees import Array, T
 
 _UNROLL = 16
 _FEW, _PARTS = 256, 16  # `only_where` takes this many runs at a time, or this share if it is more
@@ -38,7 +38,7 @@ def unrolling() -> int:
     return _UNROLL if is_vectorised() else 1
 
 
-def max_over_batch(value: Number) -> Number:
+def max_over_batch(value: Any) -> Any:
     """The vectorised form gives the largest `value` among the runs of any `vmap` around it.
 
     Where a loop's test differs between runs, `vmap` copies all that it carries at every trip. A

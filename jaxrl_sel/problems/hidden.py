@@ -77,7 +77,7 @@ class RichObservations(Declared):
         return Spec(0, self.mdp.n_actions, 0)
 
     @property
-    def gain(self) -> Number:
+    def gain(self) -> float | None:
         return self.mdp.gain
 
     @property

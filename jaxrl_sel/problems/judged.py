@@ -54,7 +54,7 @@ class Problem(Declared, InUnits):
 
     env: Any
     models: tuple[Representation, ...]
-    gain: Number | None
+    gain: float | None
     markov: tuple[bool | None, ...] = static()
     has_gaps: bool = static(default=True)
     gain_digits: Int[Array, " D"] | None = None
@@ -157,7 +157,7 @@ def problem(env: World, models: Sequence[Representation], gain: float | None = N
     """
     check_world(env)
     world, models = unwrapped(env), check_models(models)
-    best: Number = traits_of(world).units.checked("gain", gain)
+    best: float | None = traits_of(world).units.checked("gain", gain)
     check_readable(models, world)
     verdicts: list[bool | None] = []
     tables = []

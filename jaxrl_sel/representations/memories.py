@@ -67,7 +67,7 @@ class Window(_Fold):
 
     inner: Machine
     base: Number
-    oldest: Number
+    oldest: np.uint32
     ones: Number
 
     def begin(self, first: Array) -> Array:
@@ -115,7 +115,7 @@ def window(length: int, of: Representation | int, name: str | None = None) -> Re
 class Automaton(_Fold):
     inner: Machine
     table: Int[Array, "Q X"]
-    start: Number
+    start: Any
 
     def begin(self, first: Array) -> Array:
         return self.advance(self.start, first)
