@@ -22,6 +22,8 @@ from own_sets import own_set, sorting_set
 
 import jaxrl_sel as js
 
+jax.config.update("jax_enable_compilation_cache", False)  # or compiling would not be timed
+
 HORIZON, SEEDS, ROUNDS = 10**6, 16, 7
 YARDSTICK_WORLDS = {
     "river, 6 states": lambda: js.envs.river_swim(6),
@@ -343,7 +345,11 @@ def processes(options):
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-c", f"import jax, jaxrl_sel as js\n{code}\n{_PEAK}"]
             began = time.perf_counter()
-            peak = int(subprocess.check_output(command, cwd=folder).split()[-1])
+            peak = int(
+                subprocess.check_output(
+                    command, cwd=folder, env=os.environ | {"XDG_CACHE_HOME": folder}
+                ).split()[-1]
+            )
         return [name, f"{time.perf_counter() - began:.1f} s", f"{peak / 1024:,.0f} MB"]
 
     if sys.platform == "linux":

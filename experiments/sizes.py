@@ -51,9 +51,10 @@ def small():
             Path(folder, "small.toml").write_text(text, encoding="utf-8")
             commands = [["-c", SETTING.format(agent=agent, world=world) + call] for call in CALLS]
             commands += [["-m", "jaxrl_sel", "run", "small.toml", "--overwrite"]] * 2
-            place = {"cwd": folder, "env": os.environ | {"XDG_CACHE_HOME": folder}}
 
             def process(command):
+                cache = Path(folder, f"cache {commands.index(command)}")  # only a repeat shares one
+                place = {"cwd": folder, "env": os.environ | {"XDG_CACHE_HOME": str(cache)}}
                 subprocess.run([sys.executable, *command], capture_output=True, check=True, **place)
 
             times = [wall(lambda command=command: process(command)) for command in commands]

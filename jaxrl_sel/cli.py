@@ -16,7 +16,6 @@ from typer import Argument, Option
 from jaxrl_sel.commands.printing import say
 
 _INTERRUPTED = 130
-_STANDALONE = "standalone"  # JAX's global settings are changed only if `main` started the app
 
 app = typer.Typer(
     help="Seed sweeps for average-reward reinforcement learning.",
@@ -40,7 +39,6 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are a
 
 @app.command()
 def run(
-    context: typer.Context,
     file: Annotated[Path | None, Argument(metavar="EXPERIMENT.toml")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default one for this file.")] = None,
     overwrite: Annotated[
@@ -75,16 +73,14 @@ def run(
         _fail("--overwrite drops every agent's saved runs; leave out either it or --rerun")
     if distributed and (coordinator is not None or process is not None):
         _fail("--distributed finds the hosts itself; leave out it, or --coordinator and --process")
-    from jaxrl_sel.commands import compilations
     from jaxrl_sel.commands import run as command
     from jaxrl_sel.sweeping import hosts
+    from jaxrl_sel.versioning.program_cache import keeping_programs
 
-    with _plain_errors():
+    with _plain_errors(), keeping_programs():
         pair = command.parse_i_of_n("--shard", shard)
         if distributed or coordinator is not None or process is not None:
             hosts.connect(coordinator, command.parse_i_of_n("--process", process))
-        if context.obj == _STANDALONE:
-            compilations.keep_compilations()
         options = {"measure": measure, "cores": cores, "device": device, "schedule": schedule}
         command.run(file, out, rerun or (), overwrite=overwrite, shard=pair, **options)
 
@@ -185,4 +181,4 @@ def main() -> None:
     atexit.register(gc.freeze)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
-    app(prog_name="jaxrl-sel", obj=_STANDALONE)
+    app(prog_name="jaxrl-sel")

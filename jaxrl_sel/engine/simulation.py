@@ -30,6 +30,7 @@ from jaxrl_sel.engine.state import Record, State, findings, in_units, start, tra
 from jaxrl_sel.engine.status import FATAL, Status, growth_needed, refuse_bad_input, warn_of_trap
 from jaxrl_sel.ops.vectorised import on_cpu, vectorised
 from jaxrl_sel.versioning.context import Context, runs_code_of
+from jaxrl_sel.versioning.program_cache import keeping_programs
 
 MAX_SEED = 2**32 - 1
 _MAX_LOGGED = 10**7
@@ -197,7 +198,8 @@ def _with_growth(
     growth = TableGrowth()
     while True:
         fitted = recording(as_agent(agent, env, coverage, growth), record)
-        _, diagnostics, *_ = outputs = run(env, fitted, key, times)
+        with keeping_programs():
+            _, diagnostics, *_ = outputs = run(env, fitted, key, times)
         # Reading the diagnostics waits for the device, so do it only if they can show a fault.
         checked = guesses_sizes(fitted) or any(name in diagnostics for name in FATAL)
         if not (checked and is_concrete(diagnostics)):

@@ -139,7 +139,7 @@ def run_jobs(
         steps = sum(int((job.times[-1] - job.t[job.unfinished]).sum()) for job in jobs)
         style = {"unit": "step", "unit_scale": True, "leave": False, "disable": not shown}
         with tqdm(desc=f"On {placement}", total=steps, **style) as bar:
-            job_groups = _run_once(jobs, placement, resume, bar.update)
+            job_groups = _run_once(jobs, placement, resume, bar)
         for job in (job for group in job_groups if group.outgrown for job in group.jobs):
             job.fit()
 
@@ -148,7 +148,7 @@ def _run_once(
     jobs: Sequence[Job],
     placement: Placement,
     resume: ResumeFolder | None,
-    report: Callable[[int], Any],
+    bar: tqdm,
 ) -> list[JobGroup]:
     alike, threads = defaultdict(list), threads_for(jobs, placement)
     for job in jobs:
@@ -159,10 +159,12 @@ def _run_once(
     result = partial(_await, resume)
     try:
         compiling = [pool.submit(g[0].context.bind(JobGroup), g, placement) for g in alike.values()]
-        for future in compiling:
+        for future, (job, *_) in zip(compiling, alike.values(), strict=True):
+            bar.set_postfix_str(f"compiling {job.label}")
             job_groups.append(group := result(future))
             run = group.jobs[0].context.bind(group.run)
-            batches += [running.submit(run, batch, report, stop) for batch in group.split()]
+            batches += [running.submit(run, batch, bar.update, stop) for batch in group.split()]
+        bar.set_postfix_str("")
         for batch in batches:
             result(batch)
     finally:

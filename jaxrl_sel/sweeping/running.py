@@ -31,6 +31,7 @@ from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.checkpointer import Checkpointer
 from jaxrl_sel.sweeping.resume.folder import ResumeFolder, opened
 from jaxrl_sel.version import __version__
+from jaxrl_sel.versioning.program_cache import keeping_programs
 
 MAX_RECORDS = 10**8  # agents × seeds × checkpoints, at about 60 bytes each
 _MAX_SHARDS = 10**6
@@ -71,7 +72,7 @@ def run_sweeps(plans: Sequence[SweepPlan], options: Options) -> list[Results]:
     if options.resume is None and options.rerun:
         raise ValueError("rerun drops saved runs, so it needs resume")
     folder = nullcontext() if options.resume is None else opened(options.resume, options.rerun)
-    with folder as resume:
+    with folder as resume, keeping_programs():
         return PreparedSweeps(plans, options, resume).run(stacklevel=3)
 
 

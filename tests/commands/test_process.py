@@ -11,7 +11,7 @@ from jax._src.compilation_cache import compress_executable
 
 import jaxrl_sel as js
 from jaxrl_sel.commands.catalogue import listing
-from jaxrl_sel.commands.compilations import drop_damaged
+from jaxrl_sel.versioning.program_cache import drop_damaged
 
 EXPERIMENT = """horizon = 100
 seeds = 2
