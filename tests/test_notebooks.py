@@ -18,6 +18,7 @@ def kinds_of_output(notebook):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_notebook_shows_what_is_stored(path, tmp_path):
     stored = nbformat.read(path, 4)
     assert any("image/png" in kinds for cell in kinds_of_output(stored) for kinds in cell)

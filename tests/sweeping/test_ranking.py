@@ -16,6 +16,7 @@ def rank(models, *arguments, **options):
 
 @pytest.mark.parametrize("base", [js.agents.optimistic_sampling(), js.agents.ucrl2()])
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_one_program_runs_every_candidate_and_padding_changes_no_run(base):
     with compilations() as names:
         ranking = rank(MODELS, 20_000, 4, base=base)

@@ -51,6 +51,7 @@ def saved():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.optimised
 def test_a_run_that_is_killed_again_and_again_ends_as_if_it_never_was():
     Path("e.toml").write_text('horizon = 6e7\nseeds = 3\nworld = "river_swim"\nagents = "ucrl2"')
     command, rng = [sys.executable, "-c", EAGER, "run", "e.toml", "--cores", "1"], random.Random(0)
