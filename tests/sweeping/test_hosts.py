@@ -32,6 +32,7 @@ def assert_stored(name, seeds):
     assert_same_runs(js.load(f"out/{name}.npz"), expected)
 
 
+@pytest.mark.optimised  # unoptimised, the two schedules round differently
 def test_two_devices_share_a_batch(tmp_path):
     (tmp_path / "e.toml").write_text(EXPERIMENT.rpartition("[[sweep]]")[0])
     variables = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}

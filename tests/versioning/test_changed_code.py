@@ -9,6 +9,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core import Outcome, PerStep, Plan, Spec, StepBudget, pytree
+from jaxrl_sel.engine.adapter import as_agent
 from tests.support import compilations, only, small_programs, sweep
 
 PAY, ACTION = 0.25, 0
@@ -133,7 +134,7 @@ def test_a_representation_is_tested_and_fitted_again():
     agent = js.agents.on(model, ConstantPlanner())
 
     def found():
-        fitted = js.core.adapter.as_agent(agent, river)
+        fitted = as_agent(agent, river)
         return js.problem(river, [model]).markov, fitted.state_map.capacities
 
     assert found() == ((True,), (3,))
