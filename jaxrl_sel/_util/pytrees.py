@@ -1,6 +1,8 @@
 """Frozen dataclasses that JAX can see through."""
 
 import dataclasses
+from collections.abc import Callable
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
 
@@ -59,22 +61,36 @@ def pytree(cls: type[T]) -> type[T]:
     made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=plain)(cls)
     fields = {field.name: "static" in field.metadata for field in dataclasses.fields(made)}
     leaves, fixed = ([name for name in fields if fields[name] == kind] for kind in (False, True))
+    get_leaves, get_fixed = _getter(leaves), _getter(fixed)
     keys = list(map(jax.tree_util.GetAttrKey, leaves))
 
-    def flatten(node: T) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(node, x) for x in leaves], tuple(getattr(node, x) for x in fixed)
+    def flatten(node: T) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        return get_leaves(node), get_fixed(node)
 
     def with_keys(node: T) -> tuple[list[Any], tuple[Any, ...]]:
         children, rest = flatten(node)
         return list(zip(keys, children, strict=True)), rest
 
     def unflatten(rest: tuple[Any, ...], children: Any) -> T:
-        return made(**dict(zip((*leaves, *fixed), (*children, *rest), strict=True)))
+        values = dict(zip((*leaves, *fixed), (*children, *rest), strict=True))
+        if not is_built_in:
+            return made(**values)
+        node = object.__new__(made)  # a frozen dataclass's `__init__` takes several times as long
+        node.__dict__.update(values)
+        return node
 
+    is_built_in = made.__module__.startswith("jaxrl_sel.")
     jax.tree_util.register_pytree_with_keys(made, with_keys, unflatten, flatten)
-    if made.__module__.startswith("jaxrl_sel."):  # users may call its methods under any settings
+    if is_built_in:  # users may call its methods under any settings
         methods_under_defaults(made)
     return made
+
+
+def _getter(names: list[str]) -> Callable[[object], tuple[Any, ...]]:
+    """Maps an object to a tuple of its attributes with these `names`."""
+    if len(names) > 1:  # with fewer, `attrgetter` gives no tuple
+        return attrgetter(*names)
+    return lambda node: (getattr(node, names[0]),) if names else ()
 
 
 def is_concrete(tree: Any) -> bool:

@@ -122,9 +122,12 @@ def scales_for(largest: Number, n_digits: int) -> Float[np.ndarray, " D"]:
 
 
 def digits_of(terms: Number, scales: Float[Array, " D"]) -> Int[Array, "... D"]:
-    """Writes each of `terms` as D digits. Only the last digit is rounded."""
+    """Writes each of `terms` as D digits. Only the last digit is inexact."""
     xp, digits = numpy_for(terms), []
+    # Float32 terms come at every step of a run, where rounding is far slower than truncating.
+    truncated = xp.result_type(terms) == np.float32
     for scale in scales:
-        digits.append(xp.round(terms / (scale * UNIT)))
+        digit = terms / (scale * UNIT)
+        digits.append(digit.astype(np.int32).astype(np.float32) if truncated else xp.round(digit))
         terms = terms - digits[-1] * (scale * UNIT)
     return xp.stack(digits, -1).astype(np.int32)

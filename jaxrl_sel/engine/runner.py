@@ -57,24 +57,21 @@ class Runner:
         self, variants: np.ndarray, seeds: np.ndarray, times: np.ndarray, saved: Saved = ()
     ) -> Iterator[Piece]:
         """Run up to `width` `seeds`, each in the setting of its variant, through `times`."""
-        n, spare = len(seeds), (0, self.width - len(seeds))
-        setting = self._setting(np.pad(variants, spare))
-        states = self._start(setting, np.pad(seeds.astype(np.uint32), spare))
+        n, setting = len(seeds), self._setting(_padded(variants, self.width))
+        states = self._start(setting, _padded(seeds.astype(np.uint32), self.width))
         states = _with_saved(states, saved) if saved else states
         t, (step_budget, seconds) = np.array(states.t, np.int64)[:n], self._first_budget(n)
-        stops = np.pad(times.astype(np.int32), (0, self.window))
+        stops = _padded(times.astype(np.int32), len(times) + self.window)
         windows = np.lib.stride_tricks.sliding_window_view(stops, self.window)
         done = times.searchsorted(t, "right")
         while True:
-            began, ahead = time.perf_counter(), windows[np.pad(done, spare, constant_values=-1)]
+            began, ahead = time.perf_counter(), windows[_padded(done, self.width, -1)]
             states, records, spent = self._advance(setting, states, ahead, step_budget)
             before, t = t, np.array(states.t, np.int64)[:n]
             spent = (t - before).max() if spent is None else np.max(spent)
             step_budget = int(spent * min(_GROWTH, seconds / (time.perf_counter() - began)))
-            step_budget, reached = (
-                min(max(1, step_budget), MAX_HORIZON),
-                times.searchsorted(t, "right"),
-            )
+            step_budget = min(max(1, step_budget), MAX_HORIZON)
+            reached = times.searchsorted(t, "right")
             runs, slots = np.nonzero(np.arange(self.window) < (reached - done)[:, None])
             passed = jax.tree.map(partial(_entries, runs * self.window + slots), records)
             found = self._findings(setting, states) if reached.min() == len(times) else None
@@ -102,6 +99,10 @@ class Runner:
     def _first_budget(self, n: int) -> tuple[int, float]:
         """The step budget of the first piece of `n` runs, and the seconds to aim at for each."""
         raise NotImplementedError
+
+
+def _padded(values: np.ndarray, length: int, filler: int = 0) -> np.ndarray:
+    return np.concatenate([values, np.full(length - len(values), filler, values.dtype)])
 
 
 def _entries(indices: np.ndarray, table: Array) -> np.ndarray:

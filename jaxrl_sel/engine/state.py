@@ -165,8 +165,8 @@ def step(
     return state, logged, taken
 
 
-def summed(world: World, state: State, logged: Logged, kept: Array) -> State:
-    """`state` with the `kept` [N] steps of a block on its clock and in its totals.
+def summed(world: World, state: State, logged: Logged, n_kept: Array) -> State:
+    """`state` with the first `n_kept` steps of a block on its clock and in its totals.
 
     A total whose entries [N] are not in `logged` stays as it is.
     """
@@ -176,11 +176,15 @@ def summed(world: World, state: State, logged: Logged, kept: Array) -> State:
         dict(state.out_of_range),
     )
     for name, entries in logged.entries.items():
-        totals[name] += accounts.sum_of(name, entries, kept)
+        totals[name] += accounts.sum_of(name, entries, _first_few(n_kept, entries))
     for name, flags in logged.out_of_range.items():
-        out_of_range[name] += (flags & kept).sum(dtype=np.int32)
-    t = state.t + kept.sum(dtype=np.int32)
+        out_of_range[name] += (flags & _first_few(n_kept, flags)).sum(dtype=np.int32)
+    t = state.t + n_kept
     return dataclasses.replace(state, t=t, totals=totals, out_of_range=out_of_range)
+
+
+def _first_few(n: Array, block: Array) -> Array:
+    return jnp.arange(len(block), dtype=np.int32) < n
 
 
 def plan(agent: Agent, state: State) -> State:

@@ -14,6 +14,7 @@ from jaxrl_sel.accounting.units import InUnits, Units
 from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.envs.finite import MAX_STATES
+from jaxrl_sel.ops.indexing import once
 from jaxrl_sel.versioning.context import runs_code_of
 
 # The rewards are not known in advance. So totals resolve differences down to this fraction of 1,
@@ -56,7 +57,7 @@ class FunctionWorld(Declared, InUnits):
         units, gain = jax.tree.map(jnp.float32, (self.units, self.gain))
         scaled = units.scaled(reward)
         # Only rounding is clipped. A reward out of range stays so, for the engine to report.
-        scaled = jnp.where(units.holds(reward), jnp.clip(scaled, 0, 1), scaled)
+        scaled = once(jnp.where(units.holds(reward), jnp.clip(scaled, 0, 1), scaled))
         gap = jnp.float32(0) if gain is None else units.scaled(gain) - scaled
         return state, Outcome(observation, scaled, scaled, gap), {"reward": reward}
 

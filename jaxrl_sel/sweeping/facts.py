@@ -18,7 +18,7 @@ from jaxrl_sel.exact.table import Table, reachable
 from jaxrl_sel.exact.travel import diameter_of_table
 from jaxrl_sel.sweeping.fingerprints import of_world
 
-_measured = LruCache[dict[str, Any]](1024)
+_measured, _transient = LruCache[dict[str, Any]](1024), LruCache[bool](1024)
 
 
 def facts_of(env: World) -> dict[str, Any]:
@@ -28,14 +28,11 @@ def facts_of(env: World) -> dict[str, Any]:
     be left for ever.
     """
     gain, reward_range = None if env.gain is None else float(env.gain), traits_of(env).units.ends
-    finite = isinstance(world := unwrapped(env), FiniteWorld)
-    return {
-        **describe_world(env),
-        "gain": gain,
-        "reward_range": reward_range,
-        **({"transient": _is_transient(world.table())} if finite else {}),
-        "fingerprint": of_world(env),
-    }
+    facts = {**describe_world(env), "gain": gain, "reward_range": reward_range}
+    fingerprint = of_world(env)
+    if isinstance(world := unwrapped(env), FiniteWorld):
+        facts["transient"] = _transient.get(fingerprint, lambda: _is_transient(world.table()))
+    return facts | {"fingerprint": fingerprint}
 
 
 def measurements(env: World, facts: dict[str, Any], max_states: float) -> dict[str, Any]:

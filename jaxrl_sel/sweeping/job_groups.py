@@ -21,6 +21,7 @@ from jaxrl_sel.engine.status import growth_needed, refuse_bad_input
 from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.folder import SECONDS, ResumeFolder
 
+_BRIEF = 10**5  # steps for a core that take about as long as starting a batch does
 _BATCHES_PER_CORE = 4  # so that no core waits long for the last batch
 _COPIES = 6  # of a run's state that planning and saving hold at once
 _GRACE_SECONDS = 5.0  # for a batch that was stopped to hand over its states
@@ -59,9 +60,9 @@ class JobGroup:
     def split(self) -> list[np.ndarray]:
         """The runs of each batch. Batches are of nearly equal size, and each core gets as many."""
         n_runs = len(self.rows)
-        cores, fewest = (
-            (1, 1) if self.placement.batched else (self.placement.cores, _BATCHES_PER_CORE)
-        )
+        cores = 1 if self.placement.batched else self.placement.cores
+        is_brief = n_runs * int(self.jobs[0].stops[-1]) <= cores * _BRIEF
+        fewest = 1 if self.placement.batched or is_brief else _BATCHES_PER_CORE
         per_core = max(fewest, -(-n_runs // (cores * self.runner.width)))
         return np.array_split(np.arange(n_runs), min(per_core * cores, n_runs))
 

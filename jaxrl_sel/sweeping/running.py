@@ -21,6 +21,7 @@ from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import check_coverage
 from jaxrl_sel.engine.devices import Placement, Work, choose_placement
 from jaxrl_sel.engine.status import warn_of_trap
+from jaxrl_sel.ops.vectorised import on_cpu
 from jaxrl_sel.results.merging import SOLVED, joined
 from jaxrl_sel.results.parts import Shard
 from jaxrl_sel.results.results import Results
@@ -137,6 +138,8 @@ class PreparedSweeps:
 
     def by_placement(self) -> dict[Placement, list[Job]]:
         """This host's jobs, by where they run."""
+        if on_cpu() and self.all_jobs:  # then there is nothing to choose
+            return {self.placement: self.all_jobs}
         by_placement = defaultdict(list)
         sharing = Counter(job.program for job in self.all_jobs)
         for job in self.all_jobs:

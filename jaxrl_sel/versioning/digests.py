@@ -93,6 +93,8 @@ def _is_installed(file: str) -> bool:
 def _content(value: Any) -> Iterable[Any]:
     """The parts that make `value` what it is."""
     kind = type(value)
+    if isinstance(value, np.number | np.bool):
+        return value.dtype.str, value.tobytes()
     if kind is np.ndarray and not value.dtype.hasobject:
         dtype = value.dtype.str if value.dtype.kind in "biuf" else str(value.dtype)
         return dtype, value.shape, hashlib.sha256(value.ravel().view(np.uint8)).digest()

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, tree_index, tree_where
@@ -128,7 +127,7 @@ def _walk_and_count(
     state = dataclasses.replace(
         state, world=hidden, observation=observation, agent=learner, over=state.over | over
     )
-    return _with_logged(world, state, logged, kept)
+    return summed(world, state, logged, kept)
 
 
 def _in_lockstep(
@@ -143,9 +142,4 @@ def _in_lockstep(
         return (tree_where(moves, next_state, state), kept + moves), logged
 
     (state, kept), logged = lax.scan(one, (state, jnp.int32(0)), words)
-    return _with_logged(world, state, logged, kept)
-
-
-def _with_logged(world: World, state: State, logged: Logged, kept: Array) -> State:
-    length = len(logged.entries["reward"])
-    return summed(world, state, logged, jnp.arange(length, dtype=np.int32) < kept)
+    return summed(world, state, logged, kept)

@@ -110,4 +110,4 @@ def _block(
         in_sequence(one, (world, agent, current)),
         (current, blank, jnp.int32(0)),
     )
-    return _Carry(summed(world, state, log, jnp.arange(BLOCK, dtype=np.int32) < steps), visits)
+    return _Carry(summed(world, state, log, steps), visits)

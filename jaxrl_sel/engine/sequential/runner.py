@@ -62,18 +62,13 @@ class SequentialRunner(Runner):
     window = WINDOW
 
     def __init__(self, setting: Setting, placement: Placement, state_bytes: int) -> None:
-        self._device_setting, self._bytes = (
-            jax.device_put(setting, placement.devices[0]),
-            state_bytes,
-        )
+        setting = self._device_setting = jax.device_put(setting, placement.devices[0])
+        self._bytes = state_bytes
         self.width = min(_MAX_BATCH, max(1, _BATCH_BYTES // state_bytes))
-        states = _start(self._device_setting, np.zeros(self.width, np.uint32))
-        nothing = np.zeros((self.width, WINDOW), np.int32)
-        jax.block_until_ready(
-            _findings(
-                self._device_setting, self._advance(self._device_setting, states, nothing, 0)[0]
-            )
-        )
+        # A batch of no steps compiles the programs.
+        states = _start(setting, np.zeros(self.width, np.uint32))
+        states = self._advance(setting, states, np.zeros((self.width, WINDOW), np.int32), 0)[0]
+        self._has_findings = bool(jax.block_until_ready(_findings(setting, states)))
 
     def _setting(self, variants: np.ndarray) -> Setting:
         return self._device_setting
@@ -88,7 +83,7 @@ class SequentialRunner(Runner):
         return states, records, None
 
     def _findings(self, setting: Setting, states: State) -> dict[str, Array]:
-        return _findings(setting, states)
+        return _findings(setting, states) if self._has_findings else {}
 
     def _first_budget(self, n: int) -> tuple[int, float]:
         size = self._bytes * n
