@@ -152,17 +152,19 @@ def world_step(
 def step(
     world: World, agent: Agent, state: State, words: RandomWords
 ) -> tuple[State, Logged, Transition]:
-    """One step. The clock and the totals are left to `summed`."""
+    """One step. The clock and the totals, whose entries it logs, are left to `summed`."""
     world_key, agent_key = state.keys(words)
     chosen = agent.act(state.agent, state.observation, agent_key)
     hidden, taken, logged = world_step(
         world, state, state.world, state.observation, chosen, world_key
     )
     learner, over = agent.update(state.agent, taken)
+    faults = {name: n + logged.out_of_range[name] for name, n in state.out_of_range.items()}
+    state = dataclasses.replace(state, out_of_range=faults)
     state = dataclasses.replace(
         state, world=hidden, observation=taken.next_observation, agent=learner, over=jnp.bool(over)
     )
-    return state, logged, taken
+    return state, Logged(logged.entries, {}), taken
 
 
 def summed(world: World, state: State, logged: Logged, n_kept: Array) -> State:
@@ -249,11 +251,8 @@ def whole_step(
     world: World, agent: Agent, state: State, words: RandomWords
 ) -> tuple[State, Transition]:
     """Any plan that is due, and one step. It keeps no totals, and is not made fast."""
-    state, logged, taken = step(world, agent, plan_if_due(agent, state), words)
-    out_of_range = {
-        name: n + jnp.int32(logged.out_of_range[name]) for name, n in state.out_of_range.items()
-    }
-    return dataclasses.replace(state, t=state.t + 1, out_of_range=out_of_range), taken
+    state, _, taken = step(world, agent, plan_if_due(agent, state), words)
+    return dataclasses.replace(state, t=state.t + 1), taken
 
 
 @partial(jax.jit, static_argnames="horizon")

@@ -53,11 +53,13 @@ class FunctionWorld(Declared, InUnits):
         """`step`, and the reward in the user's units."""
         state, observation, reward = self.step_fn(state, action, key)
         state, observation = narrow((state, jnp.asarray(observation)))
-        reward = jnp.asarray(reward, np.float32).reshape(())
+        if observation.shape == () and observation.dtype == np.int32:
+            observation = once(observation)
+        reward = once(jnp.asarray(reward, np.float32).reshape(()))
         units, gain = jax.tree.map(jnp.float32, (self.units, self.gain))
         scaled = units.scaled(reward)
         # Only rounding is clipped. A reward out of range stays so, for the engine to report.
-        scaled = once(jnp.where(units.holds(reward), jnp.clip(scaled, 0, 1), scaled))
+        scaled = jnp.where(units.holds(reward), jnp.clip(scaled, 0, 1), scaled)
         gap = jnp.float32(0) if gain is None else units.scaled(gain) - scaled
         return state, Outcome(observation, scaled, scaled, gap), {"reward": reward}
 

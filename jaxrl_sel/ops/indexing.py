@@ -60,9 +60,11 @@ def add(table: Array, value: Number, *index: Number) -> jax.Array:
 
 
 def once(value: Array) -> jax.Array:
-    """The finite `value`, kept from being worked out afresh by every operation that reads it."""
+    """The scalar `value`, kept from being worked out afresh by every operation that reads it."""
     if is_vectorised():
         return jnp.asarray(value)
+    if value.dtype == np.float32:  # as bits, since inf times 0 is NaN
+        return lax.bitcast_convert_type(once(lax.bitcast_convert_type(value, np.int32)), np.float32)
     # XLA repeats cheap arithmetic but never a reduction, and LLVM then folds this one away.
     return (value * lax.iota(value.dtype, 2)).sum(dtype=value.dtype)
 

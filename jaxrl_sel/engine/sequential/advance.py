@@ -103,7 +103,7 @@ def _block(
     dtype = np.uint32 if accounts_of(world).digits else np.float32
     blank = Logged(
         {name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair},
-        {name: jnp.zeros(BLOCK, bool) for name in current.state.out_of_range},
+        {},
     )
     (state, visits), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
