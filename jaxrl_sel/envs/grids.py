@@ -208,5 +208,5 @@ def _grid(
     parameters = {"success": success, "slip": slip, "wall_states": wall_states}
     parameters |= {"decoy": decoy} if "g" in marks else {}
     world = finite_world(table, name, noise, parameters, show_unreachable=wall_states)
-    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)  # index -1 is for walls
+    renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), [-1])  # index -1 is for walls
     return dataclasses.replace(world, cells=renumbered[numbering].astype(np.int32))

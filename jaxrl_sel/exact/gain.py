@@ -108,7 +108,7 @@ def _extended(table: Table, reached: np.ndarray, optimum: Optimum) -> Optimum:
     rows = table.transitions[(~reached).repeat(n_actions)]
     entries = rows[:, reached]
     levels, level = np.unique(
-        np.append(optimum.gains[entries.indices], optimum.gain), return_inverse=True
+        np.append(optimum.gains[entries.indices], [optimum.gain]), return_inverse=True
     )
     ends = sparse.csr_array(
         (entries.data, level[:-1], entries.indptr), (n_others * n_actions, len(levels))

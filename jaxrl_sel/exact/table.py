@@ -154,7 +154,7 @@ def reachable(
         transitions.eliminate_zeros()
     # A state's rows, joined, are its edges. One more node leads to every first state.
     targets = np.append(transitions.indices, np.flatnonzero(start)).astype(np.int32)
-    edges = np.append(transitions.indptr[:: transitions.shape[0] // n_states], len(targets))
+    edges = np.append(transitions.indptr[:: transitions.shape[0] // n_states], [len(targets)])
     graph = sparse.csr_array(
         (np.ones(len(targets)), targets, edges.astype(np.int32)), (n_states + 1, n_states + 1)
     )

@@ -23,7 +23,7 @@ def test_sums_and_differences_are_those_of_64_bit_integers(rng):
 @given(generators)
 def test_a_repeated_term_is_an_exact_product(rng):
     values = np.append(rng.uniform(-1, 1, 7), [0, -1, 1]).astype(np.float32)
-    times = np.append(rng.integers(2**31, size=9), 2**31 - 1).astype(np.int32)
+    times = np.append(rng.integers(2**31, size=9), [2**31 - 1]).astype(np.int32)
     total = Sum.repeated(values, times)
     words = np.asarray(total.high, np.int64) * 2**32 + np.asarray(total.low)
     np.testing.assert_array_equal(words, units(values) * times)
