@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxrl_sel._util.checks import one_of, whole
-from jaxrl_sel.core.agent_traits import agent_traits
+from jaxrl_sel.core.agent_traits import agent_traits, is_blockwise
 from jaxrl_sel.ops.vectorised import on_cpu
 
 _MAX_CORES = 4096
@@ -104,7 +104,7 @@ def _reason_for_cpu(work: Work) -> str:
         return ""
     if any(map(is_serial, jax.tree.leaves(work.agent, is_serial))):
         return "an agent that learns classes is slow on a GPU"
-    if not agent_traits(work.agent).blockwise:
+    if not is_blockwise(work.agent):
         return "an agent that learns at every step is slow on a GPU"
     if work.n_runs < _GPU_RUNS:
         return f"a GPU needs {_GPU_RUNS:,} runs to keep it busy"

@@ -67,7 +67,7 @@ class State:
 
 
 class Logged(NamedTuple):
-    """What `summed` needs of a step, or of each [N] in a block: by name, its entries and faults."""
+    """A step's entries for the totals and its faults, by name, or those of each [N] in a block."""
 
     entries: Entries
     out_of_range: dict[str, Array]
@@ -151,8 +151,8 @@ def world_step(
 
 def step(
     world: World, agent: Agent, state: State, words: RandomWords
-) -> tuple[State, Logged, Transition]:
-    """One step. The clock and the totals, whose entries it logs, are left to `summed`."""
+) -> tuple[State, Entries, Transition]:
+    """One step. The clock and the totals, whose entries it gives, are left to `summed`."""
     world_key, agent_key = state.keys(words)
     chosen = agent.act(state.agent, state.observation, agent_key)
     hidden, taken, logged = world_step(
@@ -164,25 +164,27 @@ def step(
     state = dataclasses.replace(
         state, world=hidden, observation=taken.next_observation, agent=learner, over=jnp.bool(over)
     )
-    return state, Logged(logged.entries, {}), taken
+    return state, logged.entries, taken
 
 
-def summed(world: World, state: State, logged: Logged, n_kept: Array) -> State:
+def summed(world: World, state: State, entries: Entries, n_kept: Array) -> State:
     """`state` with the first `n_kept` steps of a block on its clock and in its totals.
 
-    A total whose entries [N] are not in `logged` stays as it is.
+    A total whose entries [N] are not given stays as it is.
     """
-    accounts, totals, out_of_range = (
-        accounts_of(world),
-        dict(state.totals),
-        dict(state.out_of_range),
-    )
-    for name, entries in logged.entries.items():
-        totals[name] += accounts.sum_of(name, entries, _first_few(n_kept, entries))
-    for name, flags in logged.out_of_range.items():
-        out_of_range[name] += (flags & _first_few(n_kept, flags)).sum(dtype=np.int32)
-    t = state.t + n_kept
-    return dataclasses.replace(state, t=t, totals=totals, out_of_range=out_of_range)
+    accounts, totals = accounts_of(world), dict(state.totals)
+    for name, block in entries.items():
+        totals[name] += accounts.sum_of(name, block, _first_few(n_kept, block))
+    return dataclasses.replace(state, t=state.t + n_kept, totals=totals)
+
+
+def with_faults(state: State, faults: dict[str, Array], n_kept: Array) -> State:
+    """`state` with the `faults` [N] of a block's first `n_kept` steps in its counts."""
+    counts = {
+        name: n + (faults[name] & _first_few(n_kept, faults[name])).sum(dtype=np.int32)
+        for name, n in state.out_of_range.items()
+    }
+    return dataclasses.replace(state, out_of_range=counts)
 
 
 def _first_few(n: Array, block: Array) -> Array:

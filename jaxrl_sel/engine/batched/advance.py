@@ -16,12 +16,12 @@ from jax import lax
 from jaxrl_sel._util.pytrees import Array, Number, tree_index, tree_where
 from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.agent_traits import is_blockwise
+from jaxrl_sel.core.traits import Entries
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.batched.packing import packing
 from jaxrl_sel.engine.batched.seed_axis import SEEDS, count
 from jaxrl_sel.engine.batched.walks import walk
 from jaxrl_sel.engine.state import (
-    Logged,
     RandomWords,
     Record,
     State,
@@ -29,6 +29,7 @@ from jaxrl_sel.engine.state import (
     record,
     step,
     summed,
+    with_faults,
     words_for,
 )
 from jaxrl_sel.ops.indexing import at, put
@@ -127,7 +128,7 @@ def _walk_and_count(
     state = dataclasses.replace(
         state, world=hidden, observation=observation, agent=learner, over=state.over | over
     )
-    return summed(world, state, logged, kept)
+    return summed(world, with_faults(state, logged.out_of_range, kept), logged.entries, kept)
 
 
 def _in_lockstep(
@@ -135,11 +136,11 @@ def _in_lockstep(
 ) -> State:
     """For an agent that learns at every step. A seed that must stop stands still."""
 
-    def one(carry: tuple[State, Array], words: RandomWords) -> tuple[tuple[State, Array], Logged]:
+    def one(carry: tuple[State, Array], words: RandomWords) -> tuple[tuple[State, Array], Entries]:
         state, kept = carry
         moves = ~state.over & (kept < max_steps)
-        next_state, logged, _ = step(world, agent, state, words)
-        return (tree_where(moves, next_state, state), kept + moves), logged
+        next_state, entries, _ = step(world, agent, state, words)
+        return (tree_where(moves, next_state, state), kept + moves), entries
 
-    (state, kept), logged = lax.scan(one, (state, jnp.int32(0)), words)
-    return summed(world, state, logged, kept)
+    (state, kept), entries = lax.scan(one, (state, jnp.int32(0)), words)
+    return summed(world, state, entries, kept)

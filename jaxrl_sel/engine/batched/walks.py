@@ -62,6 +62,11 @@ def walk(
         hidden, step, carried = after_step
         return Position(hidden, step.next_observation, agent.move(carried, step))
 
+    def play_from(before: Position) -> tuple[Position, Transition, Logged]:
+        """All the steps at once, given the position [N] before each."""
+        path, logged = jax.vmap(play)(before, words)
+        return _joined(first, jax.vmap(next_position)(path)), path.step, logged
+
     first = Position(state.world, state.observation, agent.carried(state.agent))
     finite, length = unwrapped(world), len(words[0][0])
     chain = traits_of(finite).chain() if first.carried is None else agent.chain
@@ -75,14 +80,12 @@ def walk(
             return jax.vmap(lambda hidden: play(seen(hidden), words)[0].hidden)(everywhere)
 
         before = jax.vmap(seen)(_by_composing(jax.vmap(as_map)(words), first.hidden))
-        path, logged = jax.vmap(play)(before, words)
-        return _joined(first, jax.vmap(next_position)(path)), path.step, logged, length
+        return *play_from(before), length
     if chain is not None:
         before = _guessed(finite, agent, state, chain, first, words)
-        path, logged = jax.vmap(play)(before, words)
-        positions = _joined(first, jax.vmap(next_position)(path))
+        positions, steps, logged = play_from(before)
         right = jax.vmap(_equal)(jax.tree.map(lambda x: x[:-1], positions), before)
-        return positions, path.step, logged, first_true(~right)
+        return positions, steps, logged, first_true(~right)
     # Moving from one `_AfterStep` to the next takes one launch, where positions would take two.
     later = jax.tree.map(lambda x: jnp.roll(x, -1), words)
     path = _one_by_one(

@@ -10,11 +10,10 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, tree_update
 from jaxrl_sel.core.agent import Agent
-from jaxrl_sel.core.traits import accounts_of
+from jaxrl_sel.core.traits import Entries, accounts_of
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.sequential.by_pair import by_pair_of
 from jaxrl_sel.engine.state import (
-    Logged,
     Record,
     State,
     blank_records,
@@ -91,20 +90,18 @@ def _block(
     """
     length, words = jnp.minimum(BLOCK, until - current.state.t), words_for(current.state, BLOCK)
 
-    def one(carry: tuple[_Carry, Logged, Array]) -> tuple[_Carry, Logged, Array]:
+    def one(carry: tuple[_Carry, Entries, Array]) -> tuple[_Carry, Entries, Array]:
         (before, visits), log, i = carry
-        state, logged, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
+        state, entries, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
         if by_pair:
-            visits = add(visits, 1, once(logged.entries[by_pair[0]]))
-        logged = logged._replace(entries={name: logged.entries[name] for name in log.entries})
-        log = jax.tree.map(lambda row, value: put(row, value, i), log, logged)
+            visits = add(visits, 1, once(entries[by_pair[0]]))
+        log = {name: put(row, entries[name], i) for name, row in log.items()}
         return _Carry(state, visits), log, i + 1
 
     dtype = np.uint32 if accounts_of(world).digits else np.float32
-    blank = Logged(
-        {name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair},
-        {},
-    )
+    blank: Entries = {
+        name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair
+    }
     (state, visits), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
         in_sequence(one, (world, agent, current)),
