@@ -127,7 +127,7 @@ def _check_planner(planner: Any, spec: Spec) -> None:
     planned = _traced("plan", planner.plan, state, counts, key_of_seed(0), np.int32(0))
     next_state, plan = _pair("a planner's plan must give (state, Plan)", planned)
     _check_same("plan", state, next_state)
-    if not isinstance(plan, Plan) or np.shape(plan.policy) != (spec.capacity,):
+    if not isinstance(plan, Plan) or np.shape(plan.policy)[:1] != (spec.capacity,):
         raise ValueError("a planner's plan must give a js.core.Plan, with an action for each state")
     for rule in plan.rules:
         _check_parts(rule, ("start", "group", "fires"))

@@ -42,6 +42,9 @@ class _Memoryless(PerStep):
     def act_from(self: Any, state: Any, carried: None, observation: Array, key: jax.Array) -> Array:
         return self.act(state, observation, key)
 
+    def is_randomised(self, state: Any) -> bool:
+        return False
+
     def update_block(
         self,
         state: Any,

@@ -86,6 +86,9 @@ class After(Wrapper, Described):
         action = self.inner.act_from(state.inner, carried, observation, key)
         return state.random_or(action, observation, key)
 
+    def is_randomised(self, state: AfterState) -> bool:
+        return self.inner.is_randomised(state.inner)
+
     def move(self, carried: Any, step: Transition) -> Any:
         return self.inner.move(carried, step)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import jax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.stop_rules import StopRule
@@ -17,7 +17,7 @@ class Plan:
     """What to do in one episode: a policy, and the rules that end the episode.
 
     Attributes:
-      policy: The action in each state.
+      policy: The action in each state [S], or the probability of each action there [S, A].
       rules: The episode ends when any of them fires. Their number and types must be the same in
         every plan.
       model: The representation whose states `policy` and `rules` refer to. A selector sets it.
@@ -27,7 +27,7 @@ class Plan:
       new: False if it only repeats the last plan, and so is not counted as an episode.
     """
 
-    policy: Int[Array, " S"]
+    policy: Int[Array, " S"] | Float[Array, "S A"]
     rules: tuple[StopRule, ...]
     model: Int[Array, ""] | int = 0
     sweeps: Int[Array, ""] | int = 0

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Int
 
-from jaxrl_sel._util.pytrees import Array, T, pytree, static
+from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
 from jaxrl_sel.counts.rows import Rows
 from jaxrl_sel.ops.indexing import NOWHERE, UNROLLED, add, at, gather
 from jaxrl_sel.ops.sorting import first_largest
@@ -61,8 +61,8 @@ class CrowdedRows:
         rows = jnp.minimum(firsts[:, None] + np.arange(n_actions, dtype=np.int32), size)
         return cls(states, rows.ravel(), jnp.zeros((size + 1, n_states), np.int32))
 
-    def add(self, pair: Array, next_state: Array) -> tuple["CrowdedRows", Array]:
-        """Count a step, or a block [N] of steps, and give the next state for the main table.
+    def add(self, pair: Array, next_state: Array, n: Number = 1) -> tuple["CrowdedRows", Array]:
+        """Count a step `n` times, or a block [N], and give the next state for the main table.
 
         That is state 0 for a crowded pair, whose row there then holds only its number of visits.
         """
@@ -71,7 +71,7 @@ class CrowdedRows:
             row = jnp.where((pair == NOWHERE) | (row == len(self.table) - 1), NOWHERE, row)
         else:
             row = at(self.row_of_pair, pair)
-        added = CrowdedRows(self.states, self.row_of_pair, add(self.table, 1, row, next_state))
+        added = CrowdedRows(self.states, self.row_of_pair, add(self.table, n, row, next_state))
         return added, jnp.where(row < len(self.table) - 1, 0, next_state)
 
     def overlay(self, tables: T, entries: T) -> T:

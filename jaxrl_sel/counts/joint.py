@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.checks import check_size
-from jaxrl_sel._util.pytrees import Array, pytree, static
+from jaxrl_sel._util.pytrees import Array, Number, pytree, static
 from jaxrl_sel.counts.rewards import RewardSums, empty_reward_sums
 from jaxrl_sel.counts.step import Transition
 from jaxrl_sel.counts.transitions import MAX_COUNTS, row_width
@@ -108,12 +108,12 @@ class Joint:
         cells = jnp.arange(len(self.visits), dtype=np.int32) // self.n_actions
         return (self.visits > 0) & (cells % _BUCKET < _BUCKET - 1)
 
-    def record(self, step: Transition) -> tuple["Joint", Array]:
-        """Count a step from the states [J] in `step`. Give each model's offset in `following`."""
+    def record(self, step: Transition, n: Number = 1) -> tuple["Joint", Array]:
+        """Count a step from the states [J], `n` times. Give each model's offset in `following`."""
         bucket, tag = self._hashed(step.observation)
         cell = once(_cell(bucket, slot_of(at(self.tags, bucket), tag)))
         tags = put(self.tags, tag, cell // _BUCKET, cell % _BUCKET)
-        return self._count(tags, cell, step, lambda index: index)
+        return self._count(tags, cell, step, lambda index: index, n)
 
     def record_block(self, steps: Transition, kept: Array) -> tuple["Joint", Array]:
         """`record` for those of `steps` [N] that are `kept` [N]."""
@@ -134,7 +134,12 @@ class Joint:
         return ((first >> 12) % len(self.tags)).astype(np.int32), (second >> 1).astype(np.int32)
 
     def _count(
-        self, tags: Array, cell: Array, step: Transition, if_kept: Callable[[Array], Array]
+        self,
+        tags: Array,
+        cell: Array,
+        step: Transition,
+        if_kept: Callable[[Array], Array],
+        n: Number = 1,
     ) -> tuple["Joint", Array]:
         row = cell * self.n_actions + step.action
         skipped = (cell % _BUCKET == _BUCKET - 1) & (if_kept(cell) == cell)
@@ -142,12 +147,12 @@ class Joint:
             self,
             tags=tags,
             states=put(self.states, step.observation, if_kept(cell)),
-            visits=add(self.visits, 1, if_kept(row)),
-            reward_sums=self.reward_sums.record(if_kept(row), step.reward),
-            skipped=self.skipped + skipped.sum(dtype=np.int32),
+            visits=add(self.visits, n, if_kept(row)),
+            reward_sums=self.reward_sums.record(if_kept(row), step.reward, n),
+            skipped=self.skipped + n * skipped.sum(dtype=np.int32),
         )
         return joint, row[..., None] * sum(self.widths) + self.starts
 
-    def add_next_state(self, entry: Array) -> "Joint":
+    def add_next_state(self, entry: Array, n: Number = 1) -> "Joint":
         """Count the next state under one model, at its `entry` of `following`, or a block [N]."""
-        return dataclasses.replace(self, following=add(self.following, 1, entry))
+        return dataclasses.replace(self, following=add(self.following, n, entry))

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, T, pytree, static
+from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import Joint, JointSize
 from jaxrl_sel.counts.rewards import FixedRewardSums, RewardSums, empty_reward_sums
@@ -60,19 +60,19 @@ class ModelCounts:
         """As in `Counts`, for all models."""
         return self.table.successors
 
-    def record(self, step: Transition) -> "ModelCounts":
-        """Count one step, whose observations are the models' states [J]."""
+    def record(self, step: Transition, n: Number = 1) -> "ModelCounts":
+        """Count one step `n` times, whose observations are the models' states [J]."""
         n_models, pairs = self.shape[0], self._pairs(step)
         if n_models == 1 and self.joint is None:
-            return self._count(once(pairs[0]), step.reward, step.next_observation[0])[0]
-        joint, offsets = (None, pairs) if self.joint is None else self.joint.record(step)
+            return self._count(once(pairs[0]), step.reward, step.next_observation[0], n)[0]
+        joint, offsets = (None, pairs) if self.joint is None else self.joint.record(step, n)
 
         def count(model: Array, counts: ModelCounts) -> ModelCounts:
             next_state = at(step.next_observation, model)
-            counts, slot = counts._count(at(pairs, model), step.reward, next_state)
+            counts, slot = counts._count(at(pairs, model), step.reward, next_state, n)
             if counts.joint is None:
                 return counts
-            joint = counts.joint.add_next_state(at(offsets, model) + slot)
+            joint = counts.joint.add_next_state(at(offsets, model) + slot, n)
             return dataclasses.replace(counts, joint=joint)
 
         return repeat(n_models, count, dataclasses.replace(self, joint=joint))
@@ -94,10 +94,12 @@ class ModelCounts:
         firsts = np.arange(n_models, dtype=np.int32) * capacity
         return (firsts + step.observation) * n_actions + step.action[..., None]
 
-    def _count(self, pair: Array, reward: Array, next_state: Array) -> tuple["ModelCounts", Array]:
-        """Count one step of one model, or a block [N] of them, and give its slot."""
-        table, slot, overflowed = self.table.add(pair, next_state, self.overflowed)
-        sums = self.reward_sums.record(pair, reward)
+    def _count(
+        self, pair: Array, reward: Array, next_state: Array, n: Number = 1
+    ) -> tuple["ModelCounts", Array]:
+        """Count one step of one model `n` times, or a block [N] of them, and give its slot."""
+        table, slot, overflowed = self.table.add(pair, next_state, self.overflowed, n)
+        sums = self.reward_sums.record(pair, reward, n)
         return dataclasses.replace(self, table=table, reward_sums=sums, overflowed=overflowed), slot
 
     def counts(self, model: int | Array, rows: int | None = None) -> Counts:

@@ -5,7 +5,7 @@ from typing import Protocol
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel._util.pytrees import Array, pytree
+from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import add
 
@@ -13,8 +13,8 @@ from jaxrl_sel.ops.indexing import add
 class RewardSums(Protocol):
     """The rewards that each of P pairs has given."""
 
-    def record(self, pair: Array, reward: Array) -> "RewardSums":
-        """Count one step, or a block [N] of them."""
+    def record(self, pair: Array, reward: Array, n: Number = 1) -> "RewardSums":
+        """Count one step `n` times, or a block [N] of them."""
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         """[P] sums of rewards and of their squares, given the `visits` [P]."""
@@ -26,9 +26,9 @@ class GeneralRewardSums:
 
     moments: Sum
 
-    def record(self, pair: Array, reward: Array) -> RewardSums:
+    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
         powers = reward[..., None] * jnp.where(np.array([True, False]), 1, reward[..., None])
-        return GeneralRewardSums(self.moments.add_at(powers, pair))
+        return GeneralRewardSums(self.moments.add_at(powers, pair, times=n))
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         high, low = self.moments.high, self.moments.low
@@ -41,8 +41,8 @@ class BinaryRewardSums:
 
     ones: Array
 
-    def record(self, pair: Array, reward: Array) -> RewardSums:
-        return BinaryRewardSums(add(self.ones, reward > 0, pair))
+    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
+        return BinaryRewardSums(add(self.ones, n * (reward > 0), pair))
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         return (Sum.repeated(1.0, self.ones),) * 2
@@ -54,7 +54,7 @@ class FixedRewardSums:
 
     rewards: Array
 
-    def record(self, pair: Array, reward: Array) -> RewardSums:
+    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
         return self
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:

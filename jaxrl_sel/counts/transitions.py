@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.checks import check_size
-from jaxrl_sel._util.pytrees import Array, T, pytree
+from jaxrl_sel._util.pytrees import Array, Number, T, pytree
 from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.rows import Rows, of_pairs
 from jaxrl_sel.ops.blocks import claim_slots
@@ -99,15 +99,15 @@ class TransitionCounts:
         return jnp.asarray(self.totals)
 
     def add(
-        self, pair: Array, next_state: Array, overflowed: Array
+        self, pair: Array, next_state: Array, overflowed: Array, n: Number = 1
     ) -> tuple["TransitionCounts", Array, Array]:
-        """Count one step, or a block [N] of steps in which the pair `NOWHERE` is skipped.
+        """Count one step `n` times, or a block [N] in which the pair `NOWHERE` is skipped.
 
         It also gives the slot of each step, and adds to `overflowed` the steps that found no slot.
         """
         crowded = self.crowded
         if crowded is not None:
-            crowded, next_state = crowded.add(pair, next_state)
+            crowded, next_state = crowded.add(pair, next_state, n)
         successors, slot = self.successors, next_state
         if successors is not None and pair.ndim:
             successors, slot = claim_slots(successors, pair, next_state)
@@ -115,9 +115,9 @@ class TransitionCounts:
         elif successors is not None:
             slot = slot_of(at(successors, pair), next_state)
             successors = put(successors, next_state, pair, slot)
-            overflowed += slot == successors.shape[1]
-        counts = add(self.counts, 1, pair, slot)
-        totals = None if self.totals is None else add(self.totals, 1, pair)
+            overflowed += n * (slot == successors.shape[1])
+        counts = add(self.counts, n, pair, slot)
+        totals = None if self.totals is None else add(self.totals, n, pair)
         return TransitionCounts(counts, successors, totals, crowded), slot, overflowed
 
     def blocks(self, n_real: int | Array = int(NOWHERE)) -> tuple[Block, ...]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import (
@@ -42,9 +43,11 @@ from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts, under
-from jaxrl_sel.ops.indexing import add, at, first_true, put
+from jaxrl_sel.ops.indexing import add, at, first_true, put, reduce_max, reduce_sum
+from jaxrl_sel.ops.random import categorical, uniform
 
 _INT32_MAX = np.iinfo(np.int32).max
+_PROBABILITY_TOLERANCE = 1e-3  # on the sum of a row of a randomised policy
 
 
 class EpisodeStats(NamedTuple):
@@ -81,7 +84,7 @@ class PlayByModel(NamedTuple):
     Attributes:
       steps: Each model's steps before the present plan.
       since: When that plan was made.
-      policies: Each model's latest policy.
+      policies: Each model's latest policy, or its likeliest actions if it is randomised.
     """
 
     steps: Int[Array, " J"]
@@ -94,7 +97,8 @@ class PlayByModel(NamedTuple):
 
     def after(self, last: Plan, plan: Plan, t: Array) -> "PlayByModel":
         steps = self.until(t, last.model)
-        return PlayByModel(steps, t, put(self.policies, plan.policy, plan.model))
+        policy = plan.policy if plan.policy.ndim == 1 else lax.argmax(plan.policy, 1, np.int32)
+        return PlayByModel(steps, t, put(self.policies, policy, plan.model))
 
 
 @pytree
@@ -186,7 +190,7 @@ class PlannerAgent:
 
     def act(self, state: PlannerState, observation: Array, key: jax.Array) -> Array:
         states = self.state_map.states(state.memory, observation)
-        return at(state.plan.policy, at(states, state.plan.model))
+        return action_in(state.plan, at(states, state.plan.model), key)
 
     def update(self, state: PlannerState, step: Transition) -> tuple[PlannerState, Array]:
         memory = self.state_map.update(state.memory, step)
@@ -195,15 +199,8 @@ class PlannerAgent:
             next_observation=self.state_map.states(memory, step.next_observation),
         )
         model_counts = state.model_counts.record(step)
-        played, tallies, over = under(state.plan.model, step), [], jnp.bool(False)
-        for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
-            tally, fired = apply_rule(rule, tally, played)
-            tallies.append(tally)
-            over |= fired
-        state = dataclasses.replace(
-            state, model_counts=model_counts, memory=memory, tallies=tuple(tallies)
-        )
-        return state, over
+        state = dataclasses.replace(state, model_counts=model_counts, memory=memory)
+        return with_tallies(state, under(state.plan.model, step))
 
     def carried(self, state: PlannerState) -> Any:
         return self.state_map.carried(state.memory)
@@ -216,7 +213,10 @@ class PlannerAgent:
         self, state: PlannerState, carried: Any, observation: Array, key: jax.Array
     ) -> Array:
         model_state = self.state_map.state_of(state.memory, carried, observation, state.plan.model)
-        return at(state.plan.policy, model_state)
+        return action_in(state.plan, model_state, key)
+
+    def is_randomised(self, state: PlannerState) -> bool:
+        return state.plan.policy.ndim == 2
 
     def move(self, carried: Any, step: Transition) -> Any:
         return self.state_map.move(carried, step)
@@ -279,6 +279,26 @@ class PlannerAgent:
         }
 
 
+def action_in(plan: Plan, model_state: Array, key: jax.Array) -> Array:
+    """The action that `plan` takes in a state. It is -1 if that state's probabilities are amiss."""
+    choice = at(plan.policy, model_state)
+    if not choice.ndim:
+        return choice
+    action = categorical(choice, uniform(jax.random.bits(key, (), np.uint32)))
+    valid = (jnp.abs(reduce_sum(choice) - 1) < _PROBABILITY_TOLERANCE) & (reduce_max(-choice) <= 0)
+    return jnp.where(valid, action, -1)
+
+
+def with_tallies(state: PlannerState, played: Transition) -> tuple[PlannerState, Array]:
+    """Adds a step of the plan's model to the tallies of its rules, and says whether one fired."""
+    tallies, over = [], jnp.bool(False)
+    for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
+        tally, fired = apply_rule(rule, tally, played)
+        tallies.append(tally)
+        over |= fired
+    return dataclasses.replace(state, tallies=tuple(tallies)), over
+
+
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`
 def _plan(
     planner: ModelPlanner, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array
@@ -286,7 +306,7 @@ def _plan(
     state, plan = planner.plan(state, model_counts, key, t)
     plan = dataclasses.replace(
         plan,
-        policy=plan.policy.astype(np.int32),
+        policy=plan.policy.astype(np.int32 if plan.policy.ndim == 1 else np.float32),
         model=jnp.int32(plan.model),
         sweeps=jnp.int32(plan.sweeps),
     )

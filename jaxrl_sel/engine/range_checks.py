@@ -14,7 +14,8 @@ from jaxrl_sel.core.world import Outcome, World
 
 MESSAGES = {
     "stray_actions": "the agent chose an action that is not a whole number from 0 to the world's "
-    "n_actions - 1; js.check_agent(agent, env) can name it",
+    "n_actions - 1, or its plan's probabilities in some state were negative or did not sum to 1; "
+    "js.check_agent(agent, env) can name it",
     "stray_observations": "the world gave an observation outside 0 to n_states - 1, at its start "
     "or after a step; raise n_states. js.check_env(env) can name it",
     "stray_rewards": "the world paid a reward outside its reward_range, by default [0, 1], or NaN; "

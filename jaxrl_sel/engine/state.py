@@ -159,12 +159,16 @@ def step(
         world, state, state.world, state.observation, chosen, world_key
     )
     learner, over = agent.update(state.agent, taken)
+    state = dataclasses.replace(state, observation=taken.next_observation)
+    return after_step(state, hidden, learner, over, logged), logged.entries, taken
+
+
+def after_step(state: State, hidden: Any, learner: Any, over: Array, logged: Logged) -> State:
+    """`state` with the world's and the agent's next states, and with the step's faults counted."""
     faults = {name: n + logged.out_of_range[name] for name, n in state.out_of_range.items()}
-    state = dataclasses.replace(state, out_of_range=faults)
-    state = dataclasses.replace(
-        state, world=hidden, observation=taken.next_observation, agent=learner, over=jnp.bool(over)
+    return dataclasses.replace(
+        state, world=hidden, agent=learner, over=jnp.bool(over), out_of_range=faults
     )
-    return state, logged.entries, taken
 
 
 def summed(world: World, state: State, entries: Entries, n_kept: Array) -> State:

@@ -141,12 +141,13 @@ class Sum:
         """
         return Sum(at(self.high, *index), at(self.low, *index))
 
-    def add_at(self, value: Array, *index: Number) -> "Sum":
+    def add_at(self, value: Array, *index: Number, times: Number = 1) -> "Sum":
         """Add a term to one entry of the table, or a block of terms to theirs.
 
         Args:
           value: in [0, 1]. It is rounded to a multiple of 2**-23.
           *index: a scalar for each leading axis, or arrays [N] for a block.
+          times: how often to add a single term.
 
         Returns:
           The updated table.
@@ -155,9 +156,11 @@ class Sum:
             zeros = jnp.zeros_like(self.high)
             return self + Sum.through(lambda half: add(zeros, half, *index), value)
         units = _rounded(value)
-        low = add(self.low, units, *index)
+        single = isinstance(times, int) and times == 1
+        term = Sum(np.int32(0), units) if single else Sum.repeated_units(units, jnp.int32(times))
+        low = add(self.low, term.low, *index)
         # The carry reads the updated table: reading the old one would copy it at every step.
-        return Sum(add(self.high, at(low, *index) < units, *index), low)
+        return Sum(add(self.high, term.high + (at(low, *index) < term.low), *index), low)
 
     def total(self) -> "Sum":
         """Add up the whole table.

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, Number
-from jaxrl_sel.ops.indexing import repeat
+from jaxrl_sel.ops.indexing import reduce_sum, repeat
 from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 _BLOCK = 32  # gamma draws that are made, and retried, together
@@ -35,6 +36,14 @@ def threefry(key: Array, counter: Array, high: Number = 0) -> tuple[jax.Array, j
 def uniform(word: Array) -> Array:
     """A float32 strictly between 0 and 1, from a random uint32 `word`."""
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
+
+
+def categorical(weights: Float[Array, " A"], draw: Float[Array, ""]) -> Int[Array, ""]:
+    """An index with probability proportional to `weights`, from a uniform `draw` in [0, 1)."""
+    index = jnp.arange(len(weights), dtype=np.int32)
+    cumulative = reduce_sum(jnp.where(index[:, None] < index, weights[:, None], 0))
+    reached = cumulative <= draw * reduce_sum(weights)
+    return jnp.where(reached & (weights > 0), index, 0).max()
 
 
 def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: int | Array) -> jax.Array:

@@ -1,6 +1,6 @@
 """The product of a finite world's states and the memories of all the models, as one chain.
 
-With it a GPU can sample a block of a selector's steps by table lookups alone.
+With it a selector's step is a few table lookups, however many models it has.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.representations.memories import Product
 from jaxrl_sel.representations.model import Representation
 from jaxrl_sel.representations.model_stack import by_kind
+from jaxrl_sel.representations.numbering import Numbering
 from jaxrl_sel.representations.reachable import TooLargeError, explore
 
 _MAX_NODES = 2**12  # each block of steps looks at them all
@@ -28,7 +29,9 @@ class _AllMemories(Product):
         return np.zeros((), np.int32)
 
 
-def product_chain(world: FiniteWorld, models: Sequence[Representation]) -> Chain | None:
+def product_chain(
+    world: FiniteWorld, models: Sequence[Representation], numbering: Numbering
+) -> Chain | None:
     """The chain on the world's state and all the models' memories, batched as in `Machines`.
 
     It is None if it would be large, or if a memory depends on a random reward.
@@ -51,7 +54,14 @@ def product_chain(world: FiniteWorld, models: Sequence[Representation]) -> Chain
     next_states = np.asarray(world_chain.successors)[graph.states]
     nodes, actions, *_ = np.indices(next_states.shape, sparse=True)
     # An alias slot may hold an outcome of probability 0. Any node will do for it.
-    found = keys.searchsorted(key_of(nodes, actions, next_states)).clip(max=len(keys) - 1)
+    moves = key_of(nodes, actions, next_states)
+    found = keys.searchsorted(moves).clip(max=len(keys) - 1)
+    _, firsts, inverse = np.unique(moves, return_index=True, return_inverse=True)
+    offsets = np.cumsum([0, *(model.size for model in models[:-1])])
+    indices = [
+        np.broadcast_to(jax.tree.map(np.asarray, model.machine).index(memory), len(graph.states))
+        for model, memory in zip(models, graph.memories, strict=True)
+    ]
     memories = tuple(
         jax.tree.map(lambda *leaves: np.stack(leaves, 1), *(graph.memories[j] for j in kind))
         for kind in by_kind(models)
@@ -61,4 +71,6 @@ def product_chain(world: FiniteWorld, models: Sequence[Representation]) -> Chain
         memories,
         np.asarray(world_chain.thresholds)[graph.states],
         targets[found].astype(np.int32),
+        firsts[inverse].reshape(moves.shape).astype(np.int32),
+        numbering.numbers[offsets + np.stack(indices, 1).astype(np.int64)],
     )

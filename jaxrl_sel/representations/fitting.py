@@ -80,7 +80,7 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
         sizes=sizes.astype(np.int32),
         offsets=(sizes.cumsum() - sizes).astype(np.int32),
         numbering=numbering,
-        chain=product_chain(world, models) if complete and concrete else None,
+        chain=product_chain(world, models, numbering) if complete and concrete else None,
         spec=Spec(capacity, n_actions, min(capacity, branching)),
         capacities=tuple(capacities.tolist()),
         buckets=buckets,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
-from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static
+from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static, tree_index
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.core.world import Spec
@@ -147,6 +147,13 @@ class ModelStack:
         numbers = (numbering or self.numbering).numbers
         return Memory(carried, gather(numbers, self.offsets + states), numbering, misread)
 
+    def at_node(self, memory: Memory, node: Array) -> Memory:
+        """The memory at a node of the `chain`."""
+        assert self.chain is not None
+        found = tree_index((self.chain.memories, self.chain.model_states), node)
+        machines, states = jax.tree.map(lambda x, like: x.astype(like.dtype), found, memory[:2])
+        return memory._replace(machines=machines, states=states)
+
     def states(self, memory: Memory, observation: Array) -> Array:
         return memory.states
 
@@ -163,7 +170,9 @@ class ModelStack:
 
     def only(self, model: int) -> "ModelStack":
         """The stack of one model. Its shapes are the same for all, so one compilation serves."""
-        one, numbering = slice(model, model + 1), self.numbering
+        one, numbering, chain = slice(model, model + 1), self.numbering, self.chain
+        if chain is not None and chain.model_states is not None:
+            chain = dataclasses.replace(chain, model_states=chain.model_states[:, one])
         return dataclasses.replace(
             self,
             machines=dataclasses.replace(self.machines, order=self.machines.order[one]),
@@ -172,5 +181,6 @@ class ModelStack:
             numbering=dataclasses.replace(
                 numbering, indices=numbering.indices[one], counts=numbering.counts[one]
             ),
+            chain=chain,
             capacities=(self.spec.capacity,),
         )

@@ -10,13 +10,12 @@ from jaxtyping import Float
 
 from jaxrl_sel._util.checks import fraction, non_negative, one_of
 from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static, tree_index, tree_update
-from jaxrl_sel.agents.model_free.categorical import categorical
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.world import Spec, check_states
 from jaxrl_sel.ops.indexing import add, at, reduce_max, reduce_sum
-from jaxrl_sel.ops.random import uniform
+from jaxrl_sel.ops.random import categorical, uniform
 
 _OPTIMISERS = ("sgd", "adam", "adagrad", "rmsprop")
 

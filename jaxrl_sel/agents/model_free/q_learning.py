@@ -9,12 +9,11 @@ from jaxtyping import Float
 
 from jaxrl_sel._util.checks import fraction, non_negative
 from jaxrl_sel._util.pytrees import Array, Number, pytree
-from jaxrl_sel.agents.model_free.categorical import categorical
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.world import Spec, check_states
 from jaxrl_sel.ops.indexing import add, at, once, reduce_max
-from jaxrl_sel.ops.random import uniform
+from jaxrl_sel.ops.random import categorical, uniform
 
 
 class QState(NamedTuple):

@@ -27,6 +27,9 @@ class Blockwise(Agent, Protocol):
     def act_from(self, state: Any, carried: Any, observation: Array, key: jax.Array) -> Array:
         """The action that `act` would give with this carried part."""
 
+    def is_randomised(self, state: Any) -> bool:
+        """Whether it draws its action from a law that depends on where it is."""
+
     def move(self, carried: Any, step: Transition) -> Any:
         """The carried part after `step`."""
 

@@ -20,9 +20,14 @@ class Chain:
       memories: The carried part of the agent's state at each node, or None if it has none.
       thresholds: What w is compared with in each slot.
       successors: The next node if w is below the threshold, and if it is not.
+      edges: For each of those successors, the flat index of the first that is the same move. It is
+        None in the chain of a world alone.
+      model_states: The number of each model's state at each node, or None likewise.
     """
 
     states: Int[Array, " M"]
     memories: Any
     thresholds: UInt32[Array, "M A W"]
     successors: Int[Array, "M A W 2"]
+    edges: Int[Array, "M A W 2"] | None = None
+    model_states: Int[Array, "M J"] | None = None

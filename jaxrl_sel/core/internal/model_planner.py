@@ -75,11 +75,12 @@ def checked_plan(
         return state, plan
     if not isinstance(plan, Plan):
         raise TypeError(f"a planner's plan must give a js.core.Plan, not {kind_of(plan)}")
-    policy, n_rows = jnp.asarray(plan.policy), len(counts.visits)
-    if policy.shape != (n_rows,) or policy.dtype.kind not in "iub":
+    policy, (n_rows, n_actions) = jnp.asarray(plan.policy), counts.visits.shape
+    deterministic = policy.shape == (n_rows,) and policy.dtype.kind in "iub"
+    if not deterministic and policy.shape != (n_rows, n_actions):
         raise ValueError(
-            f"a Plan's policy must be {n_rows} integers, the action in each state, but this is "
-            f"{kind_of(policy)}; to act at random, write an agent with its own act"
+            f"a Plan's policy must be {n_rows} integers, the action in each state, or a table of "
+            f"probabilities of shape {(n_rows, n_actions)}, but this is {kind_of(policy)}"
         )
     check_notes("a Plan's notes", plan.notes or {})
     return state, dataclasses.replace(plan, policy=policy)

@@ -70,6 +70,8 @@ def walk(
     first = Position(state.world, state.observation, agent.carried(state.agent))
     finite, length = unwrapped(world), len(words[0][0])
     chain = traits_of(finite).chain() if first.carried is None else agent.chain
+    if agent.is_randomised(state.agent):  # whose path cannot be guessed
+        chain = None
     if first.carried is None and _worth_composing(numbered_states(world), chain):
 
         def seen(hidden: Array) -> Position:

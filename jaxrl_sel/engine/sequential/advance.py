@@ -12,6 +12,7 @@ from jaxrl_sel._util.pytrees import Array, Number, tree_update
 from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.traits import Entries, accounts_of
 from jaxrl_sel.core.world import World
+from jaxrl_sel.engine.sequential.by_edge import by_edge_of
 from jaxrl_sel.engine.sequential.by_pair import by_pair_of
 from jaxrl_sel.engine.state import (
     Record,
@@ -30,10 +31,17 @@ BLOCK = 128  # steps whose keys are hashed at once; a run does not depend on it
 
 
 class _Carry(NamedTuple):
-    """A run's state, and in a small world its `visits` [S·A] that are not yet in the totals."""
+    """A run's state, and the steps that are yet to be added to it.
+
+    Attributes:
+      state: The state.
+      visits: [S·A] in a small world, the steps that are not in its totals.
+      pending: On a product chain, the steps that are not in its counts.
+    """
 
     state: State
     visits: Any
+    pending: Any
 
 
 def advance(
@@ -59,25 +67,31 @@ def advance(
 def _advance(
     world: World, agent: Agent, state: State, times: Array, last: Array
 ) -> tuple[State, Record]:
-    by_pair = by_pair_of(world)
+    by_pair, by_edge = by_pair_of(world), by_edge_of(world, agent)
 
-    def stretch(carry: tuple[State, Record, Array]) -> tuple[State, Record, Array]:
-        state, records, i = carry
+    def stretch(carry: tuple[State, Record, Array, Any]) -> tuple[State, Record, Array, Any]:
+        state, records, i, pending = carry
         until = jnp.minimum(at(times, i), last)
 
         def episode(current: _Carry) -> _Carry:
             current = current._replace(state=plan_if_due(agent, current.state))
+            return one_kernel(steps, current)
+
+        def steps(current: _Carry) -> _Carry:
             block = partial(_block, world, agent, by_pair.names if by_pair else (), until)
-            return one_kernel(
-                lax.while_loop, lambda x: ~x.state.over & (x.state.t < until), block, current
-            )
+            current = lax.while_loop(lambda x: ~x.state.over & (x.state.t < until), block, current)
+            if by_edge is None:
+                return current
+            state, pending = by_edge.counted(current.state, current.pending)
+            return _Carry(state, current.visits, pending)
 
-        current = _Carry(state, by_pair and by_pair.no_visits())
-        state, visits = lax.while_loop(lambda x: x.state.t < until, episode, current)
+        current = _Carry(state, by_pair and by_pair.no_visits(), pending)
+        state, visits, pending = lax.while_loop(lambda x: x.state.t < until, episode, current)
         state = state if by_pair is None else by_pair.added(state, visits)
-        return state, tree_update(records, i, record(world, agent, state)), i + 1
+        return state, tree_update(records, i, record(world, agent, state)), i + 1, pending
 
-    first = state, blank_records(world, agent, state, times.shape), jnp.int32(0)
+    records = blank_records(world, agent, state, times.shape)
+    first = state, records, jnp.int32(0), by_edge and by_edge.first(state)
     return lax.while_loop(lambda carry: carry[0].t < last, stretch, first)[:2]
 
 
@@ -91,20 +105,24 @@ def _block(
     length, words = jnp.minimum(BLOCK, until - current.state.t), words_for(current.state, BLOCK)
 
     def one(carry: tuple[_Carry, Entries, Array]) -> tuple[_Carry, Entries, Array]:
-        (before, visits), log, i = carry
-        state, entries, _ = step(world, agent, before, jax.tree.map(lambda x: at(x, i), words))
+        (before, visits, pending), log, i = carry
+        step_words = jax.tree.map(lambda x: at(x, i), words)
+        if (by_edge := by_edge_of(world, agent)) is None:
+            state, entries, _ = step(world, agent, before, step_words)
+        else:
+            state, pending, entries = by_edge.step(before, pending, step_words)
         if by_pair:
             visits = add(visits, 1, once(entries[by_pair[0]]))
         log = {name: put(row, entries[name], i) for name, row in log.items()}
-        return _Carry(state, visits), log, i + 1
+        return _Carry(state, visits, pending), log, i + 1
 
     dtype = np.uint32 if accounts_of(world).digits else np.float32
     blank: Entries = {
         name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair
     }
-    (state, visits), log, steps = lax.while_loop(
+    (state, visits, pending), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
         in_sequence(one, (world, agent, current)),
         (current, blank, jnp.int32(0)),
     )
-    return _Carry(summed(world, state, log, steps), visits)
+    return _Carry(summed(world, state, log, steps), visits, pending)

@@ -1,0 +1,134 @@
+"""On a product chain, a step costs the same however many models an agent has.
+
+Stepping J models and counting a step under each takes J times as long as for one. But if the
+world's state and the models' memories form one small `Chain`, its node gives every model's state.
+So a step only moves to the next node and counts the edge that it took. When the steps pause, each
+edge is counted under all the models at once for all its uses. The edges are taken in the order in
+which they first occurred, so the tables are exactly those that single steps would have made.
+"""
+
+import dataclasses
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.traits import Entries, traits_of, unwrapped
+from jaxrl_sel.core.world import World
+from jaxrl_sel.counts.models import ModelCounts
+from jaxrl_sel.engine.adapter import PlannerAgent, action_in, with_tallies
+from jaxrl_sel.engine.recording import Recording
+from jaxrl_sel.engine.state import RandomWords, State, after_step, world_step
+from jaxrl_sel.ops.indexing import add, at, first_true, once, put, repeat
+
+
+class Pending(NamedTuple):
+    """The steps that are not yet in the models' counts.
+
+    An edge is a number in `Chain.edges`, times 2, plus 1 if it paid a Bernoulli reward of 1.
+
+    Attributes:
+      node: Where the steps have led.
+      uses: How often each edge was taken.
+      order: The edges that were taken, in order of their first use.
+      rewards: The reward on each of those.
+      length: How many they are.
+    """
+
+    node: Int[Array, ""]
+    uses: Int[Array, " E"]
+    order: Int[Array, " E+1"]
+    rewards: Float[Array, " E+1"]
+    length: Int[Array, ""]
+
+
+class ByEdge(NamedTuple):
+    """A `world`, and an `agent` on representations that have a product `chain` with it."""
+
+    world: World
+    agent: PlannerAgent
+    chain: Any
+
+    def first(self, state: State) -> Pending:
+        """No steps, at the node where `state` stands."""
+        now = jax.tree.leaves((state.world, self.agent.carried(state.agent)))
+        nodes = jax.tree.leaves((self.chain.states, self.chain.memories))
+        same = ((x == y).reshape(len(x), -1).all(1) for x, y in zip(nodes, now, strict=True))
+        n_edges = 2 * self.chain.edges.size
+        return Pending(
+            node=first_true(reduce(jnp.logical_and, same)),
+            uses=jnp.zeros(n_edges, np.int32),
+            order=jnp.zeros(n_edges + 1, np.int32),
+            rewards=jnp.zeros(n_edges + 1, np.float32),
+            length=jnp.int32(0),
+        )
+
+    def step(
+        self, state: State, pending: Pending, words: RandomWords
+    ) -> tuple[State, Pending, Entries]:
+        """As `state.step`, but it leaves the observation, the memories and the counts for later."""
+        world, chain, plan = self.world, self.chain, state.agent.plan
+        world_key, agent_key = state.keys(words)
+        model_state = once(at(chain.model_states, pending.node, plan.model))
+        chosen = action_in(plan, model_state, agent_key)
+        observation = unwrapped(world).observe(state.world)
+        hidden, taken, logged = world_step(
+            world, state, state.world, observation, chosen, world_key
+        )
+
+        word = jax.random.bits(world_key, (2,), np.uint32)[0]
+        slot = pending.node, taken.action, word % chain.thresholds.shape[-1]
+        side = word >= at(chain.thresholds, *slot)
+        node = once(at(chain.successors, *slot, side))
+        paid = traits_of(world).binary_rewards and taken.reward > 0
+        edge = once(2 * at(chain.edges, *slot, side) + paid)
+        uses = add(pending.uses, 1, edge)
+        pending = Pending(
+            node,
+            uses,
+            put(pending.order, edge, pending.length),
+            put(pending.rewards, taken.reward, pending.length),
+            pending.length + (at(uses, edge) == 1),
+        )
+
+        next_state = at(chain.model_states, node, plan.model)
+        played = taken._replace(observation=model_state, next_observation=next_state)
+        learner, over = with_tallies(state.agent, played)
+        return after_step(state, hidden, learner, over, logged), pending, logged.entries
+
+    def counted(self, state: State, pending: Pending) -> tuple[State, Pending]:
+        """`state` as single steps would have left it, and no pending steps."""
+        chain = self.chain
+        _, n_actions, width = chain.thresholds.shape
+
+        def count(i: Array, carry: tuple[ModelCounts, Array]) -> tuple[ModelCounts, Array]:
+            model_counts, uses = carry  # passed along, or XLA would copy them before clearing them
+            edge = at(pending.order, i)
+            node, action = jnp.divmod(edge // (4 * width), n_actions)
+            next_node = at(chain.successors.ravel(), edge // 2)
+            before, after = at(chain.model_states, node), at(chain.model_states, next_node)
+            step = Transition(before, action, at(pending.rewards, i), after)
+            return model_counts.record(step, at(uses, edge)), uses
+
+        model_counts, uses = repeat(pending.length, count, (state.agent.model_counts, pending.uses))
+        uses = repeat(pending.length, lambda i, uses: put(uses, 0, at(pending.order, i)), uses)
+        memory = self.agent.state_map.at_node(state.agent.memory, pending.node)
+        state = dataclasses.replace(
+            state,
+            observation=unwrapped(self.world).observe(state.world),
+            agent=dataclasses.replace(state.agent, model_counts=model_counts, memory=memory),
+        )
+        return state, pending._replace(uses=uses, length=jnp.int32(0))
+
+
+def by_edge_of(world: World, agent: Agent) -> ByEdge | None:
+    """That of an agent on representations, if their product with the world is a small chain."""
+    planner = agent.inner if isinstance(agent, Recording) else agent
+    if not isinstance(planner, PlannerAgent) or planner.chain is None:
+        return None
+    return ByEdge(world, planner, planner.chain)
