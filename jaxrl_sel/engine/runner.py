@@ -13,9 +13,11 @@ from jaxrl_sel._util.pytrees import Array, is_key, without_keys
 from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
-from jaxrl_sel.engine.state import Record, State
+from jaxrl_sel.engine.state import Record
 
 Setting = tuple[World, Agent]
+States = Any
+"""A batch's `State`, or the list of its leaves. The first leaf is the clock."""
 Saved = Sequence[tuple[np.ndarray, Sequence[np.ndarray]]]
 """Some runs [m] of a batch, each time with the leaves [m] of the states that they go on from."""
 
@@ -39,7 +41,7 @@ class Piece(NamedTuple):
     columns: np.ndarray
     records: Record
     findings: dict[str, np.ndarray] | None
-    states: State
+    states: States
 
 
 class Runner:
@@ -60,14 +62,14 @@ class Runner:
         n, setting = len(seeds), self._setting(_padded(variants, self.width))
         states = self._start(setting, _padded(seeds.astype(np.uint32), self.width))
         states = _with_saved(states, saved) if saved else states
-        t, (step_budget, seconds) = np.array(states.t, np.int64)[:n], self._first_budget(n)
+        t, (step_budget, seconds) = _clocks(states)[:n], self._first_budget(n)
         stops = _padded(times.astype(np.int32), len(times) + self.window)
         windows = np.lib.stride_tricks.sliding_window_view(stops, self.window)
         done = times.searchsorted(t, "right")
         while True:
             began, ahead = time.perf_counter(), windows[_padded(done, self.width, -1)]
             states, records, spent = self._advance(setting, states, ahead, step_budget)
-            before, t = t, np.array(states.t, np.int64)[:n]
+            before, t = t, _clocks(states)[:n]
             spent = (t - before).max() if spent is None else np.max(spent)
             step_budget = int(spent * min(_GROWTH, seconds / (time.perf_counter() - began)))
             step_budget = min(max(1, step_budget), MAX_HORIZON)
@@ -84,16 +86,16 @@ class Runner:
     def _setting(self, variants: np.ndarray) -> Any:
         raise NotImplementedError
 
-    def _start(self, setting: Any, seeds: np.ndarray) -> State:
+    def _start(self, setting: Any, seeds: np.ndarray) -> States:
         raise NotImplementedError
 
     def _advance(
-        self, setting: Any, states: State, times: np.ndarray, step_budget: int
-    ) -> tuple[State, Record, Array | None]:
+        self, setting: Any, states: States, times: np.ndarray, step_budget: int
+    ) -> tuple[States, Record, Array | None]:
         """The states, the records, and the steps simulated if those are more than were kept."""
         raise NotImplementedError
 
-    def _findings(self, setting: Any, states: State) -> dict[str, Array]:
+    def _findings(self, setting: Any, states: States) -> dict[str, Array]:
         raise NotImplementedError
 
     def _first_budget(self, n: int) -> tuple[int, float]:
@@ -109,12 +111,16 @@ def _entries(indices: np.ndarray, table: Array) -> np.ndarray:
     return np.asarray(table).reshape(-1, *table.shape[2:]).take(indices, 0)
 
 
-def on_host(states: State) -> State:
-    """`states` in NumPy, where they last only until the next piece."""
-    return jax.tree.map(lambda leaf: np.asarray(without_keys(leaf)), states)
+def _clocks(states: States) -> np.ndarray:
+    return np.array(jax.tree.leaves(states)[0], np.int64)
 
 
-def _with_saved(states: State, saved: Saved) -> State:
+def on_host(states: States) -> list[np.ndarray]:
+    """The leaves of `states` in NumPy, where they last only until the next piece."""
+    return [np.asarray(without_keys(leaf)) for leaf in jax.tree.leaves(states)]
+
+
+def _with_saved(states: States, saved: Saved) -> States:
     leaves, structure = jax.tree.flatten(states)
     for i, leaf in enumerate(leaves):
         table: Any = np.array(without_keys(leaf))

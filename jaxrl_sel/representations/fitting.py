@@ -21,7 +21,7 @@ from jaxrl_sel.representations.chains import product_chain
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.representations.model_stack import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.numbering import Numbering
-from jaxrl_sel.representations.reachable import explore, is_searchable
+from jaxrl_sel.representations.reachable import explore, first_observation, is_searchable
 from jaxrl_sel.versioning.context import Context, runs_code_of
 from jaxrl_sel.versioning.digests import digest
 
@@ -106,7 +106,7 @@ def _estimate_sizes(models: Models, machines: Machines, world: World) -> tuple[n
 
 def check_readable(models: Models, world: World) -> None:
     """Refuses a model that does not map the world's observations to one integer."""
-    first = jax.eval_shape(lambda world: world.init(jax.random.key(0))[1], world)
+    first = first_observation(world)
     for model in (models[kind[0]] for kind in by_kind(models)):
         problem = f"{model.name!r} cannot read this world's observations, of shape {first.shape}"
         try:

@@ -54,11 +54,17 @@ class Graph(NamedTuple):
         return int(np.unique(moves // size, return_counts=True)[1].max())
 
 
+def first_observation(world: Any) -> Any:
+    """The shape and the type of the world's observations."""
+    key = jax.eval_shape(jax.random.key, 0)  # a real one would be compiled for and hashed
+    return jax.eval_shape(lambda world, key: world.init(key)[1], world, key)
+
+
 def is_searchable(world: object, model: Representation) -> bool:
     """Whether `explore` applies: the world is finite, and the model's memory holds no floats."""
     if not isinstance(world, FiniteWorld):
         return False
-    memory = jax.eval_shape(lambda m, w: m.init(w.init(jax.random.key(0))[1]), model, world)
+    memory = jax.eval_shape(lambda m, x: m.init(x), model, first_observation(world))
     return all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(memory))
 
 

@@ -24,6 +24,7 @@ from jaxrl_sel.ops.kernel import inside_kernel
 from jaxrl_sel.ops.vectorised import vectorised
 from jaxrl_sel.versioning.context import foreign_code, runs_code_of
 from jaxrl_sel.versioning.digests import digest
+from jaxrl_sel.versioning.trace_cache import remembered
 
 _DIGITS = 16
 _CALLBACKS = ("pure_callback", "io_callback")
@@ -49,13 +50,13 @@ def of_tables(learner: Any) -> str:
 @runs_code_of("world")
 def of_world_code(world: World) -> str:
     """The fingerprint of a world's `init` and `step`."""
-    return _of_traced(_world_step, world)
+    return remembered(_of_traced, world)
 
 
 @runs_code_of("world", "agent")
 def of_agent_code(world: World, agent: Agent) -> str:
     """The fingerprint of all that a fitted agent does in a world."""
-    return _of_traced(_agent_step, world, agent)
+    return remembered(_of_traced, world, agent)
 
 
 def of_program(function: Callable[..., Any], *arguments: Any) -> str:
@@ -96,7 +97,9 @@ def _agent_step(world: World, agent: Agent, key: jax.Array, _: jax.Array) -> Any
     return state, record(world, agent, state), findings(agent, state)
 
 
-def _of_traced(step: Any, *setting: Any) -> str:
+def _of_traced(*setting: Any) -> str:
+    """The hash of a step of a world alone, or of a world and an agent."""
+    step = _world_step if len(setting) == 1 else _agent_step
     key = jax.eval_shape(key_of_seed, np.uint32(0))
     with vectorised(False), inside_kernel(True):
         return _of_jaxpr(step.trace(*setting, key, np.int32(0)).jaxpr)

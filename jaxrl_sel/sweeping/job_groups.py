@@ -98,11 +98,9 @@ class JobGroup:
             stopped = stop.is_set()
             due = stopped or piece.findings is not None or last_piece > last_save + SECONDS
             if due and self.jobs[0].checkpointer and not self.outgrown:
-                last_save, states = last_piece, on_host(piece.states)
+                last_save, leaves = last_piece, on_host(piece.states)
                 for job, runs in runs_by_job:
-                    job.checkpointer.put(
-                        rows[runs], jax.tree.map(lambda x, runs=runs: x[runs], states)
-                    )
+                    job.checkpointer.put(rows[runs], [leaf[runs] for leaf in leaves])
 
     def _hand_over(self, job: Job, runs: np.ndarray, rows: np.ndarray, piece: Piece) -> None:
         """Give a job the part of `piece` that is from its `runs`, which are consecutive."""

@@ -20,6 +20,7 @@ from jaxrl_sel.results.losing import late_times, still_losing
 from jaxrl_sel.results.parts import SEEN, AgentResults
 from jaxrl_sel.sweeping.fingerprints import of_agent
 from jaxrl_sel.versioning.context import Context
+from jaxrl_sel.versioning.trace_cache import remembered
 
 
 class Job:
@@ -30,6 +31,7 @@ class Job:
       stops: the times at which runs are recorded: the checkpoints, and the further times that the
         late reward and `still_losing` need.
       growth: how far the agent's tables are enlarged. If a run outgrows them, all runs begin again.
+      state_bytes: the size of one run's state.
       max_batch: the largest number of runs that a device takes at once on the batched schedule.
       t: [seeds] the steps that each run had taken before this sweep resumed it.
       backends: [seeds] the device and schedule of each run, or "" if it has not ended.
@@ -61,7 +63,8 @@ class Job:
         with self.context.entered():
             fitted = as_agent(self.learner, self.env, self.coverage, self.growth)
             self.agent = recording(fitted, self.record)
-            self._state, self._record = shapes_of(self.env, self.agent)
+            sizes = remembered(_sizes, self.env, self.agent)
+        self.state_bytes, self._record_bytes = map(int, sizes.split())
         # The first fit gives the fingerprint, since the tables of shards may grow differently.
         self.fingerprint = self.fingerprint or of_agent(self.learner, self.env, self.agent)
         self.curves: dict[str, np.ndarray] = {}
@@ -70,12 +73,8 @@ class Job:
         self.backends = np.full(len(self.seeds), "", object)
 
     @property
-    def state_bytes(self) -> int:
-        return bytes_of(self._state)
-
-    @property
     def curve_bytes(self) -> int:
-        return len(self.seeds) * len(self.stops) * bytes_of(self._record)
+        return len(self.seeds) * len(self.stops) * self._record_bytes
 
     @property
     def unfinished(self) -> np.ndarray:
@@ -139,6 +138,11 @@ class Job:
             self.compile_seconds,
             losing,
         )
+
+
+def _sizes(world: World, agent: Any) -> str:
+    """The bytes of a run's state, and of a record."""
+    return " ".join(str(bytes_of(shapes)) for shapes in shapes_of(world, agent))
 
 
 def _table(

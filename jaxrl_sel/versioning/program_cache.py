@@ -7,14 +7,15 @@ default, and its settings are global. So it is turned on only while a call of th
 import os
 import platform
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import jax
 from filelock import FileLock
-from jax._src.compilation_cache import decompress_executable  # zlib or zstd, as JAX chooses
+from jax._src.compilation_cache import compress_executable, decompress_executable
+from jax._src.lru_cache import LRUCache
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 _CACHE_BYTES = 2**29
@@ -35,14 +36,40 @@ def keeping_programs() -> Iterator[None]:
             _changed_settings(before)
 
 
+def is_ours() -> bool:
+    """Whether the cache is on, and in the folder of `keeping_programs`."""
+    values = jax.config.values
+    ours = values["jax_compilation_cache_dir"] == str(_folder())
+    return ours and values["jax_enable_compilation_cache"]
+
+
+def kept(name: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, from the folder if it holds that `name`. It shares the limit on size."""
+    with suppress(Exception):  # a run does not need the folder, and the compressor's errors vary
+        if entry := _entries().get(name):
+            return decompress_executable(entry)
+    made = make()
+    with suppress(OSError):
+        _entries().put(name, compress_executable(made))
+    return made
+
+
+def _entries() -> LRUCache:
+    return LRUCache(str(_folder()), max_size=_CACHE_BYTES)
+
+
+def _folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    # Each host has a separate folder, since compiled code may not run on another's processor.
+    return Path(home, "jaxrl_sel", platform.node())
+
+
 def _settings_for_cache() -> dict[str, object]:
     """The settings that turn the cache on, or none if it is to be left as it is."""
     values = jax.config.values
     if values["jax_compilation_cache_dir"] or not values["jax_enable_compilation_cache"]:
         return {}
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    # Each host has a separate folder, since compiled code may not run on another's processor.
-    if not _is_usable(folder := Path(home, "jaxrl_sel", platform.node())):
+    if not _is_usable(folder := _folder()):
         return {}
     return {
         "jax_compilation_cache_dir": str(folder),

@@ -18,11 +18,11 @@ print(results.reward["a"][0, -1], sum(hits))
 """
 
 
-def run(home, pay=0.25, **variables):
-    """The reward of a sweep in a new process, and how many programs it found on disk."""
+def run(home, script=None, pay=0.25, **variables):
+    """What a new process prints: by default a sweep's reward, and the programs found on disk."""
     inherited = {k: v for k, v in os.environ.items() if not ("JAX" in k and "CACHE" in k)}
     variables = inherited | {"XDG_CACHE_HOME": str(home)} | variables
-    line = [sys.executable, "-W", "error::UserWarning", "-c", SCRIPT.format(pay=pay)]
+    line = [sys.executable, "-W", "error::UserWarning", "-c", script or SCRIPT.format(pay=pay)]
     printed = subprocess.run(line, env=variables, capture_output=True, text=True, check=True)
     return tuple(map(float, printed.stdout.split()))
 
@@ -44,3 +44,27 @@ def test_it_can_be_turned_off_and_a_run_does_not_need_it(tmp_path):
     assert not list(tmp_path.iterdir())
     (tmp_path / "file").touch()
     assert run(tmp_path / "file") == (2, 0)
+
+
+BUILT_IN = """import jaxrl_sel as js
+from jaxrl_sel.agents.fixed import Uniform
+{patch}
+results = js.sweep(js.envs.river_swim(6), {{"a": js.agents.uniform()}}, 8, 1, progress=False)
+print(results.gap_regret["a"][0, -1], traced[0])
+"""
+COUNTING = """import sys, threading
+traced = [0]
+def note(frame, event, argument):
+    traced[0] += frame.f_code.co_name == "streams_of"
+sys.setprofile(note), threading.setprofile(note)
+"""
+
+
+@pytest.mark.slow
+def test_built_in_code_is_traced_only_once_unless_a_script_replaces_some(tmp_path):
+    regret, traces = run(tmp_path, BUILT_IN.format(patch=COUNTING))
+    assert traces > 0
+    assert run(tmp_path, BUILT_IN.format(patch=COUNTING)) == (regret, 0)
+    for action in (1, 0):
+        patch = f"{COUNTING}Uniform.act = lambda *given: {action}"
+        assert (run(tmp_path, BUILT_IN.format(patch=patch))[0] == 0) == (action == 1)

@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import export
 
 from jaxrl_sel._util.pytrees import Array, tree_index, tree_update
 from jaxrl_sel.engine.checkpoints import WINDOW
@@ -12,9 +13,11 @@ from jaxrl_sel.engine.devices import Placement
 from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.runner import Runner, Setting
 from jaxrl_sel.engine.sequential.advance import advance
-from jaxrl_sel.engine.state import Record, State, blank_records, findings, start
+from jaxrl_sel.engine.state import Record, State, blank_records, findings, shapes_of, start
+from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.kernel import one_kernel
 from jaxrl_sel.ops.vectorised import vectorised
+from jaxrl_sel.versioning.trace_cache import traced_once
 
 _BATCH_BYTES = 2**20
 _MAX_BATCH = 32
@@ -23,16 +26,35 @@ _FIRST_PIECE_BYTES = 2**27  # at first each step may end an episode, and plannin
 _BYTES_PER_SECOND = 5e7  # each piece copies its states, so large ones get longer pieces
 
 
+Leaves = list[Array]
+"""Those of a batch's `State`, whose structure is known only to a process that has traced it."""
+
+for _class in (Record, Sum):
+    export.register_pytree_node_serialization(
+        _class,
+        serialized_name=f"jaxrl_sel.{_class.__name__}",
+        serialize_auxdata=lambda _: b"",
+        deserialize_auxdata=lambda _: (),
+    )
+
+
+def _states(setting: Setting, leaves: Leaves) -> State:
+    return jax.tree.unflatten(jax.tree.structure(shapes_of(*setting)[0]), leaves)
+
+
 @jax.jit
-def _start(setting: Setting, seeds: Array) -> State:
+@traced_once
+def _start(setting: Setting, seeds: Array) -> Leaves:
     with vectorised(False):
-        return one_kernel(jax.lax.map, lambda seed: start(*setting, key_of_seed(seed)), seeds)
+        states = one_kernel(jax.lax.map, lambda seed: start(*setting, key_of_seed(seed)), seeds)
+    return jax.tree.leaves(states)
 
 
-@partial(jax.jit, donate_argnames="states")
+@partial(jax.jit, donate_argnums=1)
+@traced_once
 def _advance(
-    setting: Setting, states: State, times: Array, step_budget: Array
-) -> tuple[State, Record]:
+    setting: Setting, leaves: Leaves, times: Array, step_budget: Array
+) -> tuple[Leaves, Record]:
     def each_seed() -> tuple[State, Record]:
         def one(i: Array, batch: tuple[State, Record]) -> tuple[State, Record]:
             return tree_update(
@@ -42,15 +64,17 @@ def _advance(
         records = blank_records(*setting, tree_index(states, 0), times.shape)
         return jax.lax.fori_loop(jnp.int32(0), count, one, (states, records))
 
-    rows = jnp.arange(1, len(times) + 1, dtype=np.int32)
+    states, rows = _states(setting, leaves), jnp.arange(1, len(times) + 1, dtype=np.int32)
     count = jnp.where(times[:, 0] > 0, rows, 0).max()
     with vectorised(False):
-        return one_kernel(each_seed)
+        last, records = one_kernel(each_seed)
+    return jax.tree.leaves(last), records
 
 
 @jax.jit
-def _findings(setting: Setting, states: State) -> dict[str, Array]:
-    return jax.vmap(partial(findings, setting[1]))(states)
+@traced_once
+def _findings(setting: Setting, leaves: Leaves) -> dict[str, Array]:
+    return jax.vmap(partial(findings, setting[1]))(_states(setting, leaves))
 
 
 class SequentialRunner(Runner):
@@ -73,16 +97,16 @@ class SequentialRunner(Runner):
     def _setting(self, variants: np.ndarray) -> Setting:
         return self._device_setting
 
-    def _start(self, setting: Setting, seeds: np.ndarray) -> State:
+    def _start(self, setting: Setting, seeds: np.ndarray) -> Leaves:
         return _start(setting, seeds)
 
     def _advance(
-        self, setting: Setting, states: State, times: np.ndarray, step_budget: int
-    ) -> tuple[State, Record, None]:
+        self, setting: Setting, states: Leaves, times: np.ndarray, step_budget: int
+    ) -> tuple[Leaves, Record, None]:
         states, records = _advance(setting, states, times, np.int32(step_budget))
         return states, records, None
 
-    def _findings(self, setting: Setting, states: State) -> dict[str, Array]:
+    def _findings(self, setting: Setting, states: Leaves) -> dict[str, Array]:
         return _findings(setting, states) if self._has_findings else {}
 
     def _first_budget(self, n: int) -> tuple[int, float]:

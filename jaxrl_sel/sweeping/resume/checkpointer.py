@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from jaxrl_sel.core.descriptions import describe
-from jaxrl_sel.engine.state import State
 from jaxrl_sel.sweeping.fingerprints import of_agent_code, of_tables, of_world_code
 from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.snapshots import Snapshot, SnapshotStore
@@ -82,12 +81,12 @@ class Checkpointer:
         ]
         return list(map(np.stack, zip(*leaves, strict=True)))
 
-    def put(self, rows: np.ndarray, states: State) -> None:
-        """Queue the runs in `rows` for the next save. Their `states` [n] are on the host."""
+    def put(self, rows: np.ndarray, leaves: list[np.ndarray]) -> None:
+        """Queue the runs in `rows` for the next save. `leaves` [n] are those of their states."""
         job, backends = self.job, self.job.backends[rows].astype(str)
-        runs = {"seeds": job.seeds[rows], "t": np.asarray(states.t), "backends": backends}
+        runs = {"seeds": job.seeds[rows], "t": leaves[0], "backends": backends}
         runs |= {f"curves/{name}": job.curve(name)[rows] for name in job.curves}
-        runs |= {f"state/{i}": leaf for i, leaf in enumerate(jax.tree.leaves(states))}
+        runs |= {f"state/{i}": leaf for i, leaf in enumerate(leaves)}
         if backends[0]:
             runs |= {f"findings/{name}": table[rows] for name, table in job.findings.items()}
         metadata = {
