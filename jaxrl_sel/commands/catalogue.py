@@ -22,6 +22,8 @@ def _named(module: ModuleType, names: str) -> dict[str, Callable[..., Any]]:
 
 WORLDS = {
     **_named(envs, "river_swim ergodic_river_swim two_rooms four_rooms grid_world"),
+    **_named(envs, "published_river jump_river_swim six_arms deep_sea three_state two_loops nasty"),
+    **_named(envs, "access_control forest"),
     **_named(envs, "ladder needle garnet tabular pomdp read from_gymnasium from_gymnax"),
     **_named(problems, "feature_selection markov_order discretisation load_unload fishery lock"),
     **_named(problems, "hilltop"),
