@@ -173,7 +173,7 @@ def published_river(
       <RiverSwim-50 (c_ucrl_ergodic): 50 states, 2 actions> 0.875
     """
     options = _PUBLISHED[one_of("variant", variant, _PUBLISHED)]
-    given = {"n_states": n_states, "noise": noise}
+    given: dict[str, Any] = {"n_states": n_states, "noise": noise}
     world = river_swim(**options | {key: x for key, x in given.items() if x is not None})
     return dataclasses.replace(world, name=f"{world.name} ({variant})")
 

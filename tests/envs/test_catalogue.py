@@ -54,21 +54,23 @@ def world(call):
     return eval(call, dict(vars(js.envs)))
 
 
-def least_gain(env):
-    """The least g with g + h(s) ≥ r + p·h for all pairs, where h(0) = 0.
+def programmed_gain(env):
+    """The most reward that stationary frequencies of the pairs earn.
 
-    The solver drops probabilities below 1e-9, which spoils the program over frequencies.
+    The solver drops probabilities below 1e-9, after which the S equations of balance contradict
+    each other. One of them is redundant, so the total of the frequencies takes its place.
     """
-    rows = (np.eye(env.n_states)[:, None] - dense(env)).reshape(-1, env.n_states)
-    rows[:, 0] = 1
-    return linprog(np.eye(env.n_states)[0], -rows, -env.rewards.ravel(), bounds=(None, None)).fun
+    balance = (np.eye(env.n_states)[:, None] - dense(env)).reshape(-1, env.n_states).T
+    balance[0], totals = 1, np.eye(env.n_states)[0]
+    tight = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+    return -linprog(-env.rewards.ravel(), A_eq=balance, b_eq=totals, options=tight).fun
 
 
 @pytest.mark.parametrize("call", GAINS)
 def test_a_gain_is_the_known_one_and_that_of_a_linear_program(call):
     env = world(call)
     assert env.gain == pytest.approx(GAINS[call], abs=5e-7)
-    assert env.gain == pytest.approx(least_gain(env), rel=1e-7)
+    assert env.gain == pytest.approx(programmed_gain(env), rel=1e-7)
     np.testing.assert_allclose(env.probabilities.sum(-1), 1, rtol=1e-14)
 
 
