@@ -10,6 +10,7 @@ nav:
       - concepts.md
       - api.md
       - agents.md
+      - catalogue.md
       - worlds.md
       - comparing.md
       - experiments.md

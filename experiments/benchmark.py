@@ -1,6 +1,6 @@
 """Speed and memory, beside the native yardstick. It prints Markdown tables.
 
-Usage: python experiments/benchmark.py [PART ...] [--statisticalrl PYTHON]
+Usage: python experiments/benchmark.py [PART ...] [--statisticalrl PYTHON] [--against CHECKOUT]
 
 Run it on an idle machine. Contenders take turns, and each figure is the median of its rounds.
 """
@@ -18,6 +18,7 @@ from pathlib import Path
 import jax
 import native
 import numpy as np
+import waits
 from own_sets import own_set, sorting_set
 
 import jaxrl_sel as js
@@ -172,6 +173,23 @@ def selectors(options):
         return [f"`{name}`", *map("{} ({})".format, speeds, compiling)]
 
     table(["problem", *makers], map(row, names))
+
+
+def candidates(options):
+    """What one more step costs late in a run, with few candidates and with many."""
+    env, rng = js.envs.garnet(24, 2, 3, noise="bernoulli"), np.random.default_rng(0)
+    merged = [js.representations.lookup(rng.permutation(24) % (2 + j % 7)) for j in range(199)]
+
+    def row(make):
+        agents = [make([js.representations.identity(24), *merged[: n - 1]]) for n in (8, 200)]
+        horizons = np.array([10**7, 10**8])
+        contenders = [through_sweep(env, agent, 1, T) for agent in agents for T in horizons]
+        times = horizons / np.median(in_turns(*contenders, rounds=3), 1).reshape(2, 2)
+        few, many = np.diff(times)[:, 0] / np.diff(horizons) * 1e9
+        return [f"`{make.__name__}`", f"{few:.0f} ns", f"{many:.0f} ns", f"{many / few:.2f}×"]
+
+    head = ["a step from 1e7 to 1e8", "8 candidates", "200 candidates", "ratio"]
+    table(head, map(row, (js.agents.blb, js.agents.select)))
 
 
 def equivalence(options):
@@ -340,6 +358,10 @@ PROCESSES = {
 _PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
+def scripts(options):
+    table(["a whole script", "time", "in the other checkout", "ratio"], waits.rows(options.against))
+
+
 def processes(options):
     def row(name, code):
         with tempfile.TemporaryDirectory() as folder:
@@ -360,12 +382,14 @@ if __name__ == "__main__":
     parts = {
         p.__name__: p
         for p in (
+            scripts,
             speed,
             cores,
             statisticalrl,
             equivalence,
             baselines,
             selectors,
+            candidates,
             agents,
             worlds,
             users,
@@ -375,6 +399,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
     parser.add_argument("--statisticalrl", metavar="PYTHON")
+    parser.add_argument("--against", metavar="CHECKOUT", help="another version, for `scripts`")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown part {min(unknown)!r}")

@@ -15,6 +15,7 @@ from .core import Counts
 from .engine.simulation import Run, key, simulate, trajectory
 from .engine.stepping import by_hand, replay
 from .exact import diameter, solve
+from .exact.lower_bound import lower_bound
 from .problems.judged import problem
 from .results import Results, Study, load, merge
 from .sweeping.ranking import Ranking, rank
@@ -40,6 +41,7 @@ __all__ = [
     "equivalence",
     "key",
     "load",
+    "lower_bound",
     "merge",
     "pictures",
     "planning",

@@ -7,7 +7,7 @@ last three cells and actions.
 
 from jaxrl_sel._util.jax_defaults import export_under_defaults
 from jaxrl_sel.representations.custom import function, machine
-from jaxrl_sel.representations.families import orders, resolutions, subsets
+from jaxrl_sel.representations.families import orders, resolutions, stack, subsets
 from jaxrl_sel.representations.learned import learn_aggregation, learn_memory
 from jaxrl_sel.representations.memories import automaton, product, window
 from jaxrl_sel.representations.model import Representation
@@ -40,6 +40,7 @@ __all__ = [
     "product",
     "resolutions",
     "reward",
+    "stack",
     "subsets",
     "window",
 ]

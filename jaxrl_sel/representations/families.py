@@ -1,15 +1,17 @@
 """Lists of candidates: the three examples of Maillard, Munos and Ryabko (2011)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import numbers, whole
 from jaxrl_sel.representations.memories import window
-from jaxrl_sel.representations.model import MAX_MODELS, Representation, check_count
+from jaxrl_sel.representations.model import MAX_MODELS, Representation, check_count, check_models
+from jaxrl_sel.representations.model_stack import by_kind
 from jaxrl_sel.representations.readers import features, grid
 
 
@@ -74,3 +76,30 @@ def resolutions(
       [<2 cells: 2 states>, <8 cells: 8 states>]
     """
     return [grid(count, low, high) for count in cells]
+
+
+def stack(models: Sequence[Representation]) -> Representation:
+    """Joins candidates along a new first axis, for `jax.vmap`.
+
+    They must differ only in their numbers, as do windows of different lengths, grids of different
+    resolutions, and subsets of equally many features.
+
+    Args:
+      models: the candidates.
+
+    Returns:
+      One representation, each of whose tables has a first axis over `models`. It declares as many
+      states as the largest of them.
+
+    Example:
+      >>> js.representations.stack(js.representations.resolutions([2, 8]))
+      <stack: 8 states>
+    """
+    models = check_models(models)
+    for other, *_ in by_kind(models)[1:]:
+        raise ValueError(
+            f"stack needs models that differ only in their numbers, but {models[0].name!r} and "
+            f"{models[other].name!r} are of different kinds; stack each kind apart, or use js.rank"
+        )
+    machines = jax.tree.map(lambda *leaves: np.stack(leaves), *(model.machine for model in models))
+    return Representation(machines, max(model.size for model in models), "stack")

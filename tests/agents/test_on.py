@@ -98,3 +98,18 @@ def test_mismatches_are_named():
         sweep(wandering(), js.agents.select([grid(2**24)] * 5), 10, 1)
     with pytest.raises(ValueError, match="known_rewards needs"):
         sweep(RIVER, js.agents.on(window(1, 6), js.agents.ucrl2(known_rewards=True)), 10, 1)
+
+
+def test_a_vmap_over_seeds_and_candidates_gives_the_runs_of_each_candidate_alone():
+    bits, keys = js.problems.markov_order(2, 3), jax.vmap(js.key)(np.arange(10))
+
+    def rewards(model):
+        agent = js.agents.on(model, js.agents.ucrl2())
+        return jax.vmap(lambda key: js.simulate(bits, agent, key, 2000).reward[-1])(keys)
+
+    together = jax.jit(jax.vmap(rewards))(js.representations.stack(bits.models[1:]))
+    assert together.shape == (3, 10)
+    assert (together[1] == rewards(bits.models[2])).sum() >= 9  # rounding may break a near-tie
+    assert together[0].mean() < together[1].mean() - 100
+    with pytest.raises(ValueError, match="'last 0 observations' and 'last 1 observation' are of"):
+        js.representations.stack(bits.models)
