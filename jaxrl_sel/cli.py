@@ -29,7 +29,18 @@ Paths = Annotated[
     list[Path], Argument(metavar="RESULTS...", help="Results files, or their folder.")
 ]
 Metric = Annotated[
-    str | None, Option(help="regret, realised_regret, gap_regret, reward or average_reward.")
+    str | None,
+    Option(
+        help="regret, realised_regret, gap_regret, reward, average_reward, "
+        "or a diagnostic such as episodes."
+    ),
+]
+Pooled = Annotated[
+    bool | None,
+    Option("--pooled/--by-world", help="Pool the worlds, or not. By default if there are over 12."),
+]
+RelativeTo = Annotated[
+    str | None, Option(metavar="LABEL", help="Pool, with each world's regret over this agent's.")
 ]
 Against = Annotated[
     str | None, Option(metavar="FIGURE", help="Final regret by n_states, diameter or span.")
@@ -111,16 +122,19 @@ def plot(
     band: Annotated[str | None, Option(help="confidence (the default), quantile or none.")] = None,
     log: Annotated[bool | None, Option("--log/--linear", help="Use log-log axes, or not.")] = None,
     against: Against = None,
+    pooled: Pooled = None,
+    relative_to: RelativeTo = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Draw stored results, with a panel for each file."""
+    """Draw stored results, with a panel for each file or pooled in one."""
     if against is not None and (band is not None or log is not None):
         _fail("--against draws intervals on log-log axes; leave out --band, --log and --linear")
-    band = "confidence" if band is None else band
+    _check_pooling(pooled, relative_to, against)
+    options = {"metric": metric, "band": "confidence" if band is None else band, "log": log}
     from jaxrl_sel.commands import stored
 
     with _plain_errors():
-        stored.plot(paths, out, against, overwrite=overwrite, metric=metric, band=band, log=log)
+        stored.plot(paths, out, against, relative_to, pooled=pooled, overwrite=overwrite, **options)
 
 
 @app.command()
@@ -133,15 +147,28 @@ def show(
     ] = None,
     curves: Annotated[bool, Option("--curves", help="The means at every checkpoint.")] = False,
     against: Against = None,
+    pooled: Pooled = None,
+    relative_to: RelativeTo = None,
     form: Annotated[str, Option("--format", help="text, csv, markdown or latex.")] = "text",
 ) -> None:
     """Print the summary of stored results, or another table of them."""
     if details and form != "text":
         _fail(f"--details is plain text, so it cannot go with --format {form}")
+    _check_pooling(pooled, relative_to, against)
     from jaxrl_sel.commands import stored
 
     with _plain_errors():
-        stored.show(paths, metric, compare, against, form, curves=curves, details=details)
+        stored.show(
+            paths,
+            metric,
+            compare,
+            against,
+            relative_to,
+            form,
+            pooled=pooled,
+            curves=curves,
+            details=details,
+        )
 
 
 @app.command("list")
@@ -150,6 +177,13 @@ def list_names() -> None:
     from jaxrl_sel.commands import catalogue
 
     typer.echo("\n".join(catalogue.listing()))
+
+
+def _check_pooling(pooled: bool | None, relative_to: str | None, against: str | None) -> None:
+    if pooled is False and relative_to is not None:
+        _fail("--relative-to pools the worlds; leave out either it or --by-world")
+    if against is not None and (pooled or relative_to is not None):
+        _fail("--against sets the worlds apart; leave out --pooled and --relative-to")
 
 
 @contextmanager

@@ -39,9 +39,16 @@ def merge(paths: Sequence[Path], out: Path | None, *, overwrite: bool) -> None:
 
 
 def plot(
-    paths: Sequence[Path], out: Path | None, against: str | None, *, overwrite: bool, **options: Any
+    paths: Sequence[Path],
+    out: Path | None,
+    against: str | None,
+    relative_to: str | None,
+    *,
+    pooled: bool | None,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
-    from jaxrl_sel.results import plots  # matplotlib takes a while to import
+    from jaxrl_sel.results import figures  # matplotlib takes a while to import
 
     study, files = Study.load(*paths), folders.results_files(paths)
     beside = files[0].with_name(FIGURE) if len(files) > 1 else files[0].with_suffix(".png")
@@ -49,9 +56,9 @@ def plot(
     one_of("figure format", out.suffix.lower(), (".png", ".pdf", ".svg"))
     folders.prepare(out.parent, [out.name], overwrite=overwrite)
     if against is None:
-        figure = study.plot(**options)
+        figure = _as_shown(study, pooled, relative_to).plot(pooled=False, **options)
     else:
-        figure, (ax,) = plots.panels(1)
+        figure, (ax,) = figures.panels(1)
         study.scaling(against, _regret(options["metric"])).plot(ax)
     if not named and out.name == FIGURE and COMMAND in (manifest := Manifest(out.parent)).records:
         manifest.write(COMMAND, {FIGURE: partial(reports.save, figure)})  # `run` may redraw it
@@ -65,8 +72,10 @@ def show(
     metric: str | None,
     compare: str | None,
     against: str | None,
+    relative_to: str | None,
     form: str,
     *,
+    pooled: bool | None,
     curves: bool,
     details: bool,
 ) -> None:
@@ -74,16 +83,24 @@ def show(
     study, tables = Study.load(*paths), list[Printed]()
     if against is not None:
         tables.append(study.scaling(against, _regret(metric)))
-    for results in study.values():
+    shown = _as_shown(study, pooled, relative_to)
+    for results in shown.values():
         if compare is not None:
             best = compare == "best" and compare not in results.agents
             tables.append(results.compare(None if best else compare, metric))
         if curves:
             tables.append(results.table(metric))
-    for table in tables or [results.summary(metric) for results in study.values()]:
+    for table in tables or [results.summary(metric) for results in shown.values()]:
         echo(as_text(table))
-    for results in study.values() if details else ():
+    for results in shown.values() if details else ():
         echo(f"{results.details()}\n")
+
+
+def _as_shown(study: Study, pooled: bool | None, relative_to: str | None) -> Study:
+    """`study`, or its pooled results alone if they are asked for or it is large."""
+    if pooled is None:
+        pooled = relative_to is not None or study.is_large
+    return Study({"pooled": study.pooled(relative_to)}) if pooled else study
 
 
 def _regret(metric: str | None) -> str:

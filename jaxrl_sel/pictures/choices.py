@@ -8,13 +8,15 @@ from jaxrl_sel.agents.selection.blb_stages import log2_plus_one
 from jaxrl_sel.agents.selection.blb_stages import stages as schedule
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.engine.simulation import Run
+from jaxrl_sel.results.figures import legend_below, literal, new_axes, set_title
 from jaxrl_sel.results.parts import AgentResults
-from jaxrl_sel.results.plots import COLOURS, literal, new_axes
 from jaxrl_sel.results.results import Results
+from jaxrl_sel.results.styles import COLOURS
 
 _SIZE = (6.4, 3.6)  # inches
 _MAX_NAMED = 6  # models that get a colour and a legend entry
 _MAX_ROWS = 24  # models in a picture of stages
+_MAX_NAME = 40  # characters in the name of such a row
 _GREY = "#BBBBBB"
 _UNKNOWN_SEED = -1  # for a `Run`, which does not hold its seed
 _SMOOTHING = 1.5  # the shares at time t are of the steps since t / 1.5
@@ -118,13 +120,12 @@ def stages(
     ):
         models, numbers = np.nonzero(times[shown] >= 0)
         ax.scatter(numbers + 1, models, marker=marker, c=colour, ec="black", lw=0.5, label=name)
-    ax.set_yticks(
-        range(len(shown)), [literal(_name(results, agent.models[j])) for j in shown], size="small"
-    )
+    names = [literal(_shortened(_name(results, agent.models[j]))) for j in shown]
+    ax.set_yticks(range(len(shown)), names, size="small")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    title = f"{label}, {_seeds_caption(results, results.seeds[row])}"
-    ax.set(title=literal(title), xlabel="Stage i, of $2^i$ steps")
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False)
+    ax.set_xlabel("Stage i, of $2^i$ steps")
+    set_title(ax, f"{label}, {_seeds_caption(results, results.seeds[row])}")
+    legend_below(ax, ax.get_legend_handles_labels()[0])
     return ax
 
 
@@ -161,12 +162,18 @@ def _seeds_caption(results: Results, seed: int | None) -> str:
     if results.seeds[0] == _UNKNOWN_SEED:
         return "one run"
     if seed is None and len(results.seeds) > 1:
-        return f"mean of {len(results.seeds):,} seeds"
-    return f"seed {results.seeds[0] if seed is None else seed}"
+        return f"mean of {len(results.seeds):,} {results.unit}s"
+    return f"{results.unit} {results.seeds[0] if seed is None else seed}"
 
 
 def _name(results: Results, model: str) -> str:
     return model + " (Markov)" * (model in results.world.get("markov", ()))
+
+
+def _shortened(name: str) -> str:
+    """`name`, less its middle if it is too long."""
+    half = _MAX_NAME // 2
+    return name if len(name) <= _MAX_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> Axes:
@@ -184,17 +191,9 @@ def _stack(results: Results, label: str, parts: np.ndarray, ax: Axes | None) -> 
     else:  # so that a model keeps its colour from one picture to the next
         colours = [COLOURS[j] for j in order]
     ax = ax or new_axes(_SIZE)
-    handles = ax.stackplot(results.times, layers, colors=colours, lw=0)
-    ax.legend(
-        handles[::-1],
-        names[::-1],
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        fontsize="small",
-        frameon=False,
-    )
-    title = literal(f"{results.world['name']}\n{label}".strip())
-    ax.set(title=title, xlabel="Steps", xscale="log", ylim=(0, 1))
+    legend_below(ax, ax.stackplot(results.times, layers, labels=names, colors=colours, lw=0))
+    set_title(ax, f"{results.title}\n{label}".strip())
+    ax.set(xlabel="Steps", xscale="log", ylim=(0, 1))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.margins(x=0)
     return ax

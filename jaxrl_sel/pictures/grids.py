@@ -17,7 +17,8 @@ from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.grids import MOVES
 from jaxrl_sel.exact import solve
 from jaxrl_sel.problems.judged import Problem
-from jaxrl_sel.results.plots import COLOURS, literal, new_axes
+from jaxrl_sel.results.figures import new_axes, set_title
+from jaxrl_sel.results.styles import COLOURS
 
 _WALL, _GOAL = "#222222", "#F0E442"
 _SIZE = (4.2, 3.9)  # inches
@@ -146,7 +147,8 @@ def _draw_map(env: FiniteWorld, ax: Axes | None) -> Axes:
     """The walls, with a letter on each start and on each state with a reward."""
     ax, cells = ax or new_axes(_SIZE), np.asarray(env.cells)
     ax.imshow(cells < 0, cmap=ListedColormap(["white", _WALL]), vmin=0, vmax=1)
-    ax.set(title=literal(env.name), xticks=[], yticks=[])
+    ax.set(xticks=[], yticks=[])
+    set_title(ax, env.name)
     marks, style = env.marks, dict[str, Any](ha="center", va="center", size=7)
     for row, column, state in zip(*_floor(env), strict=True):
         if (mark := marks[state]) != ".":

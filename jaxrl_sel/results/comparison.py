@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxrl_sel.results.metrics import METRICS
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
 from jaxrl_sel.results.tables import ByLabel, format_number, margin, resolutions
 
@@ -13,14 +14,15 @@ _FIT_RATIO = 10  # slopes are fitted over the times from horizon / 10 to the hor
 
 
 class Difference(NamedTuple):
-    """One agent against the baseline, at the horizon.
+    """One agent against the baseline, at the horizon. In pooled results, read world for seed.
 
     Attributes:
       mean: the agent's mean over the seeds.
       difference: the mean of its value less the baseline's, seed by seed.
       low: the lower end of a confidence interval for the difference.
       high: the upper end.
-      better: the number of seeds in which it did better than the baseline.
+      better: the number of seeds in which it did better than the baseline. For a diagnostic, it is
+        the number in which its value was lower.
       slope: that of ln mean against ln t over the last decade, or NaN unless the means are above 0.
       slope_low: the lower end of a confidence interval for the slope.
       slope_high: the upper end.
@@ -43,13 +45,16 @@ class Comparison(ByLabel[Difference]):
     title: str
     baseline: str
     level: float
+    metric: str
+    notes: Sequence[str]
 
     def _title(self) -> str:
         return f"{self.title}, paired against {self.baseline}"
 
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
-        cells = [["agent", "mean", "difference", interval, "better in", "log-log slope", interval]]
+        better = "better in" if self.metric in METRICS else "lower in"
+        cells = [["agent", "mean", "difference", interval, better, "log-log slope", interval]]
         margins = [row.high - row.difference for row in self.values()]
         step = min(resolutions((row.mean for row in self.values()), margins))
         for (label, row), half in zip(self.items(), margins, strict=True):
@@ -61,7 +66,8 @@ class Comparison(ByLabel[Difference]):
         return cells
 
     def _notes(self) -> Sequence[str]:
-        return ["Each interval holds on its own, and not all of them together."] * (len(self) > 2)
+        caution = "Each interval holds on its own, and not all of them together."
+        return [*[caution] * (len(self) > 2), *self.notes]
 
 
 def differences(

@@ -1,10 +1,12 @@
 """The entries of a results file. `docs/results-format.md` describes them."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.results import storage
-from jaxrl_sel.results.parts import AgentResults, ResultsData, Shard
+from jaxrl_sel.results.parts import AgentResults, Pool, ResultsData, Shard
 
 
 def write(results: ResultsData, path: storage.Where) -> None:
@@ -31,7 +33,13 @@ def write(results: ResultsData, path: storage.Where) -> None:
             }
         )
     shard = results.shard and results.shard._asdict()
-    metadata = {"world": results.world, "versions": results.versions, "shown": results.shown}
+    metadata: dict[str, Any] = {
+        "world": results.world,
+        "versions": results.versions,
+        "shown": results.shown,
+    }
+    if results.pool:  # a reader of version 1 would take the worlds for seeds
+        metadata |= {"format_version": 2, "pool": results.pool._asdict()}
     storage.write(path, arrays, {**metadata, "agents": agents, "shard": shard})
 
 
@@ -55,4 +63,6 @@ def read(path: storage.Where) -> ResultsData:
         if shard := metadata["shard"]:
             shard = Shard(**{**shard, "filled": tuple(shard["filled"])})
         world, versions, shown = metadata["world"], metadata["versions"], metadata["shown"]
-        return ResultsData(arrays["times"], arrays["seeds"], agents, world, versions, shard, shown)
+        pool = Pool(**metadata["pool"]) if "pool" in metadata else None
+        times, seeds = arrays["times"], arrays["seeds"]
+        return ResultsData(times, seeds, agents, world, versions, shard, shown, pool)

@@ -45,6 +45,8 @@ def merge(parts: Iterable[Results | str | PathLike[str]]) -> Results:
     ]
     if not named:
         raise ValueError("there are no results to merge")
+    for name in (name for name, part in named if part.pool):
+        raise ValueError(f"{name} is pooled over worlds; merge each world's results, and then pool")
     (first_name, first), results = named[0], [part for _, part in named]
     for name, part in named[1:]:
         for difference in differences(_settings(first), _settings(part)):
@@ -93,12 +95,17 @@ def joined(parts: Sequence[Results], seeds: np.ndarray) -> Results:
         )
 
     agents = {label: agent([part.agents[label] for part in parts]) for label in parts[0].agents}
-    versions = {
+    versions = all_versions(parts)
+    world = dict(ChainMap(*(dict(part.world) for part in parts)))  # an older file has fewer facts
+    return dataclasses.replace(parts[0], seeds=seeds, agents=agents, world=world, versions=versions)
+
+
+def all_versions(parts: Sequence[Results]) -> dict[str, str]:
+    """By package, every version that made some of `parts`."""
+    return {
         name: " and ".join(sorted({part.versions[name] for part in parts}))
         for name in parts[0].versions
     }
-    world = dict(ChainMap(*(dict(part.world) for part in parts)))  # an older file has fewer facts
-    return dataclasses.replace(parts[0], seeds=seeds, agents=agents, world=world, versions=versions)
 
 
 def _settings(results: Results) -> dict[str, Any]:

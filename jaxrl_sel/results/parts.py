@@ -1,7 +1,7 @@
 """The data that results hold."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -94,6 +94,24 @@ class Shard(NamedTuple):
     filled: tuple[int, ...]
 
 
+class Pool(NamedTuple):
+    """What pooled results, which have a row for each world of a study, were made from.
+
+    Attributes:
+      worlds: each world's `Results.world`, by its label and in the order of the rows.
+      n_seeds: the number of seeds that each row is the mean of.
+      baseline: the agent whose final regret in each world divides all regrets there, or None.
+      left_out: by name, why a curve could not be pooled.
+      other_agents: the labels of the agents that are left out, as they ran in only some worlds.
+    """
+
+    worlds: Mapping[str, Mapping[str, Any]]
+    n_seeds: Sequence[int]
+    baseline: str | None
+    left_out: Mapping[str, str]
+    other_agents: Sequence[str]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ResultsData:
     """The fields of `Results`, which describes them and adds the tables and plots.
@@ -108,6 +126,17 @@ class ResultsData:
     versions: Mapping[str, str]
     shard: Shard | None = None
     shown: Mapping[str, Any] = field(default_factory=dict)
+    pool: Pool | None = None
+
+    @property
+    def title(self) -> str:
+        """The heading of tables and plots, which by default is the world's name."""
+        return self.shown.get("title", self.world["name"])
+
+    @property
+    def unit(self) -> str:
+        """What a row of the curves stands for: "seed", or "world" if the results are pooled."""
+        return "world" if self.pool else "seed"
 
 
 def curves_by_label(results: ResultsData, name: str) -> dict[str, np.ndarray]:

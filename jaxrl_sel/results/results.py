@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import check_entries, fraction, numbers, one_of
 from jaxrl_sel.core.descriptions import as_settings
-from jaxrl_sel.results import exports, layout, losing, remarks, storage
+from jaxrl_sel.results import exports, layout, losing, metrics, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
-from jaxrl_sel.results.metrics import METRICS, NO_GAIN, choose_metric, higher_is_better
 from jaxrl_sel.results.parts import AgentResults, Policy, ResultsData, curves_by_label
 from jaxrl_sel.results.statistics import summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
@@ -45,14 +44,17 @@ class Results(ResultsData):
     the sweep. Regrets are measured against the optimal gain g*, in the units of the world's
     rewards. Printing the results shows their `summary`.
 
+    `Study.pooled` returns results whose rows are worlds. For those, read world for seed throughout.
+
     Attributes:
       times: the number of steps at each checkpoint. The last is the horizon.
-      seeds: the seed of each row of the curves.
+      seeds: the seed of each row of the curves. Pooled results number their worlds from 0.
       agents: each agent's `AgentResults`, by label.
       world: the world's name, sizes, gain and parameters.
       versions: the versions of the packages that made the results.
       shard: which part of a sweep they are, or None if they are all of it.
       shown: defaults for tables and plots, under the keys "metric", "log" and "title".
+      pool: for pooled results, a `Pool` with the labels of the worlds. Otherwise None.
 
     Example:
       >>> env = js.envs.river_swim(6)
@@ -89,7 +91,9 @@ class Results(ResultsData):
         if name == "average_reward":
             return {label: total / self.times for label, total in self.reward.items()}
         found = _Curves(curves_by_label(self, name))
-        found.reason = NO_GAIN * (name in METRICS and not found)
+        found.reason = metrics.NO_GAIN * (name in metrics.METRICS and not found)
+        if self.pool:
+            found.reason = self.pool.left_out.get(name, found.reason)
         return found
 
     @property
@@ -103,35 +107,40 @@ class Results(ResultsData):
 
         A seed is stuck if its gap regret per step, over the last half of the run, is steady and no
         longer falling. There is no entry if g* is unknown, or if the run is too short to tell.
+        A world of pooled results is stuck if any of its seeds is.
         """
         verdicts = {}
         for label, agent in self.agents.items():
             verdict = agent.still_losing
-            if verdict is None and "gap_regret" in agent.curves:
+            if verdict is None and "gap_regret" in agent.curves and not self.pool:
                 verdict = losing.still_losing(self.times, agent.curves["gap_regret"])
             if verdict is not None:
                 verdicts[label] = verdict
         return verdicts
 
-    @property
-    def title(self) -> str:
-        """The heading of tables and plots, which by default is the world's name."""
-        return self.shown.get("title", self.world["name"])
-
     def metric(self, name: str | None = None) -> str:
         """Checks the name of a metric, or gives the default one.
 
         Args:
-          name: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". The
-            default is any in `shown`, or else "regret", or "average_reward" if g* is unknown.
+          name: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". Or the name
+            of a diagnostic, such as "episodes", or of what `sweep`'s `record` gave; agents that
+            lack it are then left out. The default is any in `shown`, or else "regret", or
+            "average_reward" if g* is unknown.
 
         Returns:
           The name of the metric.
 
         Raises:
-          ValueError: if there is no such metric, or if it is a regret and g* is unknown.
+          ValueError: if no agent has the metric, if it is not one number at each checkpoint, or if
+            it is a regret and g* is unknown.
         """
-        return choose_metric(name or self.shown.get("metric"), self.world["gain"])
+        return metrics.check_metric(self, self.shown.get("metric") if name is None else name)
+
+    def _measured(self, name: str | None) -> tuple[str, dict[str, np.ndarray], list[str]]:
+        """A metric's checked name, its curves in float64, and the notes for a table of them."""
+        curves = self.curves(metric := self.metric(name))
+        floats = {label: np.asarray(curve, float) for label, curve in curves.items()}
+        return metric, floats, remarks.reading_notes(self, metric, curves)
 
     def agent(self, label: str | None, finding: str, what: str) -> tuple[str, AgentResults]:
         """Picks an agent from those that recorded something, such as the only selector.
@@ -161,6 +170,8 @@ class Results(ResultsData):
         Returns:
           Its index along the first axis of every curve.
         """
+        if self.pool:
+            raise ValueError("pooled results have no single runs; use those of one of the worlds")
         if seed not in self.seeds:
             raise ValueError(f"seed {seed!r} was not run")
         return self.seeds.tolist().index(seed)
@@ -213,26 +224,25 @@ class Results(ResultsData):
           A `Summary`, which maps each label to its `Row`. It prints as a table, and has `to_csv`,
           `to_markdown` and `to_latex`.
         """
-        metric = self.metric(metric)
-        curves, verdicts = self.curves(metric), self.still_losing
-        rows = {
-            label: summarise(
-                curves[label][:, -1],
+        (metric, curves, notes), verdicts = self._measured(metric), self.still_losing
+        rows, covered = {}, self.covered
+        for label, values in curves.items():
+            agent = self.agents[label]
+            row = summarise(
+                values[:, -1],
                 self.seeds,
                 verdicts.get(label),
                 agent.seconds,
                 fraction("level", level),
-                higher_is_better=higher_is_better(metric),
+                higher_is_better=metrics.higher_is_better(metric),
             )
-            for label, agent in self.agents.items()
-        }
-        for label, covered in self.covered.items():
-            rows[label] = rows[label]._replace(covered=int(covered[:, -1].sum()))
-        for label, agent in self.agents.items():
+            if label in covered:
+                row = row._replace(covered=int((covered[label][:, -1] == 1).sum()))
             for model, wins in list(agent.winners().items())[:1]:
-                rows[label] = rows[label]._replace(winner=agent.models[model], wins=wins)
-        horizon, notes = int(self.times[-1]), remarks.notes(self, verdicts)
-        return Summary(rows, self.title, metric, horizon, len(self.seeds), level, notes)
+                row = row._replace(winner=agent.models[model], wins=wins)
+            rows[label] = row
+        horizon, notes = int(self.times[-1]), notes + remarks.notes(self, verdicts)
+        return Summary(rows, self.title, metric, horizon, len(self.seeds), level, notes, self.pool)
 
     def compare(
         self, baseline: str | None = None, metric: str | None = None, level: float = 0.95
@@ -244,20 +254,28 @@ class Results(ResultsData):
         for a regret of order √t and 1 for a linear one.
 
         Args:
-          baseline: an agent's label. By default it is the agent with the best mean.
+          baseline: an agent's label. By default it is the agent with the best mean, or for a
+            diagnostic the lowest. A metric's name may stand here alone, as in `summary`.
           metric: as in `Results.metric`.
           level: the confidence level of each interval, taken alone.
 
         Returns:
           A `Comparison`, which maps each label to its `Difference`, and prints as a table.
         """
-        metric = self.metric(metric)
-        curves, sign = self.curves(metric), 1 if higher_is_better(metric) else -1
-        best = max(curves, key=lambda label: sign * curves[label][:, -1].mean())
-        baseline = best if baseline is None else one_of("agent", baseline, curves)
+        if metric is None and baseline not in self.agents and baseline in metrics.recorded(self):
+            baseline, metric = None, baseline
+        metric, curves, notes = self._measured(metric)
+        sign = 1 if metrics.higher_is_better(metric) else -1
+        if baseline is None:
+            means = {label: sign * values[:, -1].mean() for label, values in curves.items()}
+            baseline = max(means, key=lambda label: (not np.isnan(means[label]), means[label]))
+        elif one_of("agent", baseline, self.agents) not in curves:
+            raise ValueError(
+                f"{baseline} does not record {metric}; choose a baseline from {'; '.join(curves)}"
+            )
         rows = differences(self.times, curves, baseline, fraction("level", level), sign)
-        title = f"{self.title}: {metric} after {self.times[-1]:,} steps"
-        return Comparison(rows, title, baseline, level)
+        title = f"{self.title}: {metrics.heading(metric, self.pool)} after {self.times[-1]:,} steps"
+        return Comparison(rows, title, baseline, level, metric, notes)
 
     def table(
         self, metric: str | None = None, times: ArrayLike | None = None, level: float = 0.95
@@ -272,18 +290,20 @@ class Results(ResultsData):
         Returns:
           A table with a row for each time and a column for each agent.
         """
-        metric = self.metric(metric)
+        metric, curves, notes = self._measured(metric)
         times = self.times if times is None else numbers("times", times, int).ravel()
         check_entries("times", times, np.isin(times, self.times), "one of the checkpoints")
-        curves = {k: x[:, self.times.searchsorted(times)] for k, x in self.curves(metric).items()}
-        return CurveTable(f"{self.title}: {metric}", times, curves, fraction("level", level))
+        curves = {k: x[:, self.times.searchsorted(times)] for k, x in curves.items()}
+        title = f"{self.title}: {metrics.heading(metric, self.pool)}"
+        return CurveTable(title, times, curves, fraction("level", level), notes)
 
     def to_pandas(self) -> Any:
         """The curves in long form. It needs the `pandas` extra.
 
         Returns:
           A `DataFrame` with a row for each agent, seed and checkpoint. It has a column for each
-          [seeds, N] curve, and for each numeric setting in which the agents differ.
+          [seeds, N] curve, and for each numeric setting in which the agents differ. Pooled
+          results have a row for each world in place of each seed.
         """
         return exports.to_pandas({self.title: self})
 
@@ -291,7 +311,8 @@ class Results(ResultsData):
         """The curves as labelled arrays. It needs the `xarray` extra.
 
         Returns:
-          A `Dataset` with a variable for each curve, over `agent`, `seed` and `steps`.
+          A `Dataset` with a variable for each curve, over `agent`, `seed` and `steps`. Pooled
+          results have `world` in place of `seed`.
         """
         return exports.to_xarray(self)
 
@@ -313,6 +334,8 @@ class Results(ResultsData):
 
     def plot(
         self,
+        first: "str | Axes | None" = None,
+        /,
         ax: "Axes | None" = None,
         *,
         metric: str | None = None,
@@ -323,23 +346,24 @@ class Results(ResultsData):
         """Draws each agent's mean over time, with a band around it.
 
         Args:
+          first: the metric, as in `plot("episodes")`, or else the axes.
           ax: the axes to draw on. By default those of a new figure.
-          metric: as in `Results.metric`.
+          metric: as in `Results.metric`, if it is not given first.
           band: "confidence" for a confidence interval on the mean, "quantile" for the range of the
             middle seeds, or "none".
           level: the confidence level, or the fraction of the seeds within the band.
-          log: whether both axes are logarithmic.
+          log: whether both axes are logarithmic. If a mean is 0 or less, the y axis is linear
+            around 0.
 
         Returns:
           The axes.
         """
-        from jaxrl_sel.results.plots import draw  # matplotlib takes a while to import
+        from jaxrl_sel.results import plots  # matplotlib takes a while to import
 
-        metric = self.metric(metric)
+        metric, ax = plots.metric_and_axes(first, metric, ax)
+        metric, curves, _ = self._measured(metric)
         log = self.shown.get("log", False) if log is None else log
-        return draw(
-            ax, self.times, self.curves(metric), self.title, METRICS[metric], band, level, log=log
-        )
+        return plots.draw(ax, self, metric, curves, band, level, log=log)
 
     def save(self, path: storage.Where) -> None:
         """Writes the results as an npz archive, which `load` reads.
@@ -351,6 +375,9 @@ class Results(ResultsData):
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 def load(path: storage.Where) -> Results:

@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxrl_sel._util.checks import fraction, one_of
-from jaxrl_sel.results.metrics import METRICS
+from jaxrl_sel.results.metrics import METRICS, REGRETS
 from jaxrl_sel.results.results import Results
 from jaxrl_sel.results.statistics import confidence_interval, log_slope
-from jaxrl_sel.results.tables import ByLabel, format_number, margin, resolutions
+from jaxrl_sel.results.tables import MAX_COLUMNS, ByLabel, format_number, margin, resolutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,19 +56,25 @@ class Scaling(ByLabel[Growth]):
         return f"{self.metric} after {self.horizon:,} steps, against {self.by}"
 
     def _cells(self) -> list[list[str]]:
+        slopes = [[format_number(r.slope), margin(r.slope, r.slope_high)] for r in self.values()]
+        if len(self.x) > MAX_COLUMNS:
+            return [["agent", "worlds fitted", "log-log slope", "CI"]] + [
+                [label, f"{(~row.flagged).sum():,} of {len(self.x):,}", *slope]
+                for (label, row), slope in zip(self.items(), slopes, strict=True)
+            ]
         xs = map(format_number, self.x, resolutions(self.x, self.x))
         cells = [["agent", *xs, "log-log slope", "CI"]]
         columns = np.transpose([(row.means, row.high - row.means) for row in self.values()])
         steps = np.transpose([resolutions(*column) for column in columns])
-        for (label, row), row_steps in zip(self.items(), steps, strict=True):
+        for (label, row), row_steps, slope in zip(self.items(), steps, slopes, strict=True):
             texts = map(format_number, row.means, row_steps)
             means = (text + "*" * int(flag) for text, flag in zip(texts, row.flagged, strict=True))
-            slope = format_number(row.slope), margin(row.slope, row.slope_high)
             cells.append([label, *means, *slope])
         return cells
 
     def _notes(self) -> Sequence[str]:
-        note = f"* at least {self.near:.0%} of the uniform agent's regret, so left out of the fit"
+        subject = "The others have at least" if len(self.x) > MAX_COLUMNS else "* at least"
+        note = f"{subject} {self.near:.0%} of the uniform agent's regret, so left out of the fit"
         return [note] * any(row.flagged.any() for row in self.values())
 
     def _values(self) -> Iterable[Sequence[Any]]:
@@ -91,14 +97,16 @@ class Scaling(ByLabel[Growth]):
         from jaxrl_sel.results.plots import draw_growth  # matplotlib takes a while to import
 
         quantity = f"{METRICS[self.metric]} after {self.horizon:,} steps"
-        return draw_growth(ax, self.x, self.rows, AXES.get(self.by, self.by), quantity)
+        return draw_growth(
+            ax, self.x, self.rows, AXES.get(self.by, self.by), quantity, self.horizon
+        )
 
 
 def scaling(
     worlds: Mapping[str, Results], by: str, metric: str, near: float, level: float
 ) -> Scaling:
     """See `Study.scaling`."""
-    one_of("metric", metric, [name for name in METRICS if name.endswith("regret")])
+    one_of("metric", metric, REGRETS)
     for name, results in worlds.items():
         results.metric(metric)
         numeric = [key for key, value in results.world.items() if isinstance(value, int | float)]

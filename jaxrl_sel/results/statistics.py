@@ -9,13 +9,15 @@ from scipy.special import stdtrit
 class Row(NamedTuple):
     """One agent's statistics of a metric at the horizon.
 
+    In pooled results, the statistics are over worlds, and the counts are of worlds.
+
     Attributes:
       mean: the mean over the seeds.
       low: the lower end of a confidence interval for the mean, or NaN with one seed.
       high: the upper end.
       median: the median over the seeds.
-      worst: the highest regret of any seed, or the lowest reward.
-      worst_seed: that seed.
+      worst: the lowest reward of any seed, or the highest value of any other metric.
+      worst_seed: that seed, or in pooled results that world's position.
       still_losing: the number of seeds whose gap regret per step, over the last half, is steady and
         no longer falling. None if g* is unknown, or the run is too short to tell.
       seconds: the time spent running, summed over the cores.

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxrl_sel._util.files import ARCHIVE_FAULTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that is read; a file says 1 unless it needs a later one
 
 Where = str | os.PathLike[str] | BinaryIO
 """A path, or an open binary file."""
@@ -38,7 +38,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def write(path: Where, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **metadata}, default=_to_json)
+    text = json.dumps({"format_version": 1, **metadata}, default=_to_json)
     with atomic(path) if _is_path(path) else nullcontext(path) as file:
         np.savez(file, allow_pickle=False, metadata=text, **arrays)
 

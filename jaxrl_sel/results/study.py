@@ -1,18 +1,21 @@
 """The results of several worlds."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxrl_sel.results import exports, folders
+from jaxrl_sel._util.checks import flag, one_of
+from jaxrl_sel.results import exports, folders, pooling
+from jaxrl_sel.results.by_world import WorldTable
 from jaxrl_sel.results.manifests import Manifest, Record
 from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.scaling import Scaling, scaling
-from jaxrl_sel.results.summary import as_csv
-from jaxrl_sel.results.tables import ByLabel, with_margins
+from jaxrl_sel.results.tables import MAX_COLUMNS, ByLabel, Printed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,28 +25,71 @@ if TYPE_CHECKING:
 class Study(ByLabel[Results]):
     """The `Results` of a sweep in each of several worlds. `study` returns it.
 
-    It is a mapping from each world's label to its `Results`. It prints as a table of each agent's
-    mean in each world, which `to_markdown` and `to_latex` also give.
+    It is a mapping from each world's label to its `Results`. It prints as the table of `by_world`,
+    which `to_markdown` and `to_latex` also give. A *large* study, of more than 12 worlds with the
+    same agents, horizon and metric, prints and plots its `pooled` results instead.
     """
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it is shown pooled by default."""
+        kinds = {(frozenset(results.agents), results.metric()) for results in self.values()}
+        return len(self) > MAX_COLUMNS and len(kinds) == 1 and not pooling.obstacle(self)
+
+    @cached_property
+    def _table(self) -> Printed:
+        return self.pooled().summary() if self.is_large else self.by_world()
+
     def _title(self) -> str:
-        metrics = dict.fromkeys(results.metric() for results in self.values())
-        return f"{' or '.join(metrics)} at each world's horizon, with 95% CI"
+        return self._table._title()
 
     def _cells(self) -> list[list[str]]:
-        summaries = [results.summary() for results in self.values()]
-        cells = [["agent", *self], ["steps", *(f"{s.horizon:,}" for s in summaries)]]
-        columns = []
-        for summary in summaries:
-            rows = summary.values()
-            texts = with_margins([row.mean for row in rows], [row.high for row in rows])
-            columns.append(dict(zip(summary, texts, strict=True)))
-        for label in dict.fromkeys(label for summary in summaries for label in summary):
-            cells.append([label, *(column.get(label, "") for column in columns)])
-        return cells
+        return self._table._cells()
 
     def _notes(self) -> Sequence[str]:
-        return [f"warning: {name}: {text}" for name in self for text in self[name].warnings()]
+        return self._table._notes()
+
+    def by_world(self, metric: str | None = None, level: float = 0.95) -> WorldTable:
+        """Each agent's mean at the horizon in each world, with a confidence interval over seeds.
+
+        Args:
+          metric: as in `Results.metric`.
+          level: the confidence level of the intervals.
+
+        Returns:
+          A table with a column for each world, or with a row for each if there are more than 12.
+        """
+        summaries = {name: results.summary(metric, level) for name, results in self.items()}
+        notes = [f"warning: {name}: {text}" for name in self for text in self[name].warnings()]
+        return WorldTable(summaries, level, notes)
+
+    def pooled(self, relative_to: str | None = None) -> Results:
+        """The results over all the worlds, with the world as the sampling unit.
+
+        Each world gives one row: its mean over its seeds. So intervals are for the mean over the
+        population that the worlds were drawn from, and comparisons are paired by world. A world is
+        still losing if any of its seeds is, and covered if all are. Only the agents and the
+        checkpoints that all the worlds have are kept.
+
+        Args:
+          relative_to: the label of a baseline agent. In each world, every regret is then divided by
+            the baseline's mean of that regret at the horizon, so that the worlds' units cancel.
+            Rewards and diagnostics are not divided.
+
+        Returns:
+          `Results` whose curves are [worlds, N]. Their `pool.worlds` has the labels of the rows.
+
+        Raises:
+          ValueError: if the worlds differ in their horizon, or if each of the baseline's regrets is
+            0 or less in some world.
+
+        Example:
+          >>> worlds = js.vary(js.envs.river_swim, 6, forward=[0.3, 0.4, 0.5])
+          >>> study = js.study(worlds, js.agents.uniform(), horizon=100, seeds=4, progress=False)
+          >>> study.pooled(relative_to="uniform").regret["uniform"][:, -1].tolist()
+          [1.0, 1.0, 1.0]
+        """
+        return pooling.pooled(self, relative_to)
 
     def to_csv(self) -> str:
         """The summaries of all the worlds, in full precision.
@@ -51,7 +97,7 @@ class Study(ByLabel[Results]):
         Returns:
           CSV text with a row for each agent in each world, as in the command line's `summary.csv`.
         """
-        return as_csv({name: results.summary() for name, results in self.items()})
+        return self.by_world().to_csv()
 
     def scaling(
         self, by: str = "n_states", metric: str = "regret", near: float = 0.8, level: float = 0.95
@@ -73,20 +119,29 @@ class Study(ByLabel[Results]):
         """
         return scaling(self, by, metric, near, level)
 
-    def plot(self, **options: Any) -> "Figure":
-        """Draws each world's results in a panel.
+    def plot(
+        self, metric: str | None = None, *, pooled: bool | None = None, **options: Any
+    ) -> "Figure":
+        """Draws each world's results in a panel, or the pooled results in one.
 
         Args:
-          **options: those of `Results.plot`, such as `metric` and `log`.
+          metric: as in `Results.metric`.
+          pooled: whether to draw the pooled results. By default it does so for a large study.
+          **options: `band`, `level` and `log`, as in `Results.plot`.
 
         Returns:
           The figure.
         """
-        from jaxrl_sel.results import plots  # matplotlib takes a while to import
+        from jaxrl_sel.results import figures  # matplotlib takes a while to import
 
-        figure, axes = plots.panels(len(self))
-        for results, ax in zip(self.values(), axes, strict=True):
-            results.plot(ax, **options)
+        for name in options:
+            one_of("option", name, ("band", "level", "log"))
+        pooled = self.is_large if pooled is None else flag("pooled", pooled)
+        parts = [self.pooled()] if pooled else list(self.values())
+        figure, axes = figures.panels(len(parts))
+        for results, ax in zip(parts, axes, strict=True):
+            results.plot(metric=metric, ax=ax, **options)
+        figures.share_legend(figure, axes)
         return figure
 
     def to_pandas(self) -> Any:
@@ -141,8 +196,8 @@ class Study(ByLabel[Results]):
         """
         loaded = [(file, load(file)) for file in folders.results_files(list(map(Path, paths)))]
         loaded.sort(key=lambda pair: pair[1].shown.get("place", 0))
-        titles = [results.title for _, results in loaded]
-        return cls({r.title if titles.count(r.title) == 1 else str(f): r for f, r in loaded})
+        titles = Counter(results.title for _, results in loaded)
+        return cls({r.title if titles[r.title] == 1 else str(f): r for f, r in loaded})
 
 
 def _is_saved(name: str, folder: str | PathLike[str]) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxrl_sel.results.metrics import METRICS, heading
+from jaxrl_sel.results.parts import Pool
 from jaxrl_sel.results.statistics import Row, confidence_interval
 from jaxrl_sel.results.tables import (
     ByLabel,
@@ -30,9 +32,10 @@ class Summary(ByLabel[Row]):
       world: the title of the results.
       metric: the name of the metric.
       horizon: the number of steps.
-      n_seeds: the number of seeds.
+      n_seeds: the number of seeds, or of worlds if the results are pooled.
       level: the confidence level of the intervals.
       notes: the warnings and notes that are printed under the table.
+      pool: the `Pool` of pooled results, or None.
     """
 
     world: str
@@ -41,14 +44,28 @@ class Summary(ByLabel[Row]):
     n_seeds: int
     level: float
     notes: Sequence[str]
+    pool: Pool | None = None
+
+    @property
+    def quantity(self) -> str:
+        """The metric's name, after "relative" if it is divided by a baseline's."""
+        return heading(self.metric, self.pool)
+
+    @property
+    def _unit(self) -> str:
+        return "world" if self.pool else "seed"
+
+    def _worst(self, row: Row) -> int | str:
+        return list(self.pool.worlds)[row.worst_seed] if self.pool else row.worst_seed
 
     def _title(self) -> str:
-        seeds = f"{self.n_seeds:,} seed" + "s" * (self.n_seeds != 1)
-        return f"{self.world}: {self.metric} after {self.horizon:,} steps, {seeds}"
+        size = f"{self.n_seeds:,} {self._unit}" + "s" * (self.n_seeds != 1)
+        return f"{self.world}: {self.quantity} after {self.horizon:,} steps, {size}"
 
     def _cells(self) -> list[list[str]]:
         interval = f"{100 * self.level:g}% CI"
-        cells = [["agent", "mean", interval, "median", "worst (seed)", "still losing", "core s"]]
+        worst = f"{'worst' if self.metric in METRICS else 'highest'} ({self._unit})"
+        cells = [["agent", "mean", interval, "median", worst, "still losing", "core s"]]
         rows = self.values()
         steps = resolutions((row.mean for row in rows), (row.high - row.mean for row in rows))
         for (label, row), step in zip(self.items(), steps, strict=True):
@@ -58,7 +75,7 @@ class Summary(ByLabel[Row]):
                     format_number(row.mean, step),
                     margin(row.mean, row.high),
                     format_number(row.median, step),
-                    f"{format_number(row.worst, step)} ({row.worst_seed})",
+                    f"{format_number(row.worst, step)} ({self._worst(row)})",
                     "-" if row.still_losing is None else str(row.still_losing),
                     f"{row.seconds:.2f}",
                 ]
@@ -77,11 +94,12 @@ class Summary(ByLabel[Row]):
         return [*wins, *self.notes]
 
     def _values(self) -> Iterable[Sequence[Any]]:
-        return [_HEAD, *self._rows()]
+        return [[name.replace("seed", self._unit) for name in _HEAD], *self._rows()]
 
     def _rows(self) -> Iterator[Sequence[Any]]:
         for label, row in self.items():
-            yield self.world, label, self.metric, self.horizon, self.n_seeds, *row
+            figures = row._asdict() | {"worst_seed": self._worst(row)}
+            yield self.world, label, self.quantity, self.horizon, self.n_seeds, *figures.values()
 
 
 def as_csv(summaries: Mapping[str, Summary]) -> str:
@@ -98,9 +116,13 @@ class CurveTable(Printed):
     times: np.ndarray
     curves: Mapping[str, np.ndarray]
     level: float
+    notes: Sequence[str]
 
     def _title(self) -> str:
         return f"{self.title}, with {100 * self.level:g}% CI"
+
+    def _notes(self) -> Sequence[str]:
+        return self.notes
 
     def _columns(self) -> list[list[list[float]]]:
         """[agents, N, 3] the mean and its interval."""

@@ -12,6 +12,8 @@ from typing import Any, Generic
 from jaxrl_sel._util.pytrees import T
 from jaxrl_sel.results import latex
 
+MAX_COLUMNS = 12  # the most worlds that get a column, or a panel, each
+
 _DIGITS = 15  # all that a float64 holds
 _ROUNDING = 1e-14  # a difference below this fraction of a value is rounding error
 _ALONE = 1e-6  # the relative resolution of a value that has no other to be compared with

@@ -1,6 +1,6 @@
 """Labels for the agents and the worlds of a sweep."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -46,13 +46,16 @@ def _labelled(
 
 def _default_labels(descriptions: Sequence[Description]) -> list[str]:
     """Each description's label, followed by any settings that separate it from equal labels."""
-    labels = []
+    by_label = defaultdict(list)
     for description in descriptions:
-        same_label = [other.settings for other in descriptions if other.label == description.label]
-        differences = {
-            name: value
-            for name, value in description.settings.items()
-            if any(str(other.get(name)) != str(value) for other in same_label)
-        }
-        labels.append(with_settings(description.label, differences))
-    return labels
+        by_label[description.label].append(description.settings)
+    differing = {
+        (label, name)
+        for label, group in by_label.items()
+        for name in set().union(*group)
+        if len({str(settings.get(name)) for settings in group}) > 1
+    }
+    return [
+        with_settings(d.label, {k: v for k, v in d.settings.items() if (d.label, k) in differing})
+        for d in descriptions
+    ]

@@ -114,7 +114,7 @@ def test_a_damaged_file_gives_the_same_results_or_a_clear_error(tmp_path):
 
 @pytest.mark.parametrize(
     ("metadata", "message"),
-    [('{"format_version": 2}', "upgrade jaxrl_sel"), (np.array([{}]), "not a results file")],
+    [('{"format_version": 3}', "upgrade jaxrl_sel"), (np.array([{}]), "not a results file")],
     ids=["newer", "pickle"],
 )
 def test_foreign_files_are_refused(tmp_path, metadata, message):

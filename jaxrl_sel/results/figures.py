@@ -1,0 +1,141 @@
+"""Figures that save with TrueType fonts, and text and legends that fit in them."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import figure as base
+from matplotlib import rc_context, rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.transforms import ScaledTranslation
+
+PANEL = (5.4, 3.9)  # inches
+_COLUMNS = 3
+_CHARACTER = 0.55  # the usual width of a character, as a fraction of the font's size
+_LEAST_HEIGHT = 0.35  # the fraction of their height that axes keep, however large the legend
+_LEGEND: dict[str, Any] = {"fontsize": "small", "frameon": False, "borderaxespad": 0.3}
+_BELOW = "legend-below"  # the id that marks this module's legends
+
+
+class Figure(base.Figure):
+    """A figure whose PDF and PostScript files embed TrueType fonts, as many publishers require.
+
+    Attributes:
+      legend_inches: the height that has been added to the figure for its legends.
+    """
+
+    legend_inches = 0.0
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        # `PdfPages` embeds its fonts later, and its pages must be drawn for the same type of font.
+        is_page = hasattr(fname, "get_pagecount")
+        with rc_context({} if is_page else {"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(fname, **options)
+
+    def make_room(self, inches: float) -> None:
+        """Grow so that legends of this height in all take nothing from the axes."""
+        self.set_figheight(self.get_figheight() + inches - self.legend_inches)
+        self.legend_inches = inches
+
+
+def panels(count: int) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, which needs no display."""
+    columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
+    figure = Figure((PANEL[0] * columns, PANEL[1] * rows), dpi=200, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def new_axes(inches: tuple[float, float] = PANEL) -> Axes:
+    """Axes in a new pyplot figure, so that notebooks and `pyplot.show` display it."""
+    from matplotlib import pyplot  # only here, since it picks a display back end
+
+    return pyplot.figure(figsize=inches, layout="constrained", FigureClass=Figure).add_subplot()
+
+
+def literal(text: str) -> str:
+    """`text`, escaped so that matplotlib does not read it as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def set_title(ax: Axes, title: str) -> None:
+    """Give `ax` a user's text as its title, on as many lines as it needs."""
+    ax.set_title(wrapped(literal(title), 1.1 * _width(ax), rcParams["axes.titlesize"]))
+
+
+def wrapped(text: str, inches: float, size: str | float) -> str:
+    """`text`, broken into lines of about `inches` in a font of this `size`. Formulas stay whole."""
+    if re.search(r"(?<!\\)\$", text):
+        return text
+    length = max(12, int(72 * inches / (_CHARACTER * _points(size))))
+    return "\n".join(textwrap.fill(line, length) for line in text.split("\n"))
+
+
+def legend_below(ax: Axes, handles: Sequence[Artist]) -> None:
+    """Put a legend under `ax`, where it can cover no curve, and make room for it."""
+    figure, old = ax.get_figure(root=True), ax.get_legend()
+    assert figure is not None
+    old_height = _height(old) if old and old.get_gid() == _BELOW else 0
+    # The legend hangs under the ticks and the label of the x axis, whose sizes are in points.
+    drop = (_points(rcParams["xtick.labelsize"]) + _points(rcParams["axes.labelsize"]) + 14) / 72
+    anchor = ax.transAxes + ScaledTranslation(0, -drop, figure.dpi_scale_trans)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": anchor}
+    legend = _fitted(ax, handles, _width(ax), place)
+    legend.set_gid(_BELOW)
+    if isinstance(figure, Figure):
+        rows = grid.nrows if (grid := ax.get_gridspec()) else 1
+        figure.make_room(max(figure.legend_inches, rows * _height(legend)))
+    elif not isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine | TightLayoutEngine):
+        _shorten(ax, _height(legend) - old_height)
+
+
+def share_legend(figure: Figure, axes: Sequence[Axes]) -> None:
+    """Replace the panels' legends by one under the figure, if they all have the same entries."""
+    entries = {
+        tuple((line.get_label(), line.get_color(), line.get_linestyle()) for line in ax.lines)
+        for ax in axes
+    }
+    if len(axes) > 1 and len(entries) == 1:
+        for legend in filter(None, (ax.get_legend() for ax in axes)):
+            legend.remove()
+        width, place = 0.95 * figure.get_figwidth(), {"loc": "outside lower center"}
+        figure.make_room(_height(_fitted(figure, list(axes[0].lines), width, place)))
+
+
+def _fitted(
+    parent: Axes | Figure, handles: Sequence[Artist], inches: float, place: dict[str, Any]
+) -> Legend:
+    """A legend with as few rows as fit in a width of `inches`."""
+    labels = [wrapped(str(h.get_label()), inches - 0.5, _LEGEND["fontsize"]) for h in handles]
+    column = parent.legend(handles, labels, **place, **_LEGEND)
+    column_inches = column.get_window_extent().width / column.figure.dpi + 0.1
+    if (most := min(int(1.1 * inches / column_inches), len(labels))) < 2:
+        return column
+    column.remove()
+    rows = -(-len(labels) // most)
+    ncols = -(-len(labels) // rows)
+    return parent.legend(handles, labels, ncols=ncols, columnspacing=1.2, **place, **_LEGEND)
+
+
+def _shorten(ax: Axes, inches: float) -> None:
+    """Raise the bottom of axes that no layout engine will move."""
+    (left, bottom, width, height), in_layout = ax.get_position(True).bounds, ax.get_in_layout()
+    cut = min(inches * ax.figure.dpi / ax.figure.bbox.height, (1 - _LEAST_HEIGHT) * height)
+    ax.set_position((left, bottom + cut, width, height - cut))
+    ax.set_in_layout(in_layout)
+
+
+def _width(ax: Axes) -> float:
+    return ax.bbox.width / ax.figure.dpi
+
+
+def _height(legend: Legend) -> float:
+    return legend.get_window_extent().height / legend.figure.dpi
+
+
+def _points(size: str | float) -> float:
+    return FontProperties(size=size).get_size_in_points()
