@@ -10,6 +10,7 @@ from jaxrl_sel.commands.printing import say
 from jaxrl_sel.commands.replacing import COMMAND, FIGURE, SHARES, TABLE, Replacement
 from jaxrl_sel.results import Results, Study
 from jaxrl_sel.results.storage import atomic
+from jaxrl_sel.results.study import by_title
 from jaxrl_sel.results.tables import MAX_COLUMNS
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ def write(target: Replacement, finished: Iterable[tuple[str, Results]]) -> None:
         if are_few:
             say(f"{results.summary()}\n")
     study = Study(by_name)
-    shown = Study({"pooled": study.pooled()}) if study.is_large else study
+    shown = (
+        Study({"pooled": Study(by_title(by_name.items())).pooled()}) if study.is_large else study
+    )
     for results in () if are_few else shown.values():
         say(f"{results.summary()}\n")
     put(TABLE, partial(_save_text, study.to_csv()))

@@ -9,7 +9,7 @@ from jaxrl_sel.results.tables import MAX_COLUMNS, Printed, with_margins
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WorldTable(Printed):
-    """The means in each world's summary, with a column for each world, or a row if they are many."""
+    """The means in each world's summary. Each world has a column, or a row if they are many."""
 
     summaries: Mapping[str, Summary]
     level: float

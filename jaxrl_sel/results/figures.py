@@ -1,10 +1,14 @@
 """Figures that save with TrueType fonts, and text and legends that fit in them."""
 
+import math
+import os
 import re
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib import figure as base
 from matplotlib import rc_context, rcParams
 from matplotlib.artist import Artist
@@ -12,13 +16,23 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 from matplotlib.legend import Legend
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import ScaledTranslation
 
 PANEL = (5.4, 3.9)  # inches
 _COLUMNS = 3
 _CHARACTER = 0.55  # the usual width of a character, as a fraction of the font's size
+_MAX_ROWS = 6  # a legend with more gives the start that its labels share only once, as its title
+_FONT = "small"
+_BESIDE_LABEL = 4.0  # the width of an entry's line and gaps, in units of the font's size
 _LEAST_HEIGHT = 0.35  # the fraction of their height that axes keep, however large the legend
-_LEGEND: dict[str, Any] = {"fontsize": "small", "frameon": False, "borderaxespad": 0.3}
+_LEGEND: dict[str, Any] = {
+    "fontsize": _FONT,
+    "title_fontsize": _FONT,
+    "frameon": False,
+    "borderaxespad": 0.3,
+    "columnspacing": 1.2,
+}
 _BELOW = "legend-below"  # the id that marks this module's legends
 
 
@@ -47,6 +61,8 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, which needs no display."""
     columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
     figure = Figure((PANEL[0] * columns, PANEL[1] * rows), dpi=200, layout="constrained")
+    # The axes start about as wide as the layout will make them, since legends are fitted to them.
+    figure.subplotpars.update(left=0.15 / columns, right=1, wspace=0.18)
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
@@ -54,7 +70,9 @@ def new_axes(inches: tuple[float, float] = PANEL) -> Axes:
     """Axes in a new pyplot figure, so that notebooks and `pyplot.show` display it."""
     from matplotlib import pyplot  # only here, since it picks a display back end
 
-    return pyplot.figure(figsize=inches, layout="constrained", FigureClass=Figure).add_subplot()
+    figure = pyplot.figure(figsize=inches, layout="constrained", FigureClass=Figure)
+    figure.subplotpars.update(left=0.15, right=1)
+    return figure.add_subplot()
 
 
 def literal(text: str) -> str:
@@ -64,7 +82,7 @@ def literal(text: str) -> str:
 
 def set_title(ax: Axes, title: str) -> None:
     """Give `ax` a user's text as its title, on as many lines as it needs."""
-    ax.set_title(wrapped(literal(title), 1.1 * _width(ax), rcParams["axes.titlesize"]))
+    ax.set_title(wrapped(literal(title), _width(ax), rcParams["axes.titlesize"]))
 
 
 def wrapped(text: str, inches: float, size: str | float) -> str:
@@ -110,15 +128,26 @@ def _fitted(
     parent: Axes | Figure, handles: Sequence[Artist], inches: float, place: dict[str, Any]
 ) -> Legend:
     """A legend with as few rows as fit in a width of `inches`."""
-    labels = [wrapped(str(h.get_label()), inches - 0.5, _LEGEND["fontsize"]) for h in handles]
-    column = parent.legend(handles, labels, **place, **_LEGEND)
-    column_inches = column.get_window_extent().width / column.figure.dpi + 0.1
-    if (most := min(int(1.1 * inches / column_inches), len(labels))) < 2:
-        return column
-    column.remove()
-    rows = -(-len(labels) // most)
-    ncols = -(-len(labels) // rows)
-    return parent.legend(handles, labels, ncols=ncols, columnspacing=1.2, **place, **_LEGEND)
+    labels, title = [str(handle.get_label()) for handle in handles], None
+    texts, ncols = _in_columns(labels, inches)
+    start = re.match(r"([^$]+), (?=\w+=)", os.path.commonprefix(labels))  # noqa: RUF071
+    if start and len(labels) > _MAX_ROWS * ncols:
+        title = wrapped(start[1], inches, _FONT)
+        texts, ncols = _in_columns([label[start.end() :] for label in labels], inches)
+    return parent.legend(handles, texts, title=title, ncols=ncols, **place, **_LEGEND)
+
+
+def _in_columns(labels: Sequence[str], inches: float) -> tuple[list[str], int]:
+    """`labels` wrapped for a legend of this width, and the number of columns to set them in."""
+    font, texts = FontProperties(size=_FONT), [wrapped(x, inches - 0.5, _FONT) for x in labels]
+    measure = partial(text_to_path.get_text_width_height_descent, prop=font, ismath=False)
+    beside = _BESIDE_LABEL * _points(_FONT)
+    points = np.array([max(measure(x)[0] for x in text.split("\n")) + beside for text in texts])
+    for rows in range(1, len(texts)):
+        columns = np.array_split(points, math.ceil(len(texts) / rows))
+        if sum(map(max, columns)) <= 72 * inches:
+            return texts, len(columns)
+    return texts, 1
 
 
 def _shorten(ax: Axes, inches: float) -> None:

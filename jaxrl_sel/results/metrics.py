@@ -35,7 +35,11 @@ def check_metric(results: ResultsData, name: str | None) -> str:
     """`name` or the default metric, if some agent has one number of it at each checkpoint."""
     if results.pool and isinstance(name, str) and name in results.pool.left_out:
         raise ValueError(f"{name} was not pooled, since {results.pool.left_out[name]}")
-    if name is None or one_of("metric", name, recorded(results)) in METRICS:
+    if name is not None and name not in (names := recorded(results)):
+        raise ValueError(
+            f"unknown metric {name!r}: no agent here recorded it; choose from {', '.join(names)}"
+        )
+    if name is None or name in METRICS:
         return choose_metric(name, results.world["gain"])
     for label, curve in curves_by_label(results, name).items():
         if curve.ndim > 2:

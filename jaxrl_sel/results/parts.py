@@ -103,6 +103,8 @@ class Pool(NamedTuple):
       baseline: the agent whose final regret in each world divides all regrets there, or None.
       left_out: by name, why a curve could not be pooled.
       other_agents: the labels of the agents that are left out, as they ran in only some worlds.
+      too_narrow: by metric and label, the factor by which an interval is too narrow, because a seed
+        has the same luck in many worlds. It has only the factors from 1.2 up.
     """
 
     worlds: Mapping[str, Mapping[str, Any]]
@@ -110,6 +112,7 @@ class Pool(NamedTuple):
     baseline: str | None
     left_out: Mapping[str, str]
     other_agents: Sequence[str]
+    too_narrow: Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -141,7 +141,8 @@ def _set_log_y(ax: Axes, max_ratio: float) -> None:
         ax.set_yscale("log")
         ax.set_ylim(bottom=max(floor, ax.get_ylim()[0]), auto=None)
     elif sizes.max() >= 10 * smallest:  # or else the axis might have no tick
-        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(floor, smallest))))
-        ax.autoscale(axis="y")
+        power = max(np.ceil(np.log10(floor)), np.floor(np.log10(smallest)))
+        ax.set_yscale("symlog", linthresh=10**power)
+        ax.autoscale_view()
     else:
         ax.set_yscale("linear")

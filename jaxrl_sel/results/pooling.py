@@ -11,8 +11,10 @@ from jaxrl_sel.results.merging import all_versions
 from jaxrl_sel.results.metrics import NO_GAIN, REGRETS
 from jaxrl_sel.results.parts import AgentResults, Pool
 from jaxrl_sel.results.results import Results
+from jaxrl_sel.results.statistics import understatement
 
 _INDICES = ("model", "leader")  # curves whose values only name a model
+_TOO_NARROW = 1.2  # a 95% interval that is too narrow by this factor covers 90%
 
 
 def obstacle(worlds: Mapping[str, Results]) -> str | None:
@@ -50,8 +52,10 @@ def pooled(worlds: Mapping[str, Results], baseline: str | None) -> Results:
 
     gains = [part.world["gain"] for part in parts]
     world = _shared([part.world for part in parts])
-    size = f"{len(parts):,} world" + "s" * (len(parts) > 1)
-    world |= {"name": world.get("name", size), "gain": None if None in gains else np.mean(gains)}
+    world |= {
+        "name": world.get("name", "All worlds"),
+        "gain": None if None in gains else np.mean(gains),
+    }
     shown = _shared([part.shown for part in parts]) | {"title": world["name"]}
     if baseline is not None:
         if world["gain"] is None:
@@ -64,7 +68,8 @@ def pooled(worlds: Mapping[str, Results], baseline: str | None) -> Results:
 
     others = {label: None for part in parts for label in part.agents if label not in agents}
     facts = {name: dict(results.world) for name, results in worlds.items()}
-    pool = Pool(facts, [len(part.seeds) for part in parts], baseline, left_out, list(others))
+    n_seeds, too_narrow = [len(part.seeds) for part in parts], _too_narrow(parts, agents, baseline)
+    pool = Pool(facts, n_seeds, baseline, left_out, list(others), too_narrow)
     shard = next((part.shard for part in parts if part.shard), None)
     rows = np.arange(len(parts))
     return Results(times, rows, agents, world, all_versions(parts), shard, shown, pool)
@@ -126,6 +131,27 @@ def _agent(
         sum(part.compile_seconds for part in parts),
         np.array(stuck) if len(stuck) == len(parts) else None,
     )
+
+
+def _too_narrow(
+    parts: Sequence[Results], agents: Mapping[str, AgentResults], baseline: str | None
+) -> dict[str, dict[str, float]]:
+    """The `too_narrow` of a `Pool` of `parts`, from the values at the horizon."""
+
+    def finals(label: str, name: str) -> np.ndarray:
+        return np.array([part.agents[label].curves[name][:, -1] for part in parts], float)
+
+    found: dict[str, dict[str, float]] = {}
+    if any(not np.array_equal(part.seeds, parts[0].seeds) for part in parts):
+        return found
+    for label, agent in agents.items():
+        for name in (name for name, curve in agent.curves.items() if curve.ndim == 2):
+            values = finals(label, name)
+            if baseline is not None and name in REGRETS:
+                values /= finals(baseline, name).mean(1, keepdims=True)
+            if (factor := understatement(values)) >= _TOO_NARROW:
+                found.setdefault(name, {})[label] = factor
+    return found | ({"average_reward": found["reward"]} if "reward" in found else {})
 
 
 def _relative(

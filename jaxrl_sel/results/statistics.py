@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import fdtrc, stdtrit
+
+_UNLIKELY = 1e-3  # the p-value below which the seeds are taken to have an effect in all worlds
 
 
 class Row(NamedTuple):
@@ -65,8 +67,29 @@ def log_slope(x: np.ndarray, values: np.ndarray, level: float) -> tuple[float, f
     centred = np.log(x) - np.log(x).mean()
     weights = centred / (centred @ centred)
     slope = weights @ np.log(means)
-    low, high = confidence_interval(slope + values / means @ weights, level)
-    return float(slope), float(low), float(high)
+    low, high = confidence_interval(values / means @ weights, level)
+    return float(slope), float(slope - (high - low) / 2), float(slope + (high - low) / 2)
+
+
+def understatement(values: np.ndarray) -> float:
+    """The factor by which an interval over the worlds' means is too narrow, as they share seeds.
+
+    In a two-way analysis of variance of `values` [W worlds, n seeds], the variance of their mean is
+    (MS_worlds + MS_seeds - MS_residual) / (W n), and such an interval has only the first term. The
+    factor is 1 unless an F test finds that the seeds have an effect.
+    """
+    n_worlds, n_seeds = values.shape
+    if min(n_worlds, n_seeds) < 2 or not np.isfinite(values).all():
+        return 1.0
+    within = values - values.mean(1, keepdims=True)
+    freedom = (n_worlds - 1) * (n_seeds - 1)
+    of_worlds = n_seeds * values.mean(1).var(ddof=1)
+    of_seeds = n_worlds * within.mean(0).var(ddof=1)
+    residual = np.square(within - within.mean(0)).sum() / freedom
+    with np.errstate(all="ignore"):  # any of the three may be 0
+        if not fdtrc(n_seeds - 1, freedom, of_seeds / residual) < _UNLIKELY:
+            return 1.0
+        return float(np.sqrt(1 + (of_seeds - residual) / of_worlds))
 
 
 def summarise(

@@ -1,7 +1,7 @@
 """The results of several worlds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -194,10 +194,14 @@ class Study(ByLabel[Results]):
         Returns:
           The study. Worlds with the same title are labelled by their files' paths.
         """
-        loaded = [(file, load(file)) for file in folders.results_files(list(map(Path, paths)))]
-        loaded.sort(key=lambda pair: pair[1].shown.get("place", 0))
-        titles = Counter(results.title for _, results in loaded)
-        return cls({r.title if titles[r.title] == 1 else str(f): r for f, r in loaded})
+        loaded = [(str(file), load(file)) for file in folders.results_files(list(map(Path, paths)))]
+        return cls(by_title(sorted(loaded, key=lambda pair: pair[1].shown.get("place", 0))))
+
+
+def by_title(named: Collection[tuple[str, Results]]) -> dict[str, Results]:
+    """Each of some results under its title, or under its name if another has that title."""
+    titles = Counter(results.title for _, results in named)
+    return {r.title if titles[r.title] == 1 else name: r for name, r in named}
 
 
 def _is_saved(name: str, folder: str | PathLike[str]) -> bool:
