@@ -58,12 +58,12 @@ def draw(
     banded = band in _BANDS and n_rows > 1
     handles, _ = ax.get_legend_handles_labels()
     styles = line_styles(results.agents, len(handles))  # of all agents, so alike for any metric
-    shading = {"alpha": 0.2 if len(curves) < 8 else 0.1, "lw": 0}
+    alpha = 0.2 if len(curves) < 8 else 0.1
     for label, values in curves.items():
         handles += ax.plot(times, values.mean(0), label=literal(label), **styles[label])
         if banded:
             ends = _BANDS[band][0](values, level)
-            ax.fill_between(times, *ends, color=styles[label]["color"], **shading)
+            ax.fill_between(times, *ends, color=styles[label]["color"], alpha=alpha, lw=0)
 
     note = f"mean of {n_rows:,} {results.unit}s" if n_rows > 1 else f"one {results.unit}"
     note += _BANDS[band][1].format(100 * level) if banded else ""
@@ -85,14 +85,17 @@ def draw_growth(
 ) -> Axes:
     """Draw each `Growth` against `x` [W]. Flagged points are hollow, and a line joins the rest."""
     ax, handles = ax or new_axes(), list[Any]()
-    styles, as_scatter = line_styles(rows), {"ls": "", "ms": 3} if len(x) > MAX_COLUMNS else {}
+    styles, are_many = line_styles(rows), len(x) > MAX_COLUMNS
+    points: dict[str, Any] = {"marker": "o", **({"ls": "", "ms": 3} if are_many else {})}
     for label, row in rows.items():
-        style, fitted = styles[label] | as_scatter | {"marker": "o"}, ~row.flagged
+        style, fitted = styles[label] | points, ~row.flagged
         text = literal(label) + f", slope {row.slope:.2f}" * (not np.isnan(row.slope))
         handles += ax.plot(x[fitted], row.means[fitted], label=text, **style)
-        ax.plot(x[row.flagged], row.means[row.flagged], **style | {"ls": "", "mfc": "white"})
-        faint = {"lw": 0.5, "alpha": 0.4} if as_scatter else {}
-        ax.vlines(x, row.low, row.high, color=style["color"], zorder=1, **faint)
+        style.update(ls="", mfc="white")
+        ax.plot(x[row.flagged], row.means[row.flagged], **style)
+        ax.vlines(
+            x, row.low, row.high, color=style["color"], zorder=1, lw=0.3 if are_many else None
+        )
     if any(row.flagged.any() for row in rows.values()):
         handles += ax.plot([], [], "o", color="grey", mfc="white", label="near uniform, not fitted")
     ax.set(xlabel=literal(x_label), ylabel=quantity)

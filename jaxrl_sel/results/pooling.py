@@ -43,7 +43,7 @@ def pooled(worlds: Mapping[str, Results], baseline: str | None) -> Results:
     agents = {}
     for label in labels:
         curves, reasons = _world_means(parts, label, times)
-        stuck = [verdict[label].any() for verdict in verdicts if label in verdict]
+        stuck = [bool(verdict[label].any()) for verdict in verdicts if label in verdict]
         agents[label] = _agent([part.agents[label] for part in parts], curves, stuck)
         left_out |= reasons
     left_out = {
