@@ -23,7 +23,7 @@ from jaxrl_sel.sweeping.varying import with_settings
 
 DEFAULT = Path(__file__).with_name("default.toml")
 MAX_BYTES = 2**26
-MAX_SWEEPS = 60  # each is a panel of one figure
+MAX_SWEEPS = 1000
 
 _REQUIRED = ("world", "agents", "horizon")
 _OPTIONAL = {
