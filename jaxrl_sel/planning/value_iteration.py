@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +57,17 @@ def _best(by_action: jax.Array) -> jax.Array:
     return reduce(lambda a, b: jnp.where(a > b, a, b), by_action)
 
 
+def real_states(
+    backup: Backup, size: int, n_states: int | Array | None, reachable: Array | None
+) -> Any:
+    """[S] which of `size` states `evi` plans for, or True for all."""
+    if reachable is not None:
+        return reachable
+    if isinstance(backup, MaskedBackup):
+        return backup.reachable
+    return True if n_states is None else jnp.arange(size, dtype=np.int32) < n_states
+
+
 def evi(
     backup: Backup,
     bias: Float[Array, " S"],
@@ -66,37 +77,12 @@ def evi(
     reachable: Bool[Array, " S"] | None = None,
     max_sweeps: int | Array = MAX_SWEEPS,
 ) -> Solution:
-    """Extended value iteration (Jaksch et al. 2010), damped so that periodic worlds converge.
+    """`js.planning.evi` without its derivatives, which agents do not need and would have to trace.
 
-    With Lu = max_a backup(u), it repeats u += 0.9 (Lu - u) until span(Lu - u) < `tolerance`.
-
-    Args:
-      backup: Maps a bias [S] to action values [S, A], as `Bounds.backup` does.
-      bias: Where to start: zeros, or the bias of the last solution.
-      tolerance: The span to stop at. It is raised to the float precision of u if it is below it.
-      n_states: How many of the S states are real, if the rest are padding. The bias of padding
-        stays at 0, so it is never above that of a real state.
-      reachable: Which states are real, if they are not the first ones. It overrides `n_states`.
-        The backup of a built-in confidence set carries that of its estimate.
-      max_sweeps: The most backups to make.
-
-    Returns:
-      The last action values, with the bias, the gain and whether it converged.
-
-    Example:
-      >>> rewards = jnp.array([[0.0], [1.0]])  # two states that take turns
-      >>> solution = js.planning.evi(lambda u: rewards + u[::-1, None], jnp.zeros(2), 1e-4)
-      >>> round(float(solution.gain), 3)
-      0.5
+    That function is in `derivatives.py`, and its docstring describes the arguments.
     """
     bias = jnp.asarray(bias)
-    real: bool | Array = True
-    if reachable is not None:
-        real = reachable
-    elif isinstance(backup, MaskedBackup):
-        real = backup.reachable
-    elif n_states is not None:
-        real = jnp.arange(len(bias), dtype=np.int32) < n_states
+    real = real_states(backup, len(bias), n_states, reachable)
 
     def top(x: jax.Array) -> jax.Array:
         return reduce_max(jnp.where(real, x, -np.inf))
