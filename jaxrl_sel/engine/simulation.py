@@ -1,6 +1,7 @@
 """One run, as a pure function."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from jaxrl_sel._util.jax_defaults import under_defaults
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
 from jaxrl_sel.core.agent import Agent, Transition
 from jaxrl_sel.core.agent_traits import guesses_sizes
+from jaxrl_sel.core.internal.origin import Origin, origin_of
 from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.world import World, check_world
@@ -22,6 +24,7 @@ from jaxrl_sel.engine.adapter import as_agent, check_coverage
 from jaxrl_sel.engine.batched import advance as batched
 from jaxrl_sel.engine.batched.seed_axis import together
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, padded
+from jaxrl_sel.engine.continuing import check_origin, check_shapes, checkpoints_after, joined
 from jaxrl_sel.engine.devices import choose_schedule
 from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.recording import Recorder, recording
@@ -70,6 +73,10 @@ class Run:
         """The episodes begun by each checkpoint."""
         return self.diagnostics["episodes"]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds only the arrays, since the agent in a run's `Origin` may hold any code."""
+        return {name: value for name, value in vars(self).items() if name != "_origin"}
+
 
 @under_defaults
 def key(seed: int) -> PRNGKeyArray:
@@ -99,6 +106,7 @@ def simulate(
     coverage: bool = False,
     record: Recorder | None = None,
     schedule: str | None = None,
+    resume: Run | None = None,
 ) -> Run:
     """Run one agent for `horizon` steps, and record its regret at checkpoints.
 
@@ -117,6 +125,8 @@ def simulate(
       record: maps the agent's state to an array, or a dict of them, to add to the diagnostics.
       schedule: "sequential" runs the entries of a `vmap` one by one, and "batched" runs them all
         at once. By default it is the first if JAX's default device is a CPU.
+      resume: a shorter run with the same world, agent, key, `coverage` and `record`, to carry on
+        from. The result is the same as without it, but only the further steps are taken.
 
     Returns:
       A `Run`, in which `regret[i]` is the regret after `times[i]` steps. Check `status.ok`,
@@ -131,20 +141,19 @@ def simulate(
     if flag("coverage", coverage):
         check_coverage([agent])
     run = _batched if choose_schedule(schedule, cpu=on_cpu()) == "batched" else _sequential
-    _, (curves, diagnostics, found, status, state) = _with_growth(
-        env, agent, key, padded(times), run, bool(coverage), record
-    )
-
-    def cut(curve: Array) -> Array:
-        if is_concrete(curve):  # on the host, or each new length would compile a slice
-            return jax.device_put(np.asarray(curve)[: len(times)])
-        return curve[: len(times)]
-
-    curves, diagnostics = jax.tree.map(cut, (curves, diagnostics))
+    check_key(key)
+    check_world(env)
+    warn_of_trap(env, stacklevel=3)
+    origin = Origin(env, agent, (bool(coverage), record), Context.current().version)
+    continued = None if resume is None else _continued(origin, key, times, run, resume)
+    origin, outputs = continued or _from_start(origin, key, times, run)
+    curves, diagnostics, found, status, state = outputs
     steps = jax.device_put(times.astype(np.int32))
-    return Run(
+    result = Run(
         steps, **curves, diagnostics=diagnostics, findings=found, status=status, final_state=state
     )
+    vars(result)["_origin"] = origin
+    return result
 
 
 @runs_code_of("env", "agent")
@@ -179,34 +188,71 @@ def fitted_for(env: World, agent: Agent | Planner, key: Array, horizon: int) -> 
     check_world(env)
     if not guesses_sizes(fitted := as_agent(agent, env)):
         return fitted
-    return _with_growth(env, agent, key, padded(np.array([horizon])), _sequential, False, None)[0]
-
-
-def _with_growth(
-    env: World,
-    agent: Agent | Planner,
-    key: Array,
-    times: Array,
-    run: Callable[..., Any],
-    coverage: bool,
-    record: Recorder | None,
-) -> tuple[Agent, Any]:
-    """The fitted agent and its `run`, which begins again if it outgrows its tables."""
-    check_key(key)
-    check_world(env)
     warn_of_trap(env, stacklevel=4)
+    origin = Origin(env, agent, (False, None), None)
+    return _from_start(origin, key, np.array([horizon]), _sequential)[0].fitted
+
+
+_Outputs = tuple[dict[str, Array], dict[str, Array], dict[str, Array], Status, State]
+_Program = Callable[[World, Agent, Array | State, Array], _Outputs]
+"""Runs through some padded times, from a key or from where an earlier run stands."""
+
+
+def _from_start(
+    origin: Origin, key: Array, times: np.ndarray, run: _Program
+) -> tuple[Origin, _Outputs]:
+    """A whole run, which begins again whenever it outgrows its tables."""
+
+    def cut(curve: Array) -> Array:
+        if is_concrete(curve):  # on the host, or each new length would compile a slice
+            return jax.device_put(np.asarray(curve)[: len(times)])
+        return curve[: len(times)]
+
     growth = TableGrowth()
     while True:
-        fitted = recording(as_agent(agent, env, coverage, growth), record)
-        with keeping_programs():
-            _, diagnostics, *_ = outputs = run(env, fitted, key, times)
-        # Reading the diagnostics waits for the device, so do it only if they can show a fault.
-        checked = guesses_sizes(fitted) or any(name in diagnostics for name in FATAL)
-        if not (checked and is_concrete(diagnostics)):
-            return fitted, outputs
-        refuse_bad_input(agent, diagnostics)
-        if growth == (growth := growth_needed(fitted, growth, diagnostics)):
-            return fitted, outputs
+        origin = _with_fitted(origin, growth)
+        outputs, growth = _attempt(origin, key, padded(times), run)
+        if growth == origin.growth:
+            return origin, (*jax.tree.map(cut, outputs[:2]), *outputs[2:])
+
+
+def _continued(
+    origin: Origin, key: Array, times: np.ndarray, run: _Program, earlier: Run
+) -> tuple[Origin, _Outputs] | None:
+    """As `_from_start`, but on from the `earlier` run. None if it outgrows that run's tables."""
+    if not isinstance(earlier, Run):
+        raise TypeError(f"resume is a {type(earlier).__name__}; it must be a Run from js.simulate")
+    if earlier.times.ndim != 1:
+        raise ValueError("resume is a batch of runs; carry them on with jax.vmap over simulate")
+    check_origin(earlier, origin)
+    origin = _with_fitted(origin, (origin_of(earlier) or origin).growth)
+    check_shapes(earlier, origin.world, origin.fitted)
+    ahead, rows = checkpoints_after(earlier, key, times)
+    outputs, growth = _attempt(origin, earlier.final_state, ahead, run)
+    if growth != origin.growth:
+        return None
+    old = {name: getattr(earlier, name) for name in outputs[0]}, earlier.diagnostics
+    return origin, (*jax.tree.map(partial(joined, rows), old, outputs[:2]), *outputs[2:])
+
+
+def _with_fitted(origin: Origin, growth: TableGrowth) -> Origin:
+    coverage, record = origin.options
+    fitted = recording(as_agent(origin.learner, origin.world, coverage, growth), record)
+    return origin._replace(fitted=fitted, growth=growth)
+
+
+def _attempt(
+    origin: Origin, begin: Array | State, times: Array, run: _Program
+) -> tuple[_Outputs, TableGrowth]:
+    """The outputs of `run`, and the growth that its tables turn out to need."""
+    with keeping_programs():
+        _, diagnostics, *_ = outputs = run(origin.world, origin.fitted, begin, times)
+    # Reading the diagnostics waits for the device, so do it only if they can show a fault.
+    checked = guesses_sizes(origin.fitted) or any(name in diagnostics for name in FATAL)
+    if not (checked and is_concrete(diagnostics)):
+        return outputs, origin.growth
+    refuse_bad_input(origin.learner, diagnostics)
+    return outputs, growth_needed(origin.fitted, origin.growth, diagnostics)
 
 
 def check_key(key: object) -> None:
@@ -215,32 +261,33 @@ def check_key(key: object) -> None:
         raise TypeError(f"this takes a key, not a seed; pass js.key({key})")
 
 
-_Outputs = tuple[dict[str, Array], dict[str, Array], dict[str, Array], Status, State]
-
-
 @jax.jit
-def _sequential(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+def _sequential(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
     @sequential_vmap  # seeds in lockstep would lose the single kernel, and most of the speed
     @Context.current().bind  # a `vmap` around a user's `jit` traces it after `simulate` has ended
-    def one(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
+    def one(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
         with vectorised(False):
-            first = start(world, agent, key)
+            first = _first(world, agent, begin)
             return _outputs(
                 world, agent, times, *sequential.advance(world, agent, first, times, MAX_HORIZON)
             )
 
-    return one(world, agent, key, times)
+    return one(world, agent, begin, times)
 
 
 @jax.jit
-def _batched(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
-    def one(world: World, agent: Agent, key: Array, times: Array) -> _Outputs:
-        first = start(world, agent, key)
+def _batched(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
+    def one(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
+        first = _first(world, agent, begin)
         return _outputs(
             world, agent, times, *batched.advance(world, agent, first, times, np.inf)[:2]
         )
 
-    return together(one, world, agent, key, times)
+    return together(one, world, agent, begin, times)
+
+
+def _first(world: World, agent: Agent, begin: Array | State) -> State:
+    return begin if isinstance(begin, State) else start(world, agent, begin)
 
 
 def _outputs(world: World, agent: Agent, times: Array, state: State, records: Record) -> _Outputs:

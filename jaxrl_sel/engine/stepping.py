@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,15 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import fraction, refuse_masked, whole
-from jaxrl_sel._util.pytrees import Array, narrow, pytree, tree_index
+from jaxrl_sel._util.pytrees import (
+    Array,
+    is_key,
+    narrow,
+    pytree,
+    tree_index,
+    tree_update,
+    zeros_like_shapes,
+)
 from jaxrl_sel.core.agent import Agent, Transition
 from jaxrl_sel.core.agent_traits import diagnostics_of, knows_rewards
 from jaxrl_sel.core.planner import Planner
@@ -20,12 +29,14 @@ from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.engine import state as runs
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
+from jaxrl_sel.engine.runner import bytes_of
 from jaxrl_sel.engine.simulation import check_key, fitted_for
 from jaxrl_sel.engine.state import State
 from jaxrl_sel.engine.status import refuse_bad_input
 from jaxrl_sel.versioning.context import runs_code_of
 
 _MAX_SIZE = 10**6
+_STEPS_AT_ONCE, _BYTES_AT_ONCE = 256, 2**20  # in a replay, since a call costs far more than a step
 
 
 class Moment(NamedTuple):
@@ -35,7 +46,7 @@ class Moment(NamedTuple):
       t: the steps before it.
       step: its observation, action, reward and next observation.
       planned: whether it began an episode.
-      state: the agent's state after it.
+      state: the agent's state after it, in NumPy arrays.
     """
 
     t: int
@@ -48,7 +59,8 @@ class Moment(NamedTuple):
 def replay(env: World, agent: Agent | Planner, key: PRNGKeyArray, horizon: int) -> Iterator[Moment]:
     """The run that `simulate` makes with the same arguments, one step at a time.
 
-    Use it to see what an agent knew when it made a choice. It is far slower than `simulate`.
+    Use it to see what an agent knew when it made a choice. It is far slower than `simulate`, so
+    for the episodes alone use `js.agents.log_episodes`.
 
     Args:
       env: a world or a problem.
@@ -69,12 +81,23 @@ def replay(env: World, agent: Agent | Planner, key: PRNGKeyArray, horizon: int) 
     setting = jax.device_put((env, fitted_for(env, agent, key, horizon)))
 
     def moments(state: State) -> Iterator[Moment]:
-        for t in range(horizon):
-            planned, (state, step) = bool(state.over), _next_step(*setting, state)
-            refuse_bad_input(agent, state.out_of_range)
-            yield Moment(t, jax.device_get(step), planned, state.agent)
+        most = min(_STEPS_AT_ONCE, max(1, _BYTES_AT_ONCE // max(1, bytes_of(state.agent))))
+        for first in range(0, horizon, most):
+            count = min(most, horizon - first)
+            state, log = _next_steps(*setting, state, np.int32(count), most)
+            for t, (step, planned, learner, faults) in enumerate(_entries(log, count), first):
+                if any(faults.values()):
+                    refuse_bad_input(agent, faults)
+                yield Moment(t, step, bool(planned), learner)
 
     return moments(_start(*setting, key))
+
+
+def _entries(log: Any, count: int) -> Iterator[Any]:
+    """The first `count` entries of a pytree of tables, in NumPy but for any random keys."""
+    tables, structure = jax.tree.flatten(log)
+    tables = [(x if is_key(x) else np.asarray(x))[:count] for x in tables]
+    return map(structure.unflatten, zip(*tables, strict=True))
 
 
 _start = runs_code_of("world", "agent")(jax.jit(runs.start))
@@ -82,9 +105,25 @@ _plan = runs_code_of("agent")(jax.jit(runs.plan))
 
 
 @runs_code_of("world", "agent")
-@jax.jit
-def _next_step(world: World, agent: Agent, state: State) -> tuple[State, Transition]:
-    return runs.whole_step(world, agent, state, tree_index(runs.words_for(state, 1), 0))
+@partial(jax.jit, static_argnames="most")
+def _next_steps(
+    world: World, agent: Agent, state: State, count: Array, most: int
+) -> tuple[State, Any]:
+    """The state after `count` steps, and a log [most] of what their moments need."""
+
+    @jax.jit  # so that it is traced once
+    def one(before: State) -> tuple[State, Any]:
+        after, step = runs.whole_step(
+            world, agent, before, tree_index(runs.words_for(before, 1), 0)
+        )
+        return after, (step, before.over, after.agent, after.out_of_range)
+
+    def logged(i: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
+        state, entry = one(carry[0])
+        return state, tree_update(carry[1], i, entry)
+
+    blank = zeros_like_shapes(one.eval_shape(state)[1], most)
+    return jax.lax.fori_loop(jnp.int32(0), count, logged, (state, blank))
 
 
 @pytree
