@@ -2,9 +2,11 @@
 
 from jaxrl_sel.agents.fixed import follow, optimal, uniform
 from jaxrl_sel.agents.imed import imed_rl
+from jaxrl_sel.agents.inspection.beliefs import Beliefs, beliefs
+from jaxrl_sel.agents.inspection.episode_log import log_episodes
+from jaxrl_sel.agents.inspection.episodes import Episodes, episodes
 from jaxrl_sel.agents.model_free.actor_critic import actor_critic
 from jaxrl_sel.agents.model_free.q_learning import q_learning
-from jaxrl_sel.agents.optimism.beliefs import beliefs
 from jaxrl_sel.agents.optimism.c_ucrl2 import c_ucrl2
 from jaxrl_sel.agents.optimism.kl_ucrl import kl_ucrl
 from jaxrl_sel.agents.optimism.planner import optimistic
@@ -21,6 +23,8 @@ from jaxrl_sel.agents.selection.on import on
 from jaxrl_sel.agents.selection.select import select
 
 __all__ = [
+    "Beliefs",
+    "Episodes",
     "Outlook",
     "actor_critic",
     "after",
@@ -30,9 +34,11 @@ __all__ = [
     "blb_regret_bound",
     "c_ucrl2",
     "class_doubling",
+    "episodes",
     "follow",
     "imed_rl",
     "kl_ucrl",
+    "log_episodes",
     "on",
     "optimal",
     "optimistic",

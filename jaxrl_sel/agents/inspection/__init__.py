@@ -1,0 +1,1 @@
+"""Looking inside a run: its episodes, and what its agent believes."""
