@@ -15,6 +15,7 @@ nav:
       - experiments.md
       - scaling.md
       - extending.md
+      - inside.md
   - Algorithms:
       - equivalence.md
       - representations.md

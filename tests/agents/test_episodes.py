@@ -3,6 +3,7 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.agents import episodes, log_episodes
+from jaxrl_sel.representations import lookup
 from tests.support import small_programs, sweep
 
 RIVER, KEY = js.envs.river_swim(6), js.key(0)
@@ -24,6 +25,10 @@ class DoublingOrSeven:
 class InTurn(js.selection.Selector):
     def choose(self, state, history, key, t):
         return state, js.selection.Turn(t // 10 % 2, (js.core.StepBudget(10),))
+
+
+MODELS = [lookup(range(6)), lookup([50, 11, 10, 4, 3, 0], name="<b>&")]
+SELECTOR = log_episodes(InTurn(MODELS, DoublingOrSeven()), 60)
 
 
 def by_hand(steps, prefix=0):
@@ -60,9 +65,7 @@ def test_the_log_is_what_the_rules_give_on_the_steps_of_the_unlogged_agent(sched
 
 
 def test_a_selectors_episodes_have_its_models_and_a_full_log_says_so():
-    models = [js.representations.window(k, 6) for k in (1, 2)]
-    agent = log_episodes(InTurn(models, DoublingOrSeven()), 60)
-    run = js.simulate(RIVER, agent, KEY, 100)
+    run = js.simulate(RIVER, SELECTOR, KEY, 100)
     log = episodes(run)
     assert len(log) == run.episodes[-1]
     np.testing.assert_array_equal(log.model, log.start // 10 % 2)
@@ -70,7 +73,7 @@ def test_a_selectors_episodes_have_its_models_and_a_full_log_says_so():
     turn_ended = ["turn's step budget" in cause for cause in log.cause]
     np.testing.assert_array_equal(turn_ended, (log.start + log.length) % 10 == 0)
     with pytest.warns(UserWarning, match="only the first 60 were kept; pass limit="):
-        full = episodes(js.simulate(RIVER, agent, KEY, 1000))
+        full = episodes(js.simulate(RIVER, SELECTOR, KEY, 1000))
     assert rows(full)[: len(log)] == rows(log)
     assert (len(full), full.length.min() > 0, "horizon" in full.cause) == (60, True, False)
 

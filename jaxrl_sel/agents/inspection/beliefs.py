@@ -1,12 +1,12 @@
 """What a planner or a selector believes at the end of a run."""
 
+import warnings
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jaxrl_sel._util.checks import check_size
 from jaxrl_sel._util.pytrees import Array, is_concrete
 from jaxrl_sel.agents.inspection.display import Display
 from jaxrl_sel.agents.inspection.episode_log import innermost
@@ -19,11 +19,12 @@ from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.internal.origin import Origin, origin_of
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.traits import traits_of, unwrapped
+from jaxrl_sel.versioning.context import Context
 
 MAX_DENSE = 2**24
 _NO_ORIGIN = (
-    "a run that has been copied, or has passed through jit, vmap or another JAX function, no longer "
-    "knows its world and agent; make that seed's run again by a plain call of js.simulate"
+    "a run that has been copied, or has passed through jit, vmap or another JAX function, no "
+    "longer knows its world and agent; make that seed's run again by a plain call of js.simulate"
 )
 
 
@@ -94,8 +95,12 @@ class Beliefs:
 
     def _all_pairs(self) -> Int[np.ndarray, " S*A"]:
         """Every pair, if a table with an entry for each of its next states is not too large."""
-        name = "a dense table (run.final_state.agent.counts has sparse rows)"
-        check_size(name, (*self.visits.shape, len(self.states)), MAX_DENSE)
+        if self.visits.size * len(self.states) > MAX_DENSE:
+            raise ValueError(
+                f"a table for {self.visits.size:,} pairs and {len(self.states):,} next states "
+                f"would have over {MAX_DENSE:,} entries; run.final_state.agent.counts has sparse "
+                "rows"
+            )
         return np.arange(self.visits.size)
 
     @cached_property
@@ -167,8 +172,8 @@ def beliefs(run: Any, model: int | str | None = None) -> Any:
     """What a planner or a selector believes at the end of a run.
 
     Args:
-      run: What a plain call of `js.simulate` gave. A run from `jit` or `vmap` does not know its world
-        and agent, so it gives only a built-in planner's `policy`, `values` and `classes`.
+      run: What a plain call of `js.simulate` gave. A run from `jit` or `vmap` does not know its
+        world and agent, so it gives only a built-in planner's `policy`, `values` and `classes`.
       model: Which of a selector's models, by index or by name. By default the one in play.
 
     Returns:
@@ -187,6 +192,12 @@ def beliefs(run: Any, model: int | str | None = None) -> Any:
             "a selector; for another agent, read run.final_state.agent"
         )
     if (origin := origin_of(run)) is not None and is_concrete(run):
+        if Context.of(origin.world, origin.learner, *origin.options).version != origin.code:
+            warnings.warn(
+                "your code, or a value that it reads, has changed since this run; intervals from a "
+                "confidence set of your own will use the new code",
+                stacklevel=2,
+            )
         t = int(run.final_state.t)
         learner = learner_of(innermost(origin.fitted), state, t, model)
         return Beliefs(origin, learner, state.plan, t)

@@ -1,5 +1,7 @@
 """An agent's beliefs beside the truth, as two short tables: one of states, and one of pairs."""
 
+from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from jaxrl_sel.agents.inspection.learner import Learner
 from jaxrl_sel.agents.inspection.text_tables import TextTable
+from jaxrl_sel.core.traits import traits_of
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.exact.table import Table
@@ -23,6 +26,8 @@ class Display:
         self._beliefs, self._learner, self._intervals = beliefs, learner, intervals
         self._truth = _true_mdp(world, learner)
         self._optimum = self._truth and solve_table(self._truth)
+        low, width, _ = traits_of(world).units  # rewards far from 0 differ only in later digits
+        self._reward = partial(_number, digits=4 + int(np.log10(1 + abs(low) / width)))
         self._tables = self._of_states(), self._of_pairs()
 
     def text(self) -> str:
@@ -39,8 +44,12 @@ class Display:
         if model is not None:
             role = "in play" if self._learner.playing else "not in play"
             lines.append(f"Model {beliefs.model}, {role}: {model.name}")
+        if self._learner.t < beliefs.t:
+            lines.append(f"It was restarted, and has only the last {self._learner.t:,} steps.")
         gains = {"Planned gain": beliefs.gain, "Optimal gain": self._optimum and self._optimum.gain}
-        lines += [f"{name}: {_number(gain)}" for name, gain in gains.items() if gain is not None]
+        lines += [
+            f"{name}: {self._reward(gain)}" for name, gain in gains.items() if gain is not None
+        ]
         return lines + ["No true MDP is known on these states."] * (self._truth is None)
 
     def _of_states(self) -> TextTable:
@@ -80,11 +89,12 @@ class Display:
         columns["visits"] = map("{:,}".format, beliefs.visits[index])
         if beliefs.classes is not None:
             columns["class"] = map(str, beliefs.classes[index])
-        columns["reward"] = map(_number, beliefs.rewards[index])
+        columns["reward"] = map(self._reward, beliefs.rewards[index])
         if self._intervals is not None:
-            columns["interval"] = map(_interval, *(x[index] for x in beliefs.reward_intervals))
+            lower, upper = beliefs.reward_intervals
+            columns["interval"] = map(partial(_interval, self._reward), lower[index], upper[index])
         if self._truth is not None:
-            columns["true"] = map(_number, self._truth.rewards[index])
+            columns["true"] = map(self._reward, self._truth.rewards[index])
         return list(columns), zip(*columns.values(), strict=True)
 
     def _next_states_of(self, pairs: np.ndarray) -> tuple[list[str], list[list[list[str]]]]:
@@ -99,7 +109,7 @@ class Display:
         def line(i: int, rank: int, state: int) -> list[str]:
             cells = [str(self._beliefs.states[state]), _probability(seen[i, state])]
             if ends is not None:
-                cells.append(_interval(*ends[:, i, i * likeliest.shape[1] + rank], _probability))
+                cells.append(_interval(_probability, *ends[:, i, i * likeliest.shape[1] + rank]))
             return cells if true is None else [*cells, _probability(true[i, state])]
 
         names = [
@@ -146,13 +156,15 @@ def _gap(gaps: np.ndarray, policy: np.ndarray) -> str:
     return _number(gaps[policy] if policy.ndim == 0 else np.where(policy > 0, gaps, 0) @ policy)
 
 
-def _number(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+def _number(value: float, digits: int = 4) -> str:
+    if 10**digits <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return "" if np.isnan(value) else f"{value:.{digits}g}"
 
 
 def _probability(value: float) -> str:
     return "" if np.isnan(value) else f"{value:.3f}"
 
 
-def _interval(lower: float, upper: float, written: Any = _number) -> str:
+def _interval(written: Callable[[float], str], lower: float, upper: float) -> str:
     return f"[{written(lower)}, {written(upper)}]"

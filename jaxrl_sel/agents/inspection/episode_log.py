@@ -131,7 +131,7 @@ def innermost(wrapped: Any) -> Any:
 def _causes(
     agent: Any, state: Any, t: Array, new_plan: Array | bool = False
 ) -> dict[str, Bool[Array, ""]]:
-    """By name, whether each rule ends the episode at time `t`. `new_plan` is whether one follows."""
+    """By name, whether each rule ends the episode at time `t`. `new_plan` says if one follows."""
     if isinstance(agent, After):  # whose random steps ignore the rules
         inner = _causes(agent.inner, state.inner, t, new_plan)
         causes = {name: fired & (t > agent.steps) for name, fired in inner.items()}
@@ -160,9 +160,10 @@ def log_episodes(agent: Any, limit: int = 10_000) -> EpisodeLog:
     `sweep`, `js.agents.episodes` reads the log.
 
     Args:
-      agent: a planner or a selector, alone or inside `after`.
-      limit: how many episodes of each run to keep, from the first. It is at most 1e7, and each takes
-        about 16 bytes whether it occurs or not.
+      agent: a planner or a selector. With `after`, write `log_episodes(after(steps, planner))`,
+        since a log on the inside does not know of the random steps.
+      limit: how many episodes of each run to keep, from the first. It is at most 1e7, and each
+        takes about 16 bytes whether it occurs or not.
 
     Returns:
       An agent for `simulate` or `sweep`.

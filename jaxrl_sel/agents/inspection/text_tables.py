@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-_CELL = 'style="padding: 0.15em 0.6em; text-align: {}"'
+_CELL = 'style="padding: 0.15em 0.6em; white-space: nowrap; text-align: {}"'
 
 
 class TextTable(NamedTuple):
-    """The `caption`, the `rows` with the header first, and the columns that are set flush `left`."""
+    """The `caption`, the `rows` with the header first, and the columns to set flush `left`."""
 
     caption: str
     rows: Sequence[Sequence[str]]
