@@ -40,7 +40,7 @@ def check_origin(earlier: Any, now: Origin) -> None:
 def _are_equal(first: Any, second: Any) -> bool:
     """Whether two pytrees have the same content, apart from any numbers that are traced."""
     (ours, structure), (theirs, other) = jax.tree.flatten(first), jax.tree.flatten(second)
-    if structure != other:  # which compares functions by their identity
+    if structure != other:  # type: ignore[operator]  # it compares functions by their identity
         return digest(first) == digest(second)
 
     def same(a: Any, b: Any) -> bool:

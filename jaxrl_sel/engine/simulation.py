@@ -213,7 +213,8 @@ def _from_start(
         origin = _with_fitted(origin, growth)
         outputs, growth = _attempt(origin, key, padded(times), run)
         if growth == origin.growth:
-            return origin, (*jax.tree.map(cut, outputs[:2]), *outputs[2:])
+            curves, diagnostics = jax.tree.map(cut, outputs[:2])
+            return origin, (curves, diagnostics, *outputs[2:])
 
 
 def _continued(
@@ -232,7 +233,8 @@ def _continued(
     if growth != origin.growth:
         return None
     old = {name: getattr(earlier, name) for name in outputs[0]}, earlier.diagnostics
-    return origin, (*jax.tree.map(partial(joined, rows), old, outputs[:2]), *outputs[2:])
+    curves, diagnostics = jax.tree.map(partial(joined, rows), old, outputs[:2])
+    return origin, (curves, diagnostics, *outputs[2:])
 
 
 def _with_fitted(origin: Origin, growth: TableGrowth) -> Origin:

@@ -97,7 +97,7 @@ def _entries(log: Any, count: int) -> Iterator[Any]:
     """The first `count` entries of a pytree of tables, in NumPy but for any random keys."""
     tables, structure = jax.tree.flatten(log)
     tables = [(x if is_key(x) else np.asarray(x))[:count] for x in tables]
-    return map(structure.unflatten, zip(*tables, strict=True))
+    return (jax.tree.unflatten(structure, entry) for entry in zip(*tables, strict=True))
 
 
 _start = runs_code_of("world", "agent")(jax.jit(runs.start))

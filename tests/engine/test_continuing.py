@@ -7,18 +7,10 @@ import pytest
 
 import jaxrl_sel as js
 from jaxrl_sel.core.internal.origin import origin_of
+from tests.agents.test_episodes import DoublingOrSeven, InTurn
 from tests.support import small_programs
 
 RIVER, UCRL2, KEY = js.envs.river_swim(6), js.agents.ucrl2(), js.key(3)
-
-
-@js.core.pytree
-class LeastTried:
-    def init(self, spec):
-        return None
-
-    def plan(self, state, counts, key, t):
-        return state, js.core.Plan(counts.visits.argmin(1), (js.core.StepBudget(700),))
 
 
 def assert_same(ours, theirs):
@@ -55,12 +47,12 @@ def test_a_batch_of_runs_is_carried_on_under_vmap_on_the_batched_schedule():
 
 
 @pytest.mark.slow
-def test_tables_that_must_grow_after_the_first_horizon_do_so():
+def test_a_selectors_tables_that_must_grow_after_the_first_horizon_do_so():
     def step(t, action, key):  # it has one state for longer than any pilot run, and then 30
         return t + 1, jnp.where(t < 40_000, 0, t % 30), jnp.float32(action)
 
     env = js.envs.from_function(lambda key: (0, 0), step, 2)
-    agent = js.agents.on(js.representations.identity(100), LeastTried())
+    agent = InTurn([js.representations.identity(100)] * 2, DoublingOrSeven())
     run, growths = js.simulate(env, agent, KEY, 1000), []
     for horizon in (41_000, 42_000):
         growths.append(origin_of(run).growth.states)

@@ -64,14 +64,14 @@ class Beliefs:
     def __init__(self, origin: Origin, learner: Learner, plan: Plan, t: int) -> None:
         self._learner, self._world = learner, unwrapped(origin.world)
         self._units = units = traits_of(origin.world).units
-        self.label, self.t, self.model = describe(origin.learner).label, t, learner.index
+        self.label, self.t, self.model = describe(origin.learner).label, t, learner.number
         self.states, self.visits = learner.states, np.asarray(learner.counts.visits)[learner.rows]
         earned = learner.counts.rewards.precise_value()[learner.rows]
         self.rewards = units.restored(earned / self._samples)
         self.policy = self._by_state(learner.policy)
 
         state = None if learner.policy is None else learner.state
-        bias = getattr(state, "bias", None)
+        bias: Any = getattr(state, "bias", None)
         has_bias = np.shape(bias) == learner.counts.transitions.shape[:1]
         self.values = self._by_state(bias if has_bias else None)
         self.bias = None if self.values is None else units.width * self.values.astype(float)

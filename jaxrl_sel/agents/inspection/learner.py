@@ -25,7 +25,7 @@ class Learner(NamedTuple):
       counts: The samples that it would plan on now.
       t: Its clock.
       policy: Its last policy, or None if it has made none.
-      index: The model's index, or None without representations.
+      number: The model's index, or None without representations.
       model: That representation.
       playing: Whether it is the one in play.
       rows: The row of each state in the tables, in increasing order of the states.
@@ -37,7 +37,7 @@ class Learner(NamedTuple):
     counts: Counts
     t: int
     policy: Array | None
-    index: int | None
+    number: int | None
     model: Representation | None
     playing: bool
     rows: Int[np.ndarray, " S"]
@@ -47,7 +47,7 @@ class Learner(NamedTuple):
     def real(self) -> Bool[np.ndarray, " S"]:
         """Which of the states it plans for."""
         reachable = self.counts.reachable
-        return np.ones(len(self.rows), bool) if reachable is None else reachable[self.rows]
+        return np.full(len(self.rows), True if reachable is None else reachable[self.rows])
 
     @property
     def existing(self) -> Bool[np.ndarray, "S A"]:
@@ -94,7 +94,7 @@ def learner_of(agent: Any, state: Any, t: int, model: int | str | None) -> Learn
         counts=counts,
         t=t,
         policy=state.plan.policy,
-        index=index,
+        number=index,
         model=None if index is None else owner.models[index],
         playing=slot == played,
         rows=rows,
