@@ -60,7 +60,9 @@ class Display:
         if beliefs.policy is not None:
             columns["action"] = map(_choice, beliefs.policy[shown])
         if optimum is not None:
-            columns["optimal"] = map(str, optimum.policy[shown])
+            columns["optimal"] = map(
+                _optimal, optimum.policy[shown], optimum.gaps[shown], self._learner.existing[shown]
+            )
         if optimum is not None and beliefs.policy is not None:
             columns["gap"] = map(_gap, optimum.gaps[shown], beliefs.policy[shown])
         if beliefs.bias is not None:
@@ -149,6 +151,11 @@ def _choice(policy: np.ndarray) -> str:
     actions = [a for a in np.argsort(-policy, stable=True) if policy[a] > 0]
     shown = [f"{a}: {policy[a]:.0%}" for a in actions[:_ACTIONS]]
     return ", ".join(shown + ["…"] * (len(actions) > _ACTIONS))
+
+
+def _optimal(action: int, gaps: np.ndarray, available: np.ndarray) -> str:
+    """One state's optimal `action`, or if that is not available, the one with the least gap."""
+    return str(action if available[action] else np.where(available, gaps, np.inf).argmin())
 
 
 def _gap(gaps: np.ndarray, policy: np.ndarray) -> str:
