@@ -65,7 +65,8 @@ class KLBall(MaskedRowSet):
 
         variance = sum_slots(lambda p, deviation: p * deviation**2, self.p, deviations)
         guess = jnp.sqrt(variance / 2 / self.radius) * jnp.exp(-self.radius) + _MIN_X
-        return mean, deviations, lax.fori_loop(0, _NEWTON_STEPS, newton, guess, unroll=unrolling())
+        x = lax.fori_loop(0, _NEWTON_STEPS, newton, guess, unroll=unrolling())
+        return mean, deviations, lax.stop_gradient(x)  # a minimum is flat in its minimiser
 
     def _exponent(self, deviations: Slots, x: Array) -> Array:
         logs = sum_slots(

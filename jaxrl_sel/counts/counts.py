@@ -1,7 +1,7 @@
 """What a count-based learner knows."""
 
 import dataclasses
-from typing import Self
+from typing import NoReturn, Self
 
 import chex
 import jax
@@ -20,13 +20,28 @@ from jaxrl_sel.ops.fixed_point import Sum
 _ROUNDING = 1e-4  # the fraction by which a sum of rewards may exceed its count
 
 
+@jax.custom_jvp
+def _without_derivative(table: Array) -> Array:
+    """`table`. Counts are stored as integers, through which JAX would give a derivative of 0."""
+    return table
+
+
+@_without_derivative.defjvp
+def _refuse_derivative(primals: object, tangents: object) -> NoReturn:
+    raise TypeError(
+        "Counts are stored as integers, so from_dense cannot be differentiated; set the means of "
+        "the estimate instead, as in dataclasses.replace(Estimate.of(counts, t), rewards=rewards)"
+    )
+
+
 def _as_counts(transitions: Array) -> Array:
     """`transitions` as int32, if that changes no entry. Traced floats are checked as they run."""
     if not is_concrete(transitions):
         if transitions.dtype.kind != "f":
             return transitions.astype(np.int32)
+        floats = _without_derivative(transitions)
         like = jax.ShapeDtypeStruct(transitions.shape, np.int32)
-        return jax.pure_callback(_as_counts, like, transitions, vmap_method="expand_dims")
+        return jax.pure_callback(_as_counts, like, floats, vmap_method="expand_dims")
     counts = numbers("transitions", transitions, copy=None)
     whole = (counts == np.rint(counts)) & (counts >= 0) & (counts < 2**31)
     check_entries("transitions", counts, whole, "a count: a whole number from 0 to 2**31 - 1")
@@ -39,6 +54,8 @@ def _as_sums(name: str, sums: Float[Array, "S A"], counts: Int[Array, "S A S"]) 
         table = numbers(name, sums)
         valid = (table >= 0) & (table <= np.asarray(counts).sum(-1) * (1 + _ROUNDING))
         check_entries(name, table, valid, "a sum of terms in [0, 1], one for each visit")
+    else:
+        sums = _without_derivative(sums)
     return Sum.of(sums)
 
 

@@ -108,3 +108,16 @@ def test_without_derivatives_the_program_is_that_of_plain_value_iteration():
         return jax.jit(run).lower(R).as_text()
 
     assert lowered(evi) == lowered(value_iteration.evi)
+
+
+@pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize("moved", range(3))
+def test_counts_refuse_a_derivative(mode, moved):
+    def total(x):
+        tables = [np.rint(100 * P), 10 * R, 5 * R]
+        tables[moved] = x * tables[moved]
+        return js.confidence.Estimate.of(js.Counts.from_dense(*tables), 1).rewards.sum()
+
+    for function in (total, jax.jit(total)):
+        with pytest.raises(TypeError, match="from_dense cannot be differentiated"):
+            mode(function)(1.0)
