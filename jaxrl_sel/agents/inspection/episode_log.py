@@ -57,6 +57,7 @@ class EpisodeLog(Wrapper, Described):
 
     inner: Any
     limit: int = static()
+    passes_steps = True
 
     def __getattr__(self, name: str) -> Any:
         if name not in _PASSED_ON:
@@ -111,6 +112,9 @@ class EpisodeLog(Wrapper, Described):
 
     def act_from(self, state: LoggedState, *rest: Any) -> Array:
         return self.inner.act_from(state.inner, *rest)
+
+    def is_randomised(self, state: LoggedState) -> bool:
+        return self.inner.is_randomised(state.inner)
 
     def update_block(self, state: LoggedState, *rest: Any) -> tuple[LoggedState, Array, Array]:
         inner, count, over = self.inner.update_block(state.inner, *rest)

@@ -12,6 +12,7 @@ class Wrapper(ABC):
     """The base class of agents that hold an `inner` agent or planner."""
 
     inner: Any
+    passes_steps = False  # whether a step changes only its state's `inner`, as that agent's would
 
     @abstractmethod
     def around(self, fitted: Callable[[Any], Agent]) -> Agent:

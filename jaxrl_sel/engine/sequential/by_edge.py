@@ -18,10 +18,11 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.internal.wrappers import Wrapper
 from jaxrl_sel.core.traits import Entries, traits_of, unwrapped
 from jaxrl_sel.core.world import World
 from jaxrl_sel.counts.models import ModelCounts
-from jaxrl_sel.engine.adapter import PlannerAgent, action_in, with_tallies
+from jaxrl_sel.engine.adapter import PlannerAgent, PlannerState, action_in, with_tallies
 from jaxrl_sel.engine.recording import Recording
 from jaxrl_sel.engine.state import RandomWords, State, after_step, world_step
 from jaxrl_sel.ops.indexing import add, at, first_true, once, put, repeat
@@ -56,7 +57,7 @@ class ByEdge(NamedTuple):
 
     def first(self, state: State) -> Pending:
         """No steps, at the node where `state` stands."""
-        now = jax.tree.leaves((state.world, self.agent.carried(state.agent)))
+        now = jax.tree.leaves((state.world, self.agent.carried(_inner(state.agent))))
         nodes = jax.tree.leaves((self.chain.states, self.chain.memories))
         same = ((x == y).reshape(len(x), -1).all(1) for x, y in zip(nodes, now, strict=True))
         n_edges = 2 * self.chain.edges.size
@@ -72,7 +73,8 @@ class ByEdge(NamedTuple):
         self, state: State, pending: Pending, words: RandomWords
     ) -> tuple[State, Pending, Entries]:
         """As `state.step`, but it leaves the observation, the memories and the counts for later."""
-        world, chain, plan = self.world, self.chain, state.agent.plan
+        world, chain, learner = self.world, self.chain, _inner(state.agent)
+        plan = learner.plan
         world_key, agent_key = state.keys(words)
         model_state = once(at(chain.model_states, pending.node, plan.model))
         chosen = action_in(plan, model_state, agent_key)
@@ -98,12 +100,13 @@ class ByEdge(NamedTuple):
 
         next_state = at(chain.model_states, node, plan.model)
         played = taken._replace(observation=model_state, next_observation=next_state)
-        learner, over = with_tallies(state.agent, played)
+        learner, over = with_tallies(learner, played)
+        learner = _around(state.agent, learner)
         return after_step(state, hidden, learner, over, logged), pending, logged.entries
 
     def counted(self, state: State, pending: Pending) -> tuple[State, Pending]:
         """`state` as single steps would have left it, and no pending steps."""
-        chain = self.chain
+        chain, learner = self.chain, _inner(state.agent)
         _, n_actions, width = chain.thresholds.shape
 
         def count(i: Array, carry: tuple[ModelCounts, Array]) -> tuple[ModelCounts, Array]:
@@ -115,20 +118,34 @@ class ByEdge(NamedTuple):
             step = Transition(before, action, at(pending.rewards, i), after)
             return model_counts.record(step, at(uses, edge)), uses
 
-        model_counts, uses = repeat(pending.length, count, (state.agent.model_counts, pending.uses))
+        model_counts, uses = repeat(pending.length, count, (learner.model_counts, pending.uses))
         uses = repeat(pending.length, lambda i, uses: put(uses, 0, at(pending.order, i)), uses)
-        memory = self.agent.state_map.at_node(state.agent.memory, pending.node)
+        memory = self.agent.state_map.at_node(learner.memory, pending.node)
+        learner = dataclasses.replace(learner, model_counts=model_counts, memory=memory)
         state = dataclasses.replace(
             state,
             observation=unwrapped(self.world).observe(state.world),
-            agent=dataclasses.replace(state.agent, model_counts=model_counts, memory=memory),
+            agent=_around(state.agent, learner),
         )
         return state, pending._replace(uses=uses, length=jnp.int32(0))
 
 
 def by_edge_of(world: World, agent: Agent) -> ByEdge | None:
     """That of an agent on representations, if their product with the world is a small chain."""
-    planner = agent.inner if isinstance(agent, Recording) else agent
-    if not isinstance(planner, PlannerAgent) or planner.chain is None:
+    if isinstance(agent, Recording) or (isinstance(agent, Wrapper) and agent.passes_steps):
+        return by_edge_of(world, agent.inner)
+    if not isinstance(agent, PlannerAgent) or agent.chain is None:
         return None
-    return ByEdge(world, planner, planner.chain)
+    return ByEdge(world, agent, agent.chain)
+
+
+def _inner(state: Any) -> PlannerState:
+    """The planner's state, from within those of any wrappers."""
+    return state if isinstance(state, PlannerState) else _inner(state.inner)
+
+
+def _around(state: Any, inner: PlannerState) -> Any:
+    """`state`, with that `inner` one."""
+    if isinstance(state, PlannerState):
+        return inner
+    return dataclasses.replace(state, inner=_around(state.inner, inner))
