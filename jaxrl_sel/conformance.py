@@ -1,6 +1,7 @@
 """Checks that a user's agent or world keeps the protocols, which name what it gets wrong."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -18,11 +19,14 @@ from jaxrl_sel.core.agent_traits import agent_traits, diagnostics_of, has_method
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.world import Outcome, Spec, World
+from jaxrl_sel.counts.available import actions_in, nth_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.keys import as_key, key_of_seed
+from jaxrl_sel.engine.range_checks import are_in_range
 from jaxrl_sel.engine.state import start_world, transitions
 from jaxrl_sel.engine.status import refuse_bad_input
+from jaxrl_sel.envs.action_sets import action_sets, unless_all
 from jaxrl_sel.envs.rivers import river_swim
 from jaxrl_sel.ops.random import threefry
 from jaxrl_sel.representations.model import check_models
@@ -32,6 +36,7 @@ from jaxrl_sel.versioning.context import runs_code_of
 _STEPS = 2000
 _SEED_BITS = np.zeros(2, np.uint32)
 _SURPRISE = 6  # standard errors
+_EXCESS_NOISE = 1.5  # the factor by which the noise of those steps may exceed its declared scale
 
 
 @runs_code_of("env", "agent")
@@ -65,7 +70,7 @@ def check_agent(agent: Any, env: World | None = None) -> None:
     elif per_step:
         _check_parts(agent, ("init", "plan", "act", "update"))
     else:
-        _check_planner(agent, env.spec)
+        _check_planner(agent, env.spec, env.spec.available)
     fitted = as_agent(agent, env)
     spec = spec_for(fitted, env)
     seen = jax.eval_shape(env.init, key)[1]
@@ -90,6 +95,12 @@ def check_agent(agent: Any, env: World | None = None) -> None:
             _check_range(f"choose gave the {name}", index, 0, len(agent.models) - 1)
         users_state = None if agent_traits(agent).built_in else users_state.selector
     _check_range("act gave the action", steps.action, 0, env.spec.n_actions - 1)
+    if (available := env.spec.available) is not None:
+        for i in np.flatnonzero(~np.asarray(available)[steps.observation, steps.action]):
+            raise ValueError(
+                f"act gave the action {steps.action[i]}, which is not available in state "
+                f"{steps.observation[i]}; read spec.available, or in a planner counts.available"
+            )
     refuse_bad_input(agent, last.out_of_range)
     for path, leaf in jax.tree.leaves_with_path(users_state):
         if jnp.issubdtype(leaf.dtype, np.floating) and np.isnan(leaf).any():
@@ -104,7 +115,7 @@ def _check_over_models(agent: OverModels, env: World) -> None:
     _check_parts(agent, ())
     fitted: Any = as_agent(agent, env)
     spec, key, zero = fitted.state_map.spec, key_of_seed(0), np.int32(0)
-    _check_planner(agent.base, spec)
+    _check_planner(agent.base, spec, fitted.no_counts().counts(0).available)
     if not isinstance(agent, Selector):
         return
     state = _traced("init", lambda: narrow(agent.init(spec)))
@@ -120,10 +131,11 @@ def _check_over_models(agent: OverModels, env: World) -> None:
     _check_same("revise", turn, revised, "turn")
 
 
-def _check_planner(planner: Any, spec: Spec) -> None:
+def _check_planner(planner: Any, spec: Spec, available: Any) -> None:
     _check_parts(planner, ("init", "plan"))
     state = _traced("init", planner.init, spec)
     counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
+    counts = replace(counts, available=available, noise_scale=spec.noise_scale)
     planned = _traced("plan", planner.plan, state, counts, key_of_seed(0), np.int32(0))
     next_state, plan = _pair("a planner's plan must give (state, Plan)", planned)
     _check_same("plan", state, next_state)
@@ -169,27 +181,35 @@ def check_env(env: World) -> None:
         _check_scalar(f"step's {name} must be", getattr(outcome, name), "f", "one float")
     if spec.capacity:
         _check_scalar("with a capacity, an observation must be", seen, "iu", "one integer")
+    if spec.available is not None:
+        unless_all(action_sets(spec.available, (spec.capacity, spec.n_actions)))
+    if spec.noise_scale is not None and traits_of(env).accounts is None:
+        raise ValueError("a class cannot have a noise_scale; declare it to js.envs.from_function")
     actions = np.random.default_rng(0).integers(spec.n_actions, size=_STEPS, dtype=np.int32)
-    _check_outcomes(env, actions, *jax.device_get(_random_steps(env, actions)))
+    _check_outcomes(env, *jax.device_get(_random_steps(env, actions)))
 
 
 @jax.jit
-def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, Outcome, Entries]:
-    """The first observation, and what each of `actions` [T] gives, with the engine's keys."""
+def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, Any, Outcome, Entries, Any]:
+    """The first observation, and the steps of `actions` [T] made available, with the engine's keys.
+
+    Each step has its action, its outcome, its entries, and whether its reward is as declared.
+    """
     (state, first), true_threefry = start_world(env, _SEED_BITS)
 
-    def step(state: Any, given: tuple[jax.Array, ...]) -> tuple[Any, Any]:
-        action, x, y = given
-        state, *gave = step_with_entries(env, state, action, as_key(x, y, true_threefry))
-        return state, gave
+    def step(carry: tuple[Any, Any], given: tuple[jax.Array, ...]) -> tuple[Any, Any]:
+        (state, seen), (action, x, y) = carry, given
+        action = nth_available(actions_in(env.spec.available, seen), action)
+        state, outcome, entries = step_with_entries(env, state, action, as_key(x, y, true_threefry))
+        in_range = are_in_range(env, seen, action, outcome)
+        return (state, outcome.observation), (action, outcome, entries, in_range)
 
     bits = threefry(_SEED_BITS, jnp.arange(len(actions), dtype=np.int32))
-    _, (outcomes, entries) = lax.scan(step, state, (actions, *bits))
-    return first, outcomes, entries
+    return first, *lax.scan(step, (state, first), (actions, *bits))[1]
 
 
 def _check_outcomes(
-    env: Any, actions: np.ndarray, first: np.ndarray, outcomes: Any, entries: Any
+    env: Any, first: np.ndarray, actions: np.ndarray, outcomes: Any, entries: Any, in_range: Any
 ) -> None:
     spec, (seen, rewards, means, gaps) = env.spec, outcomes
     if spec.capacity:
@@ -198,17 +218,30 @@ def _check_outcomes(
     accounts, units = accounts_of(env), traits_of(env).units
     as_given = accounts.units is None and not accounts.digits  # its entries are the user's rewards
     in_units = entries["reward"] if as_given else units.restored(rewards)
-    for reward in in_units[~((rewards >= 0) & (rewards <= 1))]:
-        low, high = units.ends
+    (low, high), bounded = units.ends, spec.noise_scale is None
+    for reward in in_units[bounded & ~((rewards >= 0) & (rewards <= 1))]:
         raise ValueError(
             f"step gave the reward {reward!s}; it must be from {low:.15g} to {high:.15g}"
         )
-    _check_range("step gave the mean_reward", means, 0, 1)
-    _check_range("step gave the gap", gaps, -env.gap_scale, env.gap_scale)
+    if as_given and "mean" in entries:
+        for mean in entries["mean"][~((means >= 0) & (means <= 1))]:
+            raise ValueError(
+                f"mean_reward gave {mean!s}; it must be from {low:.15g} to {high:.15g}"
+            )
+    elif bounded:
+        _check_range("step gave the mean_reward", means, 0, 1)
+        _check_range("step gave the gap", gaps, -env.gap_scale, env.gap_scale)
+    for reward in in_units[~in_range]:
+        raise ValueError(f"step gave the reward {reward!s}, too far out for its noise_scale")
     if abs((noise := rewards - means).sum()) > _SURPRISE * (1 + np.linalg.norm(noise)):
-        raise ValueError(
-            f"rewards average {rewards.mean():.3f}, but mean_reward {means.mean():.3f}"
-        )
+        paid, declared = units.restored(rewards.mean()), units.restored(means.mean())
+        raise ValueError(f"rewards average {paid:.3f}, but mean_reward {declared:.3f}")
+    if not bounded:
+        scales = spec.noise_scale
+        scales = scales[np.append(first, seen[:-1]), actions] if scales.ndim else scales
+        ratio = np.linalg.norm(noise) / np.linalg.norm(np.broadcast_to(scales, noise.shape) + 1e-5)
+        if ratio > _EXCESS_NOISE:
+            raise ValueError(f"the noise of the rewards is {ratio:.1f} times their noise_scale")
     binary = traits_of(env).binary_rewards or getattr(env, "binary_rewards", False) is True
     if binary and not np.isin(rewards, (0, 1)).all():
         raise ValueError("binary_rewards is true, but some rewards are neither 0 nor 1")

@@ -22,17 +22,20 @@ from jaxrl_sel.ops.indexing import gather
 _ONE_DIGIT = 2**6  # up to this ratio of largest term to finest difference, one digit is enough
 _SPARE_BITS = 32  # with several digits, the bits kept below the finest difference
 _MAX_DIGITS = 8
+MIN_RESOLUTION = 2.0**-60  # of float32 terms, below which the last digit's scale is too small
+MAX_DEVIATIONS = 10  # a reward is refused this many σ from its mean, which has a chance of e**-50
 
 
 @pytree
 class Accounts:
     """The tables with which a run in one world adds up its totals.
 
-    There are up to three totals:
+    There are up to four totals:
 
     - "reward" adds up the rewards received.
     - "mean" adds up their means. It is left out if rewards equal their means.
     - "gap" adds up the Bellman gaps. It is left out if their sum is the regret.
+    - "noise" adds up a finite world's Gaussian noise, which "reward" then leaves out.
 
     Each step gives an entry for each total. If the total has a table of `digits`, the entry is the
     number of a row in it. Otherwise the entry is the term itself, as a float32.
@@ -64,11 +67,12 @@ class Accounts:
 
     def curves(self, totals: Mapping[str, Sum], t: Array, *, regrets: bool) -> dict[str, Sum]:
         """The digits of the total reward after `t` steps and, if asked for, of the `regrets`."""
-        curves = {"reward": totals["reward"]}
+        received = totals["reward"] + totals["noise"] if "noise" in totals else totals["reward"]
+        curves = {"reward": received}
         if regrets and self.gain is not None:
             best = Sum.repeated_units(self.gain, t[None])
             curves["regret"] = best - totals.get("mean", totals["reward"])
-            curves["realised_regret"] = best - totals["reward"]
+            curves["realised_regret"] = best - received
             curves["gap_regret"] = totals.get("gap", curves["regret"])
         return {name: total.carried() for name, total in curves.items()}
 

@@ -45,10 +45,15 @@ class Units(NamedTuple):
         it is from their minimum to their maximum. A constant's is widened to hold 0 and 1.
         """
         low, high = rewards.min(), rewards.max()
-        constant = high - low <= 4 * np.spacing(abs(high))
         wide_enough = bernoulli or high - low >= _MIN_SPAN - 1e-12
-        widened = constant or (wide_enough and low >= 0 and high <= 1)
+        widened = _is_constant(low, high) or (wide_enough and low >= 0 and high <= 1)
         return cls.of([min(0, low), max(1, high)] if widened else [low, high])
+
+    @classmethod
+    def of_means(cls, means: np.ndarray, scale: float) -> "Units":
+        """The units of Gaussian rewards: the range of their `means`, or a constant's `scale`."""
+        low, high = means.min(), means.max()
+        return cls.of([low, low + scale if _is_constant(low, high) else high])
 
     @property
     def top(self) -> float:
@@ -87,6 +92,10 @@ class Units(NamedTuple):
         ends: tuple[Any, Any] = self.low, self.width  # arrays, in a stack
         low, width = (x[new_axes] if np.ndim(x) else x for x in ends)
         return low + width * rewards
+
+
+def _is_constant(low: float, high: float) -> bool:
+    return high - low <= 4 * np.spacing(abs(high))
 
 
 class InUnits:

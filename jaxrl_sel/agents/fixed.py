@@ -16,6 +16,7 @@ from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.traits import unwrapped
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.counts.available import nth_available
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
 from jaxrl_sel.ops.indexing import at
@@ -57,11 +58,16 @@ class _Memoryless(PerStep):
 class Uniform(_Memoryless):
     """The agent that `uniform` returns. Its state is the world's `Spec`."""
 
+    traits = AgentTraits(blockwise=True, draws_actions=True)
+
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> Spec:
         return spec
 
     def act(self, state: Spec, observation: Array, key: jax.Array) -> Array:
-        return (jax.random.bits(key, (), np.uint32) % state.n_actions).astype(np.int32)
+        bits = jax.random.bits(key, (), np.uint32)
+        if state.available is not None:
+            return nth_available(at(state.available, observation), bits)
+        return (bits % state.n_actions).astype(np.int32)
 
     def describe(self) -> Description:
         return Description("uniform")
@@ -137,7 +143,7 @@ def follow(model: Representation, policy: Mapping[int, int] | ArrayLike) -> Foll
 
     Args:
       model: a representation from `js.representations`. A run in which it gives a state outside
-        its size raises an error.
+        its size, or in which the policy plays an unavailable action, raises an error.
       policy: an action for each of its states, such as `js.solve(env).policy`. Or a dict from
         states to actions, such as `results.policy(label).actions`; other states get action 0.
 
@@ -166,7 +172,7 @@ def follow(model: Representation, policy: Mapping[int, int] | ArrayLike) -> Foll
 
 
 def uniform() -> Uniform:
-    """Plays a uniformly random action at every step.
+    """Plays a uniformly random action at every step, from those that are available.
 
     Its regret is linear, and shows what an agent that learns nothing would lose.
 

@@ -14,12 +14,13 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, labelled
-from jaxrl_sel.core.world import Spec, check_states
+from jaxrl_sel.core.world import Spec, check_bounded, check_states
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts
 from jaxrl_sel.counts.reachable import if_reachable, n_reachable
 from jaxrl_sel.counts.transitions import TransitionCounts
-from jaxrl_sel.ops.indexing import reduce_max, reduce_sum, repeat
+from jaxrl_sel.ops.indexing import at, reduce_max, reduce_sum, repeat
 from jaxrl_sel.ops.vectorised import is_vectorised, unrolling
 from jaxrl_sel.planning.value_iteration import evi, greedy
 
@@ -81,9 +82,15 @@ class Imed(PerStep):
     traits = AgentTraits(reads_crowded_rows=True)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ImedState:
+        check_bounded("IMED-RL", spec.noise_scale)
         shape = (1, check_states(spec).capacity, spec.n_actions)
         model_counts = empty_model_counts(
-            shape, spec.branching, binary=False, crowded=spec.crowded, reachable=spec.reachable
+            shape,
+            spec.branching,
+            binary=False,
+            crowded=spec.crowded,
+            reachable=spec.reachable,
+            available=None if spec.available is None else spec.available[None],
         )
         return ImedState(
             model_counts, jnp.zeros(spec.capacity, np.float32), jnp.int32(self.plan_every)
@@ -93,10 +100,13 @@ class Imed(PerStep):
         counts, bias = state.model_counts.in_state(observation), state.bias
         row = Estimate.of(counts, 1)
         values, n = _values(row, counts.table, bias)[0], row.visits[0].astype(np.float32)
+        available = state.model_counts.available
+        actions = None if available is None else at(available, 0, observation)
+        values = if_available(actions, values)
         best, ceiling = reduce_max(values), 1 + reduce_max(bias)
         worse = values < best
         floor = jnp.log(n) + worse * n * jnp.log(ceiling) * self.offset
-        floor = jnp.where(n > 0, floor, _UNTRIED)
+        floor = if_available(actions, jnp.where(n > 0, floor, _UNTRIED), np.inf)
 
         def exactly(_: Array, floor: Array) -> Array:
             return floor + worse * n * divergence(*_atoms(row, bias), best, ceiling)
@@ -148,6 +158,7 @@ def _solve(counts: Counts, bias: Array) -> Array:
     """The bias of the MDP on the skeleton: the actions with n ≥ ln²(their state's largest n)."""
     estimate, n = Estimate.of(counts, 1), counts.visits.astype(np.float32)
     skeleton = n >= jnp.log(jnp.maximum(reduce_max(n, 1), 1))[:, None] ** 2
+    skeleton = if_available(counts.available, skeleton, False)
 
     def backup(bias: jax.Array) -> jax.Array:
         return jnp.where(skeleton, _values(estimate, counts.table, bias), -np.inf)

@@ -57,7 +57,9 @@ class After(Wrapper, Described):
     @property
     def traits(self) -> AgentTraits:
         inner = agent_traits(self.inner)
-        return AgentTraits(blockwise=inner.blockwise, guesses_sizes=inner.guesses_sizes)
+        return AgentTraits(
+            blockwise=inner.blockwise, guesses_sizes=inner.guesses_sizes, draws_actions=True
+        )
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> AfterState:
         return AfterState(self.inner.init(spec, observation, key), jnp.int32(self.steps), spec)

@@ -16,10 +16,11 @@ from jaxrl_sel.core.descriptions import Described, Description, labelled
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import PairDoubling, StepBudget
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
-from jaxrl_sel.ops.random import gamma, threefry, uniform
+from jaxrl_sel.ops.random import gamma, normal, threefry, uniform
 from jaxrl_sel.ops.vectorised import unrolling
 from jaxrl_sel.planning.moves import Entries, TransitionList, moves_in
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS, Backup, evi, greedy
@@ -28,6 +29,7 @@ _UNBROKEN = 1e-3  # the mass of the prior that stick-breaking is expected to lea
 _MAX_PRIOR = 1000
 _FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in entries read
 _FEWEST_SWEEPS = 32
+_PRIOR_MEAN, _PRIOR_VARIANCE = 0.5, 0.25  # of a mean reward in [0, 1], under Gaussian noise
 
 
 class SamplingState(NamedTuple):
@@ -116,6 +118,8 @@ class Sampling(Described):
         seen = _drawn_transitions(counts, keys[0])
 
         earned, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
+        if counts.noise_scale is not None:  # the draws for a Beta then go unused
+            earned = jnp.zeros_like(earned)
         shapes = jnp.stack(
             [1 + earned, 1 + visits - earned, jnp.full_like(earned, prior)], -1
         ).ravel()
@@ -126,6 +130,9 @@ class Sampling(Described):
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
         rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
+        if mean_rewards is None and counts.noise_scale is not None:
+            rewards = _normal_rewards(counts, counts.noise_scale, keys[1])
+        rewards = if_available(counts.available, rewards)
         scale = 1 / (seen.sums(visits.shape) + unseen)
         spread = _flat if self.prior is None else self._spread
         elsewhere = (
@@ -174,6 +181,17 @@ class Sampling(Described):
         )
 
 
+def _normal_rewards(counts: Counts, noise_scale: Array, key: Array) -> Array:
+    """[S, A] mean rewards from the normal posterior, for noise of a known scale."""
+    visits = counts.visits
+    weight = jnp.maximum(noise_scale**2 / _PRIOR_VARIANCE, 1e-12)  # the prior's, in samples
+    mean = (weight * _PRIOR_MEAN + counts.rewards.value()) / (weight + visits)
+    pairs = jnp.arange(visits.size, dtype=np.int32).reshape(visits.shape)
+    # The gamma draws from this key have 0 for the second word of their counter.
+    word, _ = threefry(key, rank_of_entry(counts.reachable, pairs, visits.shape[1]), 1)
+    return mean + jnp.sqrt(_PRIOR_VARIANCE * weight / (weight + visits)) * normal(word)
+
+
 def _drawn_transitions(counts: Counts, key: Array) -> TransitionList:
     """The transitions seen, each weighted by a draw from Gamma(its count)."""
     reachable, n_actions = counts.reachable, counts.transitions.shape[1]
@@ -207,6 +225,8 @@ def optimistic_sampling(*, known_rewards: bool = False) -> Sampling:
     count that leads to the best state of each sweep of value iteration. The agent draws again when
     a pair's count doubles, or after max(32, t/20) steps. It has no regret bound.
 
+    Gaussian rewards have the normal posterior of `psrl`.
+
     Args:
       known_rewards: Whether the agent is given the mean rewards, and learns only the transitions.
 
@@ -229,6 +249,9 @@ def psrl(prior: float | str = 1.0, *, known_rewards: bool = False) -> Sampling:
     Beta(1 + R, 1 + n - R), and its transitions from Dirichlet(counts + prior/S). The agent draws
     again whenever a pair's count doubles. It can stay on a poor policy for very long, which
     `optimistic_sampling` was made to avoid.
+
+    With Gaussian noise of scale σ, the prior of a mean reward is N(1/2, 1/4). So it is drawn from
+    N((2σ² + R) / (4σ² + n), σ² / (4σ² + n)).
 
     Args:
       prior: The Dirichlet prior's total count for each pair, from 1 to 1,000. "flat" gives each of

@@ -12,6 +12,7 @@ from jaxrl_sel._util.pytrees import Array, tree_where
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Maximiser, Rows, RowSet
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.reachable import MaskedBackup
 
 
@@ -19,7 +20,8 @@ class Bounds(NamedTuple):
     """All that an optimistic planner needs to know of a set of plausible MDPs.
 
     Attributes:
-      rewards: Upper bounds on the mean rewards. `backup` caps them at 1.
+      rewards: Upper bounds on the mean rewards. `backup` caps them at 1. A pair that is not
+        available has -inf, so that no plan plays it.
       transitions: The inner maximisation of extended value iteration. It maps a bias u [S] to the
         largest p·u over each pair's plausible next-state distributions p, [S, A].
     """
@@ -50,6 +52,11 @@ class Bounds(NamedTuple):
         rewards = jnp.where(when, jnp.minimum(self.rewards, other.rewards), self.rewards)
         parts = self.transitions, other.transitions
         return Bounds(rewards, as_capable_as(parts, _Lesser(*parts, when)))
+
+
+def bounds_on(estimate: Estimate, rewards: Array, rows: Any) -> Bounds:
+    """The bounds of a built-in set, which leave out the pairs and states that `estimate` does."""
+    return Bounds(if_available(estimate.available, rewards), rows.masked(estimate.reachable))
 
 
 @dataclass(frozen=True)

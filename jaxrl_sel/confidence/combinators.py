@@ -5,12 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
-from jaxrl_sel._util.pytrees import pytree, static
+from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.region import AnySet, BuiltSet, Combinator, Region, first_memory
 from jaxrl_sel.core.agent_traits import AgentTraits, agent_traits
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.ops.indexing import reduce_max, sum_by_group
 
 Pooling = Callable[[Estimate, Any, jax.Array | None], Estimate]
 """Maps the unpooled estimate, the agent's δ and a key for ties, or None, to a pooled estimate."""
@@ -109,13 +112,44 @@ class Pooled(Combinator):
         """
         key = None if region.key is None else jax.random.fold_in(region.key, 1)
         unpooled = dataclasses.replace(region.estimate, split_counts=None)
-        pooled = self.pooling(unpooled, region.agent_delta, key)
+        pooled = self._pooled(unpooled, region.agent_delta, key)
+        if pooled.classes is not None and pooled.available is not None:
+            pooled = dataclasses.replace(pooled, n_groups=n_classes_in(pooled, pooled.classes))
         built = region._replace(confidence=self.confidence, estimate=pooled).build()
         return built._replace(pooled=pooled)
+
+    def _pooled(self, estimate: Estimate, delta: float | Array, key: jax.Array | None) -> Estimate:
+        """Gaussian rewards are pooled on the scale where σ is 1/2, as the tests of clusters assume.
+
+        A class may mix scales of noise, so all pairs take the largest.
+        """
+        if estimate.noise_scale is None or estimate.known_rewards:
+            return self.pooling(estimate, delta, key)
+        largest = reduce_max(estimate.noise_scale.ravel())
+        common = dataclasses.replace(estimate, noise_scale=jnp.full_like(estimate.rewards, largest))
+        return _rescaled(self.pooling(_rescaled(common, 0.5 / largest), delta, key), 2 * largest)
 
     @property
     def traits(self) -> AgentTraits:
         return AgentTraits(reads_crowded_rows=self.allow_truncated)
+
+
+def _rescaled(estimate: Estimate, factor: Array) -> Estimate:
+    """The estimate of rewards that are `factor` times as large."""
+    return dataclasses.replace(
+        estimate,
+        rewards=estimate.rewards * factor,
+        squares=estimate.squares * factor**2,
+        noise_scale=None if estimate.noise_scale is None else estimate.noise_scale * factor,
+    )
+
+
+def n_classes_in(estimate: Estimate, classes: Array) -> Array:
+    """How many of `classes` [S, A] have a pair that exists, where some pairs are not available."""
+    members = jnp.int32(estimate.existing)
+    if estimate.reachable is None:  # then any rows past the real states are padding
+        members *= jnp.arange(len(members), dtype=np.int32)[:, None] < estimate.n_states
+    return (sum_by_group(members.ravel(), classes.ravel(), classes.size) > 0).sum(dtype=np.int32)
 
 
 def traits_of_all(*parts: Any) -> AgentTraits:

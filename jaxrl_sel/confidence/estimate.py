@@ -11,8 +11,15 @@ from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.counts.reachable import if_reachable
+from jaxrl_sel.counts.rewards import square_unit
 from jaxrl_sel.counts.rows import Rows, of_pairs
 from jaxrl_sel.counts.transitions import TransitionCounts
+
+_BY_PAIR = (
+    *("visits", "rewards", "squares", "transitions", "successors", "classes"),
+    *("available", "noise_scale"),
+)
 
 
 @pytree
@@ -20,7 +27,7 @@ class Estimate:
     """The empirical MDP: means for each pair, from its samples or from those of its whole class.
 
     Tables may have rows for padding and for unreachable states. So a confidence set should take its
-    sizes from `n_states`, `n_actions` and `n_groups`, and not from a shape.
+    sizes from `n_states`, `n_pairs` and `n_groups`, and not from a shape.
 
     Attributes:
       visits: N(s, a), the number of samples behind each pair's means.
@@ -29,7 +36,7 @@ class Estimate:
       transitions: How often the state in each of a pair's K slots followed, and 0 in unused slots.
       successors: The state in each slot, and -1 in unused slots. None if slot y is state y.
       n_states: S, less any padding and any states that cannot be reached.
-      n_groups: The number of distinct estimates, for a union bound: SA, or C after pooling.
+      n_groups: The number of distinct estimates, for a union bound: `n_pairs`, or C if pooled.
       t: The time, from 1.
       n_actions: A.
       classes: The class that each pair was pooled over, from 0 to SA - 1, or None.
@@ -38,6 +45,9 @@ class Estimate:
         probabilities then sum to less than 1. A user's set gets such rows only if it asks.
       reachable: As in `Spec`. What a set says of the other states is not used.
       split_counts: If the rows are truncated and not pooled, the complete counts, for `Rowwise`.
+      available: As in `Spec`. What a set says of the other pairs is not used.
+      n_available: How many pairs of the real states are available, or None if all are.
+      noise_scale: Each pair's σ as in `Spec`, or None if rewards lie in [0, 1].
     """
 
     visits: Int[Array, "S A"]
@@ -54,6 +64,9 @@ class Estimate:
     truncated: bool = static(default=False)
     reachable: Bool[Array, " S"] | None = None
     split_counts: TransitionCounts | None = None
+    available: Bool[Array, "S A"] | None = None
+    n_available: int | Array | None = None
+    noise_scale: Float[Array, "S A"] | None = None
 
     @classmethod
     def of(
@@ -87,7 +100,7 @@ class Estimate:
         n = jnp.maximum(visits, 1).astype(np.float32)
         known = mean_rewards is not None
         transitions, successors = table.most_frequent()
-        return cls(
+        estimate = cls(
             visits=visits,
             rewards=jnp.float32(mean_rewards) if known else counts.rewards.value() / n,
             squares=counts.squares.value() / n,
@@ -102,6 +115,16 @@ class Estimate:
             reachable=counts.reachable,
             split_counts=table if table.is_split else None,
         )
+        if counts.available is not None:
+            n_pairs = counts.real_pairs
+            estimate = dataclasses.replace(
+                estimate, available=counts.available, n_available=n_pairs, n_groups=n_pairs
+            )
+        if counts.noise_scale is None:
+            return estimate
+        scale = jnp.broadcast_to(jnp.float32(counts.noise_scale), visits.shape)
+        squares = estimate.squares * square_unit(scale)
+        return dataclasses.replace(estimate, squares=squares, noise_scale=scale)
 
     def part(self, pairs: Int[Array, " N"]) -> Self:
         """The estimate of only some pairs.
@@ -112,8 +135,7 @@ class Estimate:
         Returns:
           An estimate whose tables have the leading axes [N, 1]. Its sizes stay those of the world.
         """
-        names = "visits", "rewards", "squares", "transitions", "successors", "classes"
-        tables: dict[str, Any] = of_pairs({name: getattr(self, name) for name in names}, pairs)
+        tables: dict[str, Any] = of_pairs({name: getattr(self, name) for name in _BY_PAIR}, pairs)
         return dataclasses.replace(self, **tables)
 
     def with_rows(self, rows: Rows) -> Self:
@@ -129,6 +151,19 @@ class Estimate:
         return dataclasses.replace(
             self, transitions=transitions, successors=successors, truncated=False, split_counts=None
         )
+
+    def for_noise(self, radius: Float[Array, "S A"]) -> Float[Array, "S A"]:
+        """Adapts a Hoeffding radius for rewards in [0, 1] to the noise of this world.
+
+        Hoeffding's bound uses only that such rewards are sub-Gaussian with σ = 1/2.
+
+        Args:
+          radius: The radius for rewards in [0, 1].
+
+        Returns:
+          2σ times `radius` if there is a `noise_scale` σ, and otherwise `radius`.
+        """
+        return radius if self.noise_scale is None else 2 * self.noise_scale * radius
 
     @property
     def rows(self) -> Rows:
@@ -147,5 +182,12 @@ class Estimate:
 
     @property
     def n_pairs(self) -> int | Array:
-        """SA, where S is `n_states`."""
-        return self.n_states * self.n_actions
+        """The available pairs of the real states. If all are, that is SA, where S is `n_states`."""
+        return self.n_states * self.n_actions if self.n_available is None else self.n_available
+
+    @property
+    def existing(self) -> Bool[Array, "S A"] | None:
+        """Which pairs are available and in a reachable state, or None if `available` is None."""
+        if self.available is None:
+            return None
+        return if_reachable(self.reachable, self.available, False)

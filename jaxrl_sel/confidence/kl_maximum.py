@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, Number
-from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
 from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
@@ -141,6 +141,6 @@ def kl_balls(estimate: Estimate, delta: Number) -> Bounds:
     log_term = jnp.log(2 * np.e * n_states * union_size)
     peeled = log_term + 1 / log_t
     radius = n_states * (log_term + (1 + 1 / peeled) * jnp.log(peeled)) / n
-    rewards = estimate.rewards + jnp.sqrt(jnp.log(4 * union_size) / 1.99 / n)
-    rows = kl_ball(estimate.probabilities, radius, estimate.successors).masked(estimate.reachable)
-    return Bounds(jnp.where(estimate.visits > 0, rewards, 1), rows)
+    rewards = estimate.rewards + estimate.for_noise(jnp.sqrt(jnp.log(4 * union_size) / 1.99 / n))
+    rows = kl_ball(estimate.probabilities, radius, estimate.successors)
+    return bounds_on(estimate, jnp.where(estimate.visits > 0, rewards, 1), rows)

@@ -43,6 +43,14 @@ def hoeffding_radius(count: Int[Array, "..."] | int, delta: ArrayLike) -> Float[
     return jnp.where(count > 0, jnp.sqrt((n + 1) / (n * n) * log_term / 2), 1)
 
 
+def sub_gaussian_upper(mean: Array, count: Array, noise_scale: Array, delta: ArrayLike) -> Array:
+    """An upper bound on a mean in [0, 1], from samples with sub-Gaussian noise of this scale.
+
+    It adds σ √(2 (1 + 1/n) ln(2 √(n + 1) / δ) / n), which is `hoeffding_radius` if σ is 1/2.
+    """
+    return jnp.where(count > 0, mean + 2 * noise_scale * hoeffding_radius(count, delta), 1)
+
+
 def weissman_radius(
     count: Int[Array, "..."] | int, n_states: ArrayLike, delta: ArrayLike
 ) -> Float[jax.Array, "..."]:

@@ -10,6 +10,7 @@ from jaxrl_sel.confidence.bounds import Bounds, ConfidenceSet, RememberingSet
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.counts.available import if_available
 
 AnySet = ConfidenceSet | RememberingSet
 """A set with or without a memory. A `Combinator` is called as one without."""
@@ -54,7 +55,8 @@ class Region(NamedTuple):
         """Calls the set.
 
         Returns:
-          Its bounds and its next memory. Known rewards take the place of its bounds on them.
+          Its bounds and its next memory. Known rewards take the place of its bounds on them, and
+          pairs that are not available get a reward of -inf.
         """
         confidence: Any = self.confidence
         if isinstance(confidence, Combinator):
@@ -65,6 +67,8 @@ class Region(NamedTuple):
             bounds, memory = confidence(self.estimate, self.delta), None
         if self.estimate.known_rewards:
             bounds = bounds._replace(rewards=self.estimate.rewards)
+        if (available := self.estimate.available) is not None:
+            bounds = bounds._replace(rewards=if_available(available, bounds.rewards))
         return BuiltSet(bounds, memory)
 
 

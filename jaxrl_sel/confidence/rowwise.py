@@ -109,7 +109,9 @@ class WithFallback(Combinator):
         if table is None:
             built = inner.build()
             return built._replace(memory=(built.memory,))
-        delta = region.delta * (1 - table.crowded_fraction(region.estimate.reachable))
+        reachable, existing = region.estimate.reachable, region.estimate.existing
+        weights = reachable if existing is None else existing.sum(1, dtype=np.int32)
+        delta = region.delta * (1 - table.crowded_fraction(weights))
         first = inner._replace(delta=delta).build()
         fallback = region._replace(confidence=self.fallback)
         return _joined(table, [first, _on_block(fallback, table.blocks()[1], memories[1])])

@@ -5,7 +5,7 @@ from jaxtyping import Float
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.confidence import radii
-from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.l1_maximum import l1_ball
 
@@ -19,7 +19,7 @@ def l1_bounds(
 
     Args:
       estimate: The empirical MDP.
-      reward_radius: b_r.
+      reward_radius: b_r. To allow for Gaussian rewards, pass it through `estimate.for_noise`.
       transition_radius: b_p.
 
     Returns:
@@ -29,7 +29,7 @@ def l1_bounds(
     rewards = jnp.where(seen, estimate.rewards + reward_radius, 1)
     radius = jnp.where(seen, transition_radius, 2)
     rows = l1_ball(estimate.probabilities, radius, estimate.successors)
-    return Bounds(rewards, rows.masked(estimate.reachable))
+    return bounds_on(estimate, rewards, rows)
 
 
 def support_size(estimate: Estimate, support: int | None) -> int | Array:
@@ -41,7 +41,7 @@ def laplace_at(estimate: Estimate, pair_delta: float | Array, support: int | Non
     """The set of `laplace`, where each radius may fail with probability `pair_delta`."""
     return l1_bounds(
         estimate,
-        radii.hoeffding_radius(estimate.visits, pair_delta),
+        estimate.for_noise(radii.hoeffding_radius(estimate.visits, pair_delta)),
         radii.weissman_radius(estimate.visits, support_size(estimate, support), pair_delta),
     )
 
@@ -109,14 +109,18 @@ def remark_4(estimate: Estimate, delta: float | Array, support: int | None = Non
       The bounds, with an L1 ball around each row.
     """
     size, pair_delta = support_size(estimate, support), delta / (2 * estimate.n_groups)
-    return l1_bounds(estimate, *radii.union_radii(estimate.visits, size, estimate.t, pair_delta))
+    of_rewards, of_rows = radii.union_radii(estimate.visits, size, estimate.t, pair_delta)
+    return l1_bounds(estimate, estimate.for_noise(of_rewards), of_rows)
 
 
 def _jaksch_radii(
     estimate: Estimate, delta: float | Array, support: int | None
 ) -> tuple[Array, Array]:
     visits, size, t = estimate.visits, support_size(estimate, support), estimate.t
+    # The paper's union bound is over SA pairs, so A is the mean number of actions of a state.
+    every = estimate.available is None
+    n_actions = estimate.n_actions if every else estimate.n_pairs / estimate.n_states
     return (
-        radii.jaksch_reward_radius(visits, estimate.n_groups, t, delta),
-        radii.jaksch_transition_radius(visits, size, estimate.n_actions, t, delta),
+        estimate.for_noise(radii.jaksch_reward_radius(visits, estimate.n_groups, t, delta)),
+        radii.jaksch_transition_radius(visits, size, n_actions, t, delta),
     )

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl_intervals import kl_interval, kl_upper_of_zero
+from jaxrl_sel.confidence.radii import sub_gaussian_upper
 from jaxrl_sel.core.world import Spec
 
 
@@ -32,6 +33,15 @@ def missing_mass(
     """
     k, w = (jnp.maximum(x, 1).astype(np.float32) for x in (n_seen, wait))
     return jnp.where(wait > 0, -jnp.expm1(jnp.log(delta / (k * (k + 1))) / w), 1)
+
+
+def reward_bound(
+    mean: Array, count: Array, noise_scale: Array | None, delta: float | Array
+) -> Array:
+    """An upper bound on a mean reward: that of `kl_interval`, unless the noise is Gaussian."""
+    if noise_scale is None:
+        return kl_interval(mean, count, delta)[1]
+    return sub_gaussian_upper(mean, count, noise_scale, delta)
 
 
 class SupportHistory(NamedTuple):
@@ -74,7 +84,7 @@ class Tight:
 
     With G = SA, or G = C if the estimate is pooled over C classes, it has:
 
-    - a `kl_interval` for each mean reward, at δ/3G;
+    - a `kl_interval` for each mean reward, at δ/3G, or a sub-Gaussian one for Gaussian rewards;
     - a `kl_interval` for the probability of each next state, at δ/3GS;
     - the `missing_mass` bound on all the next states that a pair has not seen, at δ/3G.
 
@@ -99,5 +109,6 @@ class Tight:
         intervals, history = tight_intervals(
             estimate, delta * (1 if estimate.known_rewards else 2 / 3), last
         )
-        _, rewards = kl_interval(estimate.rewards, estimate.visits, delta / (3 * estimate.n_groups))
-        return Bounds(rewards, Box(intervals).masked(estimate.reachable)), history
+        pair_delta = delta / (3 * estimate.n_groups)
+        rewards = reward_bound(estimate.rewards, estimate.visits, estimate.noise_scale, pair_delta)
+        return bounds_on(estimate, rewards, Box(intervals)), history

@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, Number
-from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
-from jaxrl_sel.confidence.radii import hoeffding_radius
+from jaxrl_sel.confidence.radii import hoeffding_radius, sub_gaussian_upper
+from jaxrl_sel.core.world import check_bounded
 from jaxrl_sel.ops.vectorised import unrolling
 
 _ETA = 1.12  # η, the ratio of the geometric grid of sample sizes in the peeling argument
@@ -46,6 +47,7 @@ def bernstein(estimate: Estimate, delta: Number) -> Bounds:
     """The confidence set of UCRL2B: `bernstein_radius` around every reward and probability.
 
     Each bound is taken at δ / (6SA). The variance of an empirical probability p is p (1 - p).
+    The radius needs bounded rewards, so Gaussian ones are refused, unless their means are known.
 
     Args:
       estimate: the empirical MDP.
@@ -54,6 +56,8 @@ def bernstein(estimate: Estimate, delta: Number) -> Bounds:
     Returns:
       The optimistic rewards, and a `box` for each pair.
     """
+    if not estimate.known_rewards:
+        check_bounded("UCRL2B's empirical Bernstein bound", estimate.noise_scale)
     bound_delta = delta / (6 * estimate.n_groups)
 
     def interval(p: Array, count: Array) -> tuple[Array, Array]:
@@ -61,7 +65,7 @@ def bernstein(estimate: Estimate, delta: Number) -> Bounds:
         return jnp.maximum(p - radius, 0), jnp.minimum(p + radius, 1)
 
     bonus = bernstein_radius(estimate.variances, estimate.visits, bound_delta)
-    return Bounds(estimate.rewards + bonus, _box_of(interval, estimate))
+    return bounds_on(estimate, estimate.rewards + bonus, _box_of(interval, estimate))
 
 
 def peeled_log_term(count: ArrayLike, delta: ArrayLike) -> jax.Array:
@@ -118,7 +122,8 @@ def ucrl3_set(
     """The confidence set of UCRL3: `ucrl3_interval` around every probability.
 
     A reward's radius is the smaller of a one-sided `hoeffding_radius` and √(2 variance · l) + 7l/3,
-    with the l of `ucrl3_interval`. Each bound is taken at δ / (SA (3 + 3S)).
+    with the l of `ucrl3_interval`. Gaussian rewards have only the first, scaled to their noise.
+    Each bound is taken at δ / (SA (3 + 3S)).
 
     Args:
       estimate: the empirical MDP.
@@ -142,7 +147,10 @@ def ucrl3_set(
         deterministic = trust_repeats & (p > 1 - 0.5 / n)
         return jnp.where(deterministic, jnp.maximum(lower, jnp.exp2(-1 / n)), lower), upper
 
-    return Bounds(estimate.rewards + bonus, _box_of(interval, estimate))
+    rewards = estimate.rewards + bonus
+    if (scale := estimate.noise_scale) is not None:
+        rewards = sub_gaussian_upper(estimate.rewards, estimate.visits, scale, 2 * bound_delta)
+    return bounds_on(estimate, rewards, _box_of(interval, estimate))
 
 
 def _box_of(interval: Callable[[Array, Array], tuple[Array, Array]], estimate: Estimate) -> Box:
@@ -152,4 +160,4 @@ def _box_of(interval: Callable[[Array, Array], tuple[Array, Array]], estimate: E
     lower, upper = interval(frequencies, estimate.visits.T)
     seen, unseen = estimate.transitions > 0, upper[-1].T
     bounds = lower[:-1].T, upper[:-1].T, seen, estimate.successors
-    return Box(Intervals(*bounds, unseen, jnp.ones_like(unseen))).masked(estimate.reachable)
+    return Box(Intervals(*bounds, unseen, jnp.ones_like(unseen)))

@@ -35,6 +35,7 @@ class WorldTraits(NamedTuple):
       chain: Gives its transitions as one small table for the batched schedule, or None.
       crowding: Its few states with many next states, if it has such.
       trap: A state that can be reached, and from which less can be earned for ever; or -1.
+      penalty: A pair s·A + a whose reward is so low that the others look equal to agents; or None.
       inner: The world itself, if this is a problem.
       outside: Whether it stands in for a simulator that JAX cannot call.
     """
@@ -48,6 +49,7 @@ class WorldTraits(NamedTuple):
     chain: Callable[[], Chain | None] = lambda: None
     crowding: Crowding | None = None
     trap: Int[Array, ""] | int = -1
+    penalty: Int[Array, ""] | None = None
     inner: Any = None
     outside: bool = False
 

@@ -6,14 +6,14 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel._util.pytrees import Array, pytree, static
+from jaxrl_sel._util.pytrees import Array, numpy_for, pytree, static
 
 
 @pytree
 class Spec:
     """The sizes of a world, which an agent is given before its first step.
 
-    A user's world sets the first three.
+    A user's world sets the first three, and `available` if it needs to.
 
     Attributes:
       capacity: S, the rows of an agent's tables, if the observations are the numbers from 0 to
@@ -26,6 +26,10 @@ class Spec:
         them; for any other, K covers every state.
       reachable: False for each state that cannot be reached from the start, which an agent should
         leave out of its plans. None if it should plan for every state.
+      available: False for each action that a state lacks, which an agent must not play. None if
+        every state has every action. A planner reads it from its `Counts`.
+      noise_scale: None if rewards lie in [0, 1]. Otherwise only their means do, and a reward less
+        its mean is sub-Gaussian with this σ: one for each pair, or one number for all.
 
     Example:
       >>> spec = js.envs.river_swim(6).spec
@@ -39,6 +43,8 @@ class Spec:
     mean_rewards: Float[Array, "S A"] | None = None
     crowded: Int[Array, " W"] | None = None
     reachable: Bool[Array, " S"] | None = None
+    available: Bool[Array, "S A"] | None = None
+    noise_scale: Float[Array, "*pairs"] | None = None
 
 
 class Outcome(NamedTuple):
@@ -46,7 +52,7 @@ class Outcome(NamedTuple):
 
     Attributes:
       observation: What the agent sees next.
-      reward: The step's reward, in [0, 1].
+      reward: The step's reward, in [0, 1] unless the world's `Spec` has a `noise_scale`.
       mean_reward: Its expectation, given the world's state and the action.
       gap: The action's Bellman gap, g* + h*(s) - r(s, a) - Σ p(y | s, a) h*(y), for the optimal
         gain g* and bias h*. The gaps add up to `gap_regret`. Give 0 if they are unknown.
@@ -115,6 +121,29 @@ def check_world(env: Any) -> None:
         raise TypeError(f"env is a {type(env).__name__}, not a world; make one with js.envs")
     if np.ndim(env.gap_scale):
         raise ValueError("env is a stack of worlds; run it with jax.vmap over simulate")
+
+
+def check_bounded(name: str, noise_scale: Array | None) -> None:
+    """Refuses Gaussian rewards, for the agent or the part that has this `name`."""
+    if noise_scale is not None:
+        raise ValueError(
+            f"{name} assumes rewards in a bounded range, and has no form for Gaussian noise; use "
+            'ucrl2, tight_ucrl or psrl, or give the world noise="bernoulli"'
+        )
+
+
+def no_common_action(name: str) -> ValueError:
+    """The error for a representation of this `name`, one of whose states can offer no action."""
+    return ValueError(
+        f"{name!r} has one state for states of the world that have no available action in common; "
+        "refine it so that it tells them apart, as with js.representations.product"
+    )
+
+
+def noise_if_hidden(noise_scale: Array) -> Array:
+    """One σ for an agent that does not see the state, whose mean rewards vary within [0, 1] too."""
+    xp = numpy_for(noise_scale)
+    return xp.asarray(xp.hypot(noise_scale.max(), 0.5), np.float32)
 
 
 def check_states(spec: Spec) -> Spec:

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, Real
 from jaxrl_sel._util.checks import check_entries, numbers
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
 from jaxrl_sel.counts.crowded import CrowdedRows
-from jaxrl_sel.counts.reachable import n_reachable
+from jaxrl_sel.counts.reachable import if_reachable, n_reachable
 from jaxrl_sel.counts.transitions import TransitionCounts, empty_rows
 from jaxrl_sel.counts.transitions import row_width as row_width
 from jaxrl_sel.ops.fixed_point import Sum
@@ -53,13 +53,15 @@ class Counts:
       successors: The state in each slot, in order of first sight, and -1 in unused slots. None in a
         dense table, where K = S and slot y is state y.
       rewards: [S, A] sums of rewards. `rewards.value()` gives them as floats.
-      squares: [S, A] sums of squared rewards.
+      squares: [S, A] sums of squared rewards. With a `noise_scale` σ they are divided by 1 + σ².
       n_states: How many of the S rows are real states, if the rest are padding. It grows during a
         run in which states are numbered as they are seen.
       crowded: A second table that some built-in planners ask for, and read through `table`. It is
         None in the counts that a user's planner is given.
       totals: The `visits`, if they are stored.
       reachable: As in `Spec`. A planner passes it to `evi` and to `greedy`.
+      available: As in `Spec`. A planner must give the other pairs a value of -inf.
+      noise_scale: As in `Spec`.
     """
 
     transitions: Int[Array, "S A K"]
@@ -70,6 +72,8 @@ class Counts:
     crowded: CrowdedRows | None = None
     totals: Int[Array, "S A"] | None = None
     reachable: Bool[Array, " S"] | None = None
+    available: Bool[Array, "S A"] | None = None
+    noise_scale: Float[Array, "*pairs"] | None = None
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], branching: int) -> Self:
@@ -130,6 +134,14 @@ class Counts:
         return n_reachable(self.reachable, self.real_rows)
 
     @property
+    def real_pairs(self) -> int | Array:
+        """SA, less the pairs of the states that are not real, and those that are not available."""
+        if self.available is None:
+            return self.real_states * self.transitions.shape[1]
+        real = jnp.arange(len(self.available), dtype=np.int32)[:, None] < self.real_rows
+        return if_reachable(self.reachable, self.available & real, False).sum(dtype=np.int32)
+
+    @property
     def real_rows(self) -> int | Array:
         """How many rows come before the padding."""
         return len(self.transitions) if self.n_states is None else self.n_states
@@ -170,4 +182,6 @@ class Counts:
             self.squares - earlier.squares,
             self.n_states,
             reachable=self.reachable,
+            available=self.available,
+            noise_scale=self.noise_scale,
         )

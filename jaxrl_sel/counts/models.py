@@ -17,7 +17,12 @@ from jaxtyping import Bool, Float, Int
 from jaxrl_sel._util.pytrees import Array, T, pytree, static
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import Joint, JointSize
-from jaxrl_sel.counts.rewards import FixedRewardSums, RewardSums, empty_reward_sums
+from jaxrl_sel.counts.rewards import (
+    FixedRewardSums,
+    RewardSums,
+    empty_reward_sums,
+    empty_unbounded_sums,
+)
 from jaxrl_sel.counts.rows import Rows
 from jaxrl_sel.counts.step import Transition
 from jaxrl_sel.counts.transitions import TransitionCounts, empty_transition_counts
@@ -39,6 +44,8 @@ class ModelCounts:
       reachable: As in `Counts`, if J = 1.
       shape: (J, S, A).
       size_buckets: The numbers of rows that `on_unpadded` chooses from.
+      available: Each model's available pairs as of the last plan, or None if all are.
+      noise_scale: As in `Counts`. It is one number unless the agent sees the world's states.
     """
 
     table: TransitionCounts
@@ -49,6 +56,8 @@ class ModelCounts:
     reachable: Bool[Array, " S"] | None
     shape: tuple[int, int, int] = static()
     size_buckets: tuple[int, ...] = static()
+    available: Bool[Array, "J S A"] | None = None
+    noise_scale: Float[Array, "*pairs"] | None = None
 
     @property
     def transitions(self) -> Int[Array, "P K"]:
@@ -103,7 +112,9 @@ class ModelCounts:
     def counts(self, model: int | Array, rows: int | None = None) -> Counts:
         """What a planner on one model reads, or the first `rows` of that."""
         rows = rows or self.shape[1]
-        return self._counts(model, model * self.shape[1], rows, rows)
+        counts = self._counts(model, model * self.shape[1], rows, rows)
+        available = None if self.available is None else at(self.available, model)[:rows]
+        return dataclasses.replace(counts, available=available, noise_scale=self.noise_scale)
 
     def in_state(self, state: Array) -> Counts:
         """[1, A, ...] all the counts of one state of the first model."""
@@ -140,6 +151,14 @@ class ModelCounts:
             self.size_buckets, at(self.n_states, model), lambda rows: work(self.counts(model, rows))
         )
 
+    def n_pairs(self, model: Array | None = None) -> Array:
+        """[J] the available pairs of each model's real states, or those of one `model`."""
+        if self.available is None:
+            return (self.n_states if model is None else at(self.n_states, model)) * self.shape[2]
+        real = jnp.arange(self.shape[1], dtype=np.int32) < self.n_states[:, None]
+        n_pairs = (self.available & real[..., None]).sum((1, 2), dtype=np.int32)
+        return n_pairs if model is None else at(n_pairs, model)
+
     @property
     def total_reward(self) -> Sum:
         """All the reward so far."""
@@ -163,6 +182,8 @@ def empty_model_counts(
     smallest: int | None = None,
     crowded: Int[Array, " W"] | None = None,
     reachable: Bool[Array, " S"] | None = None,
+    available: Bool[Array, "J S A"] | None = None,
+    noise_scale: Float[Array, "*pairs"] | None = None,
 ) -> ModelCounts:
     """The counts before the first step.
 
@@ -175,12 +196,16 @@ def empty_model_counts(
       smallest: The fewest states that a model may have, if that is below S.
       crowded: The states that get dense rows, and so may have more than `branching` next states.
       reachable: As in `Spec`.
+      available: Each model's available pairs.
+      noise_scale: As in `Spec`.
     """
     table = empty_transition_counts(shape, branching, crowded)
     n_pairs, width = table.counts.shape
     reward_sums = empty_reward_sums(n_pairs, binary=binary)
     if fixed is not None:
         reward_sums = FixedRewardSums(jnp.asarray(fixed, np.float32).ravel())
+    if noise_scale is not None:
+        reward_sums = empty_unbounded_sums(shape, noise_scale)
     return ModelCounts(
         table=table,
         reward_sums=reward_sums,
@@ -190,4 +215,6 @@ def empty_model_counts(
         reachable=reachable,
         shape=shape,
         size_buckets=size_buckets_for(shape[1], shape[2] * width, smallest or shape[1]),
+        available=available,
+        noise_scale=noise_scale,
     )

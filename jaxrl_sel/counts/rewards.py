@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.ops.fixed_point import Sum
-from jaxrl_sel.ops.indexing import add
+from jaxrl_sel.ops.indexing import add, gather
 
 
 class RewardSums(Protocol):
@@ -27,12 +27,23 @@ class GeneralRewardSums:
     moments: Sum
 
     def record(self, pair: Array, reward: Array) -> RewardSums:
-        powers = reward[..., None] * jnp.where(np.array([True, False]), 1, reward[..., None])
-        return GeneralRewardSums(self.moments.add_at(powers, pair))
+        return GeneralRewardSums(self.moments.add_at(_powers(reward, reward), pair))
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         high, low = self.moments.high, self.moments.low
         return Sum(high[:, 0], low[:, 0]), Sum(high[:, 1], low[:, 1])
+
+
+@pytree
+class UnboundedRewardSums(GeneralRewardSums):
+    """The same for rewards with Gaussian noise. Squares are summed in each pair's `square_unit`."""
+
+    square_units: Array
+
+    def record(self, pair: Array, reward: Array) -> RewardSums:
+        unit = gather(self.square_units, jnp.minimum(pair, len(self.square_units) - 1))
+        moments = self.moments.add_any_at(_powers(reward, reward / unit), pair)
+        return UnboundedRewardSums(moments, self.square_units)
 
 
 @pytree
@@ -59,6 +70,22 @@ class FixedRewardSums:
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         return Sum.repeated(self.rewards, visits), Sum.repeated(self.rewards**2, visits)
+
+
+def _powers(reward: Array, factor: Array) -> Array:
+    """[..., 2] the `reward`, and its product with `factor`."""
+    return reward[..., None] * jnp.where(np.array([True, False]), 1, factor[..., None])
+
+
+def square_unit(noise_scale: Array) -> Array:
+    """1 + σ², which bounds a mean squared reward. In this unit no run's sum of them overflows."""
+    return 1 + jnp.float32(noise_scale) ** 2
+
+
+def empty_unbounded_sums(shape: tuple[int, ...], noise_scale: Array) -> RewardSums:
+    """No rewards yet, for pairs of this `shape` whose noise has this scale."""
+    units = jnp.broadcast_to(square_unit(noise_scale), shape).ravel()
+    return UnboundedRewardSums(Sum.zeros((len(units), 2)), units)
 
 
 def empty_reward_sums(n_pairs: int, *, binary: bool) -> RewardSums:

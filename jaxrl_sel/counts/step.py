@@ -11,7 +11,7 @@ class Transition(NamedTuple):
     Attributes:
       observation: What the agent saw before it acted.
       action: What it did.
-      reward: What it earned, scaled to [0, 1].
+      reward: What it earned, scaled to [0, 1]. With Gaussian noise only its mean lies there.
       next_observation: What it saw next.
     """
 

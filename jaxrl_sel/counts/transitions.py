@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int, Shaped
 
 from jaxrl_sel._util.checks import check_size
 from jaxrl_sel._util.pytrees import Array, T, pytree
@@ -152,14 +152,14 @@ class TransitionCounts:
         dense = sum_slots(lambda count, state: jnp.where(state == states, count, 0), *slots)
         return Rows(self.crowded.overlay(dense, self.crowded.counts), None)
 
-    def crowded_fraction(self, reachable: Bool[Array, " S"] | None) -> float | Array:
-        """The fraction of the `reachable` states, by default of all, that are crowded."""
+    def crowded_fraction(self, weights: Shaped[Array, " S"] | None) -> float | Array:
+        """The fraction of the states that are crowded, each counted by its weight if it has one."""
         if self.crowded is None:
             return 0.0
-        if reachable is None:
+        if weights is None:
             return len(self.crowded.states) / len(self.counts)
-        n_crowded = reduce_sum(jnp.float32(gather(reachable, self.crowded.states)))
-        return n_crowded / reduce_sum(jnp.float32(reachable))
+        n_crowded = reduce_sum(jnp.float32(gather(weights, self.crowded.states)))
+        return n_crowded / reduce_sum(jnp.float32(weights))
 
 
 def empty_transition_counts(

@@ -36,9 +36,9 @@ from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
 from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
 from jaxrl_sel.core.internal.wrappers import CoverageChecked, Wrapper
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.stop_rules import Tally
+from jaxrl_sel.core.stop_rules import RewardTest, Tally
 from jaxrl_sel.core.traits import traits_of, unwrapped
-from jaxrl_sel.core.world import Spec, World
+from jaxrl_sel.core.world import Spec, World, check_bounded
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts, under
@@ -156,6 +156,8 @@ class PlannerAgent:
             smallest=self.state_map.smallest,
             crowded=spec.crowded,
             reachable=spec.reachable,
+            available=self.state_map.available(None),
+            noise_scale=spec.noise_scale,
         )
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
@@ -164,6 +166,8 @@ class PlannerAgent:
         planner, zero = self.planner.first_state(spec, model_counts, key), jnp.int32(0)
         _, *shapes = jax.eval_shape(_plan, self.planner, planner, model_counts, key, zero)
         plan, tallies = zeros_like_shapes(shapes)
+        if any(isinstance(getattr(rule, "rule", rule), RewardTest) for rule in plan.rules):
+            check_bounded("RewardTest", spec.noise_scale)
         memory, by_model = self.state_map.init(observation), None
         if not isinstance(self.state_map, IdentityMap):
             policies = jnp.zeros(model_counts.shape[:2], np.int32)
@@ -174,7 +178,9 @@ class PlannerAgent:
 
     def plan(self, state: PlannerState, key: jax.Array, t: Array) -> PlannerState:
         model_counts = dataclasses.replace(
-            state.model_counts, n_states=self.state_map.n_states(state.memory)
+            state.model_counts,
+            n_states=self.state_map.n_states(state.memory),
+            available=self.state_map.available(state.memory),
         )
         planner = self.planner.after_episode(state.planner, state.tallies)
         planner, plan, tallies = _plan(self.planner, planner, model_counts, key, t)
@@ -203,7 +209,7 @@ class PlannerAgent:
         state = dataclasses.replace(
             state, model_counts=model_counts, memory=memory, tallies=tuple(tallies)
         )
-        return state, over
+        return state, self._or_outdated(state, over)
 
     def carried(self, state: PlannerState) -> Any:
         return self.state_map.carried(state.memory)
@@ -247,7 +253,12 @@ class PlannerAgent:
             memory=self.state_map.commit(state.memory, tree_index(trail, count)),
             tallies=tuple(tally(kept) for _, tally in tests),
         )
-        return state, count, last < count
+        return state, count, self._or_outdated(state, last < count)
+
+    def _or_outdated(self, state: PlannerState, over: Array) -> Array:
+        """`over`, or true if the plan may play an action that a model's state has just lost."""
+        lost = self.state_map.lost_action(state.memory)
+        return over if lost is None else over | lost
 
     def diagnostics(self, state: PlannerState, t: Array) -> dict[str, Array]:
         episode_stats = state.episode_stats

@@ -144,7 +144,7 @@ def world_step(
     """
     action = once(jnp.int32(chosen))
     hidden, outcome, entries = step_with_entries(world, hidden, action, key)
-    out_of_range = out_of_range_in(world, state.out_of_range, chosen, outcome)
+    out_of_range = out_of_range_in(world, state.out_of_range, observation, chosen, outcome)
     logged = Logged({name: entries[name] for name in state.totals}, out_of_range)
     return hidden, Transition(observation, action, outcome.reward, outcome.observation), logged
 

@@ -13,9 +13,10 @@ from jaxrl_sel.core.agent_traits import guesses_sizes
 from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.core.traits import traits_of, unwrapped
+from jaxrl_sel.core.world import no_common_action
 from jaxrl_sel.engine.range_checks import MESSAGES
 
-FATAL = ("misread", *MESSAGES)
+FATAL = ("misread", "actionless", *MESSAGES)
 _GROWTH = 2
 
 
@@ -26,10 +27,11 @@ class Status(NamedTuple):
       unconverged: plans that stopped at `max_sweeps`, or on a NaN.
       overflowed: steps whose next state did not fit in the table of counts.
       unnumbered: states of a representation for which that table had no row left.
-      misread: steps at which a representation gave a state outside its size.
+      misread: steps at which a representation gave a state outside its size, or one that could
+        offer no action.
       stray_rewards: rewards outside the world's range.
       stray_observations: observations outside its states, the first included.
-      stray_actions: actions that it does not have.
+      stray_actions: actions that it does not have, or that were not available.
       stray_gaps: gaps or mean rewards too large to add up.
     """
 
@@ -53,24 +55,38 @@ def refuse_bad_input(learner: Any, diagnostics: Mapping[str, Array]) -> None:
     for name, message in MESSAGES.items():
         if np.any(diagnostics.get(name, 0)):
             raise ValueError(message)
+    if np.any(actionless := diagnostics.get("actionless", 0)):
+        raise no_common_action(_first_model(learner, actionless))
     if np.any(misread := diagnostics.get("misread", 0)):
-        model, names = (
-            np.nonzero(np.asarray(misread))[-1][0],
-            describe(learner).settings.get("models"),
-        )
-        name = names[model] if names else f"model {model}"
+        name = _first_model(learner, misread)
         raise ValueError(
             f"{name!r} gave a state outside its size, or met an observation that it cannot read"
         )
 
 
+def _first_model(learner: Any, faults: Any) -> str:
+    """The name of a model that has some of `faults` [..., J]."""
+    model, names = np.nonzero(np.asarray(faults))[-1][0], describe(learner).settings.get("models")
+    return names[model] if names else f"model {model}"
+
+
 def warn_of_trap(env: Any, stacklevel: int) -> None:
-    """Name the world's trap, if it has one, before it is run."""
+    """Name the world's trap, or a penalty that leaves nothing to learn, before it is run."""
     world = unwrapped(env)
     if is_concrete(trap := traits_of(world).trap) and trap >= 0:
         warnings.warn(
             f"{world.name} has a trap: from state {int(trap)}, its better rewards are out of reach "
             "for ever. Regret is then linear for any learner; give that state a way back",
+            UserWarning,
+            stacklevel + 1,
+        )
+    if (pair := traits_of(world).penalty) is not None and is_concrete(pair):
+        state, action = divmod(int(pair), world.n_actions)
+        warnings.warn(
+            f"{world.name} has a huge penalty: action {action} in state {state} pays "
+            f"{world.rewards[state, action]:g}, beside which the usual rewards look equal, so a "
+            "learner cannot tell them apart. To forbid an action, pass available= to "
+            "js.envs.tabular, or give it a reward of -inf",
             UserWarning,
             stacklevel + 1,
         )

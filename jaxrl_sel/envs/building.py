@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Real, UInt32
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from jaxrl_sel._util.checks import flag, one_of
 from jaxrl_sel.accounting.accounts import (
+    MAX_DEVIATIONS,
+    MIN_RESOLUTION,
     Accounts,
     digits_needed,
     digits_of,
@@ -16,9 +19,12 @@ from jaxrl_sel.accounting.accounts import (
     scales_for,
 )
 from jaxrl_sel.accounting.units import Units
+from jaxrl_sel.core.world import noise_if_hidden
 from jaxrl_sel.counts.crowded import Crowding, crowding_of
+from jaxrl_sel.envs.action_sets import by_observation, copied_pairs, huge_penalty
 from jaxrl_sel.envs.alias import alias_table, tiled
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
+from jaxrl_sel.envs.gaussian import GaussianNoise, noise_scales, unit_scales
 from jaxrl_sel.exact.gain import find_trap, solve_table
 from jaxrl_sel.exact.table import Table, reachable
 
@@ -37,6 +43,8 @@ def finite_world(
     *,
     n_observations: int | None = None,
     show_unreachable: bool = False,
+    available: Bool[np.ndarray, "S A"] | None = None,
+    noise_scale: ArrayLike | None = None,
 ) -> FiniteWorld:
     """Solves a valid MDP, and lays it out for stepping.
 
@@ -45,19 +53,24 @@ def finite_world(
     Args:
       table: the MDP, in the user's units.
       name: its name in titles and tables.
-      noise: "none" or "bernoulli".
+      noise: "none", "bernoulli" or "gaussian".
       parameters: the numbers that its factory was given.
       observations: what the agent sees in place of each state.
       payouts: the reward of each stored transition, if rewards depend on the next state.
       units: by default, `Units.default` of the rewards that can occur.
       n_observations: how many there are, which is needed if the largest never occur.
       show_unreachable: whether agents also plan for the states that cannot be reached.
+      available: the pairs that exist. In `table` the others must be their `copied_pairs`.
+      noise_scale: the standard deviation of Gaussian noise, as the user gave it.
 
     Returns:
       The world.
     """
-    bernoulli = one_of("noise", noise, ("none", "bernoulli")) == "bernoulli"
+    bernoulli = one_of("noise", noise, ("none", "bernoulli", "gaussian")) == "bernoulli"
     n_states, n_actions = shape = table.rewards.shape
+    scales = noise_scales(noise, noise_scale, shape, available)
+    if scales is not None and available is not None:
+        scales = scales.ravel()[copied_pairs(available)].reshape(shape)
     widths = np.diff(table.transitions.indptr).reshape(shape)
     check_world_size(n_states, n_actions, widths.max())
     successors, probabilities, payouts = _sorted_rows(table.transitions, payouts)
@@ -66,6 +79,9 @@ def finite_world(
     reached = reachable(table.transitions, table.start)
     possible = (probabilities > 0) & reached.repeat(n_actions)[:, None]
     possible_rewards = table.rewards[reached].ravel() if payouts is None else payouts[possible]
+    if scales is not None:
+        units = units or Units.of_means(possible_rewards, scales[reached].max() or 1)
+        scales = scales * reached[:, None]
     units = units or Units.default(possible_rewards, bernoulli=bernoulli)
     unit_rewards = np.clip(units.scaled(table.rewards), 0, 1)
     gain, span, gaps, trap = _solve_reachable(table, reached)
@@ -96,6 +112,11 @@ def finite_world(
 
     if n_observations is None:
         n_observations = n_states if observations is None else _count_observations(observations)
+    seen_actions = gaussian = None
+    if scales is not None:
+        gaussian = _gaussian(scales, units, unit_payouts, possible, hidden=observations is not None)
+    if observations is not None and available is not None:
+        seen_actions = by_observation(available, observations, n_observations, reached)
     if observations is not None:
         visible = np.isin(np.arange(n_observations), observations[visible]) | show_unreachable
     return FiniteWorld(
@@ -106,7 +127,7 @@ def finite_world(
         unit_rewards=unit_rewards,
         unit_payouts=None if unit_payouts is None else unit_payouts.reshape(*shape, -1),
         units=units,
-        accounts=_accounts(possible_rewards, entry_rewards, means, gaps, gain),
+        accounts=_accounts(possible_rewards, entry_rewards, means, gaps, gain, scales),
         start=table.start,
         observations=observations,
         reachable=None if visible.all() else visible,
@@ -124,7 +145,30 @@ def finite_world(
         noise=noise,
         name=name,
         crowding=_crowding(widths, visible) if observations is None else None,
+        available=available,
+        available_by_observation=seen_actions,
+        gaussian=gaussian,
+        penalty=huge_penalty(table.rewards, reached),
     )
+
+
+def _gaussian(
+    scales: Float[np.ndarray, "S A"],
+    units: Units,
+    unit_payouts: Float[np.ndarray, "S*A K"] | None,
+    possible: Bool[np.ndarray, "S*A K"],
+    *,
+    hidden: bool,
+) -> GaussianNoise:
+    """The noise, and the σ for agents, which also covers how a mean varies with the next state."""
+    declared = scaled = unit_scales(scales, units)
+    if hidden:
+        return GaussianNoise(scales, scaled, noise_if_hidden(scaled))
+    if unit_payouts is not None:
+        highs = unit_payouts.max(1, where=possible, initial=0)
+        spreads = np.maximum(highs - unit_payouts.min(1, where=possible, initial=1), 0)
+        declared = np.hypot(scaled, spreads.reshape(scaled.shape) / 2).astype(np.float32)
+    return GaussianNoise(scales, scaled, declared)
 
 
 def _sorted_rows(
@@ -188,6 +232,7 @@ def _accounts(
     means: Float[np.ndarray, "S A"],
     gaps: Float[np.ndarray, "S A"],
     gain: float,
+    noise_scale: Float[np.ndarray, "S A"] | None,
 ) -> Accounts:
     """The fixed-point tables with which a run adds up its rewards and gaps.
 
@@ -198,12 +243,18 @@ def _accounts(
       means: the mean rewards.
       gaps: the Bellman gaps.
       gain: g*.
+      noise_scale: that of Gaussian noise, or None.
     """
     largest, largest_gap = abs(possible_rewards).max(), abs(gaps).max()
     finest = finest_difference(possible_rewards)
+    if noise_scale is not None:
+        largest = max(largest, MAX_DEVIATIONS * noise_scale.max())
+        finest = max(noise_scale.min(where=noise_scale > 0, initial=finest), MIN_RESOLUTION)
     n_digits = digits_needed(max(largest, largest_gap / _USUAL_GAPS), finest)
     terms = {"reward": means} if entry_rewards is None else {"reward": entry_rewards, "mean": means}
     scales = dict.fromkeys(terms, scales_for(largest, n_digits))
+    if noise_scale is not None:
+        scales["noise"] = scales["reward"]
     terms["gap"], scales["gap"] = gaps, scales_for(largest_gap, n_digits)
     return Accounts(
         scales,

@@ -14,6 +14,7 @@ from jaxrl_sel._util.checks import flag, one_of
 from jaxrl_sel._util.files import ARCHIVE_FAULTS, read_text
 from jaxrl_sel.envs.cassandra import Parser
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
+from jaxrl_sel.envs.gaussian import noise_scales
 from jaxrl_sel.envs.grids import grid_world
 from jaxrl_sel.envs.inputs import MAX_DENSE, normalised
 from jaxrl_sel.envs.processes import Process, restarting
@@ -28,9 +29,11 @@ def read(path: str | PathLike[str], **options: Any) -> FiniteWorld:
 
     | Suffix | Content | Options |
     |---|---|---|
-    | .pomdp, .mdp | Cassandra's format | `restart`, `reward_range`, `noise`, `show_unreachable` |
+    | .pomdp, .mdp | Cassandra's format | `restart`, and four of `tabular` |
     | .npz | The arguments of `tabular`, or of `pomdp`, as arrays | The same, which override them |
     | .txt, .map | A map | Those of `grid_world` |
+
+    Those four are `reward_range`, `noise`, `noise_scale` and `show_unreachable`.
 
     In Cassandra's format the discount is ignored, and costs are negative rewards. An absorbing
     state, which no action leaves, leads to the start distribution instead, unless `restart=False`.
@@ -94,6 +97,7 @@ def _from_cassandra(
     reward_range: Sequence[float] | None = None,
     noise: str = "none",
     show_unreachable: bool = False,
+    noise_scale: float | None = None,
 ) -> FiniteWorld:
     file = Parser(text)
     n_states, n_actions = file.sets["states"].size, file.sets["actions"].size
@@ -129,6 +133,7 @@ def _from_cassandra(
         {"restarts": absorbing.sum()},
         n_observations=None if observations is None else file.sets["observations"].size,
         show_unreachable=show_unreachable,
+        noise_scale=noise_scales(noise, noise_scale, ()),
     )
     return world if observations is None else replace(world, origins=states.astype(np.int32))
 

@@ -23,8 +23,10 @@ from jaxrl_sel.core.traits import Declared, Entries, WorldTraits
 from jaxrl_sel.core.world import Outcome, Spec
 from jaxrl_sel.counts.crowded import Crowding
 from jaxrl_sel.envs.alias import draw
+from jaxrl_sel.envs.gaussian import GaussianNoise
 from jaxrl_sel.exact.table import Table
-from jaxrl_sel.ops.indexing import at
+from jaxrl_sel.ops.indexing import at, once
+from jaxrl_sel.ops.random import normal
 
 MAX_STATES = 10**6
 MAX_ENTRIES = 2**26  # of a transition table, S·A·K
@@ -37,7 +39,8 @@ class FiniteWorld(Declared, InUnits):
 
     The factories of `js.envs` make these. `rewards`, `payouts`, `gain`, `span` and `gaps` are
     float64, in the user's units. Agents receive rewards rescaled to [0, 1]. The gain, the span and
-    the gaps are those of the states that can be reached from the start.
+    the gaps are those of the states that can be reached from the start. In every table, an action
+    that is not `available` is a copy of the first available one in its state.
 
     Attributes:
       successors: each pair's next states, likeliest first, with -1 in unused slots.
@@ -67,13 +70,18 @@ class FiniteWorld(Declared, InUnits):
       n_observations: the number of observations O if they are integers from 0, and otherwise 0.
       branching: the largest number of next states of any pair that agents plan for.
       knows_gain: whether `state_gain` is g*, which it need not be if the state is hidden.
-      noise: "none" if a reward equals its mean, or "bernoulli" if agents receive 0 or 1.
+      noise: "none" if a reward equals its mean, "bernoulli" if agents receive 0 or 1, or
+        "gaussian".
       name: its name in titles and tables.
       cells: the state of each cell of a grid, with -1 in walls. None if it is not a grid.
       crowding: its crowded states, the few that have many next states, or None.
       origins: each state's number in the file or the environment that it came from, or None.
       widened: whether it is a stack in which some world's counts get more slots for each pair
         than they would outside the stack.
+      available: whether each state has each action, or None if all have all.
+      available_by_observation: the same for each observation, if agents do not see the state.
+      gaussian: the scales of its Gaussian noise, or None.
+      penalty: a pair s·A + a whose reward is so low that agents see the others as equal, or None.
     """
 
     successors: Int[Array, "S A K"]
@@ -104,6 +112,10 @@ class FiniteWorld(Declared, InUnits):
     crowding: Crowding | None = None
     origins: Int[Array, " S"] | None = None
     widened: bool = static(default=False)
+    available: Bool[Array, "S A"] | None = None
+    available_by_observation: Bool[Array, "O A"] | None = None
+    gaussian: GaussianNoise | None = None
+    penalty: Any = None
 
     @property
     def gain(self) -> float | None:
@@ -121,13 +133,23 @@ class FiniteWorld(Declared, InUnits):
         return self.unit_rewards.shape[-1]
 
     @property
+    def noise_scale(self) -> Float[Array, "S A"] | None:
+        """The standard deviation of each pair's Gaussian noise in the user's units, or None."""
+        return None if self.gaussian is None else self.gaussian.scale
+
+    @property
     def spec(self) -> Spec:
         """What an agent knows of the world before its first step."""
         size = self.n_observations
-        if self.observations is not None:
-            return Spec(size, self.n_actions, size, reachable=self.reachable)
+        hidden = self.observations is not None
         return Spec(
-            size, self.n_actions, self.branching, self.unit_rewards, reachable=self.reachable
+            size,
+            self.n_actions,
+            size if hidden else self.branching,
+            None if hidden else self.unit_rewards,
+            reachable=self.reachable,
+            available=self.available_by_observation if hidden else self.available,
+            noise_scale=None if self.gaussian is None else self.gaussian.declared,
         )
 
     @property
@@ -144,6 +166,7 @@ class FiniteWorld(Declared, InUnits):
             chain=self.chain,
             crowding=self.crowding,
             trap=self.trap,
+            penalty=self.penalty,
         )
 
     def chain(self) -> Chain | None:
@@ -182,7 +205,7 @@ class FiniteWorld(Declared, InUnits):
           key: a random key.
 
         Returns:
-          The next state, and the step's `Outcome`, whose rewards are in [0, 1].
+          The next state, and the step's `Outcome`, whose mean reward is in [0, 1].
         """
         return self.step_with_entries(state, action, key)[:2]
 
@@ -197,7 +220,7 @@ class FiniteWorld(Declared, InUnits):
           key: a random key.
 
         Returns:
-          The next state, the `Outcome`, and the step's row in each table of `accounts`.
+          The next state, the `Outcome`, and the step's entry for each total of `accounts`.
         """
         transition_bits, reward_bits = jax.random.bits(key, (2,), np.uint32)
         width = len(self.moves) // self.unit_rewards.size
@@ -212,9 +235,14 @@ class FiniteWorld(Declared, InUnits):
         if self.noise == "bernoulli":
             success = (reward_bits >> 8).astype(np.float32) * 2.0**-24 < reward
             reward, entry = success.astype(np.float32), success.astype(np.uint32)
+        entries = {"reward": entry, "mean": pair, "gap": pair}
+        if self.gaussian is not None:
+            deviation = once(normal(reward_bits))
+            reward += deviation * at(jnp.float32(self.gaussian.unit_scale).ravel(), pair)
+            entries["noise"] = deviation * at(jnp.float32(self.gaussian.scale).ravel(), pair)
         next_state = draw(row[:3], transition_bits)
         outcome = Outcome(self.observe(next_state), reward, mean, gap)
-        return next_state, outcome, {"reward": entry, "mean": pair, "gap": pair}
+        return next_state, outcome, entries
 
     def observe(self, state: Int[Array, ""]) -> Array:
         """Gives what the agent sees in a state.
@@ -231,14 +259,17 @@ class FiniteWorld(Declared, InUnits):
         """Lists the facts that are stored with results.
 
         Returns:
-          Its name, sizes, noise, parameters and span, and its trap if it has one.
+          Its name, sizes, noise, parameters and span, its trap if it has one, and its number of
+          pairs if some are not available.
         """
         sizes = {"n_states": self.n_states, "n_actions": self.n_actions}
         parameters = {name: float(value) for name, value in self.parameters.items()}
         return {
             "name": self.name,
             **sizes,
+            **({} if self.available is None else {"n_pairs": int(self.available.sum())}),
             "noise": self.noise,
+            **({} if self.gaussian is None else {"noise_scale": float(self.gaussian.scale.max())}),
             **parameters,
             "span": float(self.span),
             **({"trap": int(self.trap)} if self.trap >= 0 else {}),
@@ -265,7 +296,8 @@ class FiniteWorld(Declared, InUnits):
 
         Returns:
           A `Table` with the sparse matrix `transitions` [S·A, S], whose row s·A + a is P(s, a), the
-          mean `rewards` [S, A], and the distribution `start` [S].
+          mean `rewards` [S, A], and the distribution `start` [S]. An unavailable action is a copy
+          of the first available one in its state.
         """
         if self.rewards.ndim != 2:
             raise ValueError("this takes one world; only jax.vmap takes a stack of them")

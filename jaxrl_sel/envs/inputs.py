@@ -1,5 +1,6 @@
 """Checks a user's transition and reward tables, and turns them into sparse matrices."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,12 +11,14 @@ from scipy import sparse
 
 from jaxrl_sel._util.checks import check_entries, check_size, numbers, one_of, refuse_masked, whole
 from jaxrl_sel.accounting.units import LARGEST_REWARD
+from jaxrl_sel.envs.action_sets import action_sets, copied_pairs, unless_all
 from jaxrl_sel.envs.finite import check_world_size
 from jaxrl_sel.exact.table import rows_of
 
 MAX_DENSE = 2**28
 _TOLERANCE_PER_ENTRY, _MAX_TOLERANCE = 5.01e-4, 5.01e-3  # for a row whose sum should be 1
 _DECIMALS = (3, 4, 5)  # a row rounded to this many may be off by its entries' total rounding
+_PARTLY = ". Masked entries, or rewards of -inf, forbid an action only if they cover all of it"
 
 TableLike: TypeAlias = ArrayLike | sparse.sparray | Sequence[sparse.sparray]
 """Nested lists, an array, a sparse matrix, or a list of sparse matrices."""
@@ -25,16 +28,21 @@ Namer = Callable[[Any], str]
 
 
 class Layout:
-    """A user's checked transition table P, and the order of its axes, which R must follow too.
+    """A user's checked tables P and R, whose axes are in the same order.
+
+    A pair is unavailable if the user's mask says so, if its row of P is masked, or if its reward is
+    masked or -inf. Its entries are then not checked, and it is replaced by its `copied_pairs`.
 
     Attributes:
       by_action: whether the action is the first axis of the user's tables.
       n_states: S.
       n_actions: A.
       transitions: P as a sparse matrix [S·A, S], with P(s, a) in row s·A + a.
+      rewards: the reward of each stored entry of `transitions`.
+      available: [S, A] which pairs are, or None if all are.
     """
 
-    def __init__(self, layout: str, P: TableLike) -> None:
+    def __init__(self, layout: str, P: TableLike, R: TableLike, mask: ArrayLike | None) -> None:
         self.by_action = one_of("layout", layout, ("state_first", "action_first")) == "action_first"
         rows, shape = _as_rows("P", P)
         n_states = shape[-1] if shape else 0
@@ -42,10 +50,19 @@ class Layout:
             shape = (*self._order(n_states, shape[0] // n_states), n_states)
         if len(shape) != 3 or 0 in shape or shape[self.by_action] != n_states:
             raise ValueError(f"P has shape {shape}; {self._remedy(shape)}")
-        self.n_states, self.n_actions = self._order(*shape[:2])
-        matrix = self._by_pair(rows)
-        check_world_size(self.n_states, self.n_actions, np.diff(matrix.indptr).max())
+        self.n_states, self.n_actions = pairs = self._order(*shape[:2])
+        matrix, rewards = self._by_pair(rows), self._reward_rows(R)
+
+        available = ~(_all_masked(matrix) | _forbidden(rewards, matrix)).reshape(pairs)
+        available &= True if mask is None else action_sets(mask, pairs)
+        self.available, self._pairs = unless_all(available), copied_pairs(available)
+        if self.available is not None:
+            matrix, rewards = matrix[self._pairs], rewards[self._pairs]
+        check_world_size(*pairs, np.diff(matrix.indptr).max())
         self.transitions = self._distributions(matrix)
+        rule = f"finite, and at most {LARGEST_REWARD:g} in size{_PARTLY * _has_masked(rewards)}"
+        check_sparse(rewards, abs(rewards.data) <= LARGEST_REWARD, self._reward_name, rule)
+        self.rewards = _on_entries(rewards, self.transitions)
 
     def _order(self, state: int, action: int) -> tuple[int, int]:
         return (action, state) if self.by_action else (state, action)
@@ -62,43 +79,86 @@ class Layout:
         return rows[np.arange(rows.shape[0]).reshape(self.n_actions, -1).T.ravel()]
 
     def _index(self, row: int) -> str:
-        return "{}, {}".format(*self._order(*divmod(row, self.n_actions)))
+        return "{}, {}".format(*self._order(*divmod(self._pairs[row], self.n_actions)))
 
     def _distributions(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        check_sparse(
-            matrix, matrix.data >= 0, lambda r, y: f"P[{self._index(r)}, {y}]", "a probability"
-        )
+        rule = "a probability" + _PARTLY * _has_masked(matrix)
+        check_sparse(matrix, matrix.data >= 0, lambda r, y: f"P[{self._index(r)}, {y}]", rule)
         column_sums = np.zeros((self.n_actions, self.n_states))
         np.add.at(column_sums, (rows_of(matrix) % self.n_actions, matrix.indices), matrix.data)
-        hint = ". Its columns do, so the next state may be on the wrong axis" * np.allclose(
-            column_sums, 1
-        )
+        hint = ". If such actions do not exist, say so with available=" * (0 in matrix.sum(1))
+        if np.allclose(column_sums, 1):
+            hint = ". Its columns do, so the next state may be on the wrong axis"
         return normalised(matrix, lambda row: f"P[{self._index(row)}]", hint)
 
-    def rewards(self, R: TableLike) -> tuple[np.ndarray, Namer]:
-        """The reward of each stored entry of `transitions`, and the names of those rewards."""
+    def _reward_rows(self, R: TableLike) -> sparse.csr_array:
+        """R with a row for each pair, and a column for each next state or one for them all."""
         (rows, shape), pairs = _as_rows("R", R), (self.n_states, self.n_actions)
-        full, entry_pairs = (*self._order(*pairs), self.n_states), rows_of(self.transitions)
-        if shape == full or (sparse.issparse(R) and shape == self.transitions.shape != pairs):
-            rows, index = self._by_pair(rows), lambda row, y: f"{self._index(row)}, {y}"
-            positions = entry_pairs, self.transitions.indices
-        elif shape == pairs:
-            index, positions = "{}, {}".format, divmod(entry_pairs, self.n_actions)
-        elif shape == pairs[:1]:
-            index = "{1}".format
-            positions = 0 * entry_pairs, entry_pairs // self.n_actions
-        else:
+        full, flat = (*self._order(*pairs), self.n_states), (math.prod(pairs), self.n_states)
+        self._reward_axes = len(shape)
+        if shape == full or (sparse.issparse(R) and shape == flat != pairs):
+            self._reward_axes = 3
+            return self._by_pair(rows)
+        if shape not in (pairs, pairs[:1]):
             hint = "; transpose it" * (shape[::-1] == pairs)
             raise ValueError(
                 f"R has shape {shape}; for this P it must be {pairs[:1]}, {pairs} or {full}{hint}"
             )
-        rule = f"finite, and at most {LARGEST_REWARD:g} in size"
-        check_sparse(rows, abs(rows.data) <= LARGEST_REWARD, lambda *i: f"R[{index(*i)}]", rule)
-        return rows[positions], lambda i: f"R[{index(positions[0][i], positions[1][i])}]"
+        by_pair = np.broadcast_to(rows.toarray().reshape(self.n_states, -1), pairs)
+        return sparse.csr_array(by_pair.reshape(-1, 1))
+
+    def _reward_name(self, row: int, next_state: int) -> str:
+        if self._reward_axes == 3:
+            return f"R[{self._index(row)}, {next_state}]"
+        return f"R{[int(i) for i in divmod(self._pairs[row], self.n_actions)][: self._reward_axes]}"
+
+    def name_of_reward(self, entry: int) -> str:
+        """The user's name for one of `rewards`, such as R[3, 1]."""
+        return self._reward_name(rows_of(self.transitions)[entry], self.transitions.indices[entry])
+
+
+def _on_entries(rewards: sparse.csr_array, transitions: sparse.csr_array) -> np.ndarray:
+    """The reward of each stored entry of `transitions`, from rows as `_reward_rows` gives them."""
+    if rewards.shape[1] == 1:
+        return rewards.toarray()[rows_of(transitions), 0]
+    return rewards[rows_of(transitions), transitions.indices]
+
+
+def _has_masked(matrix: sparse.csr_array) -> bool:
+    return bool(np.isneginf(matrix.data).any())
+
+
+def _count_by_row(matrix: sparse.csr_array, flags: np.ndarray) -> np.ndarray:
+    """How many of each row's stored entries have their flag set."""
+    return np.bincount(rows_of(matrix)[flags], minlength=matrix.shape[0])
+
+
+def _all_masked(matrix: sparse.csr_array) -> np.ndarray:
+    """Whether each row is -inf throughout."""
+    return _count_by_row(matrix, np.isneginf(matrix.data)) == matrix.shape[1]
+
+
+def _forbidden(rewards: sparse.csr_array, transitions: sparse.csr_array) -> np.ndarray:
+    """Whether each pair has a reward of -inf, and no transition that pays anything else."""
+    forbidden = _count_by_row(rewards, np.isneginf(rewards.data)) > 0
+    if forbidden.any() and transitions.nnz:
+        forbidden &= _count_by_row(transitions, _on_entries(rewards, transitions) != -np.inf) == 0
+    return forbidden
+
+
+def _unmasked(table: Any) -> Any:
+    """An array or nested lists, with -inf for each masked entry."""
+    try:
+        refuse_masked("", table)
+    except ValueError:
+        if isinstance(table, np.ma.MaskedArray):
+            return np.where(table.mask, -np.inf, table.data)
+        return [_unmasked(row) for row in table]
+    return table
 
 
 def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
-    """A table as a sparse matrix of its last axis, and its shape."""
+    """A table as a sparse matrix of its last axis, and its shape. A masked entry becomes -inf."""
     listed = isinstance(table, list | tuple) or getattr(table, "dtype", None) == np.dtype(object)
     if listed and len(table) and any(map(sparse.issparse, table)):
         parts, shapes = zip(*(_as_rows(name, part) for part in table), strict=True)
@@ -107,7 +167,7 @@ def _as_rows(name: str, table: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
         return sparse.vstack(parts, "csr"), (len(parts), *shapes[0])
     if not sparse.issparse(table):
         check_size(f"{name}, unless it is sparse,", getattr(table, "shape", ()), MAX_DENSE)
-        table = numbers(name, table, copy=None)
+        table = numbers(name, _unmasked(table), copy=None)
     shape = table.shape
     if not shape or 0 in shape:
         return sparse.csr_array((1, 1)), shape

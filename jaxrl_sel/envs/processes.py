@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from jaxrl_sel.accounting.units import Units
+from jaxrl_sel.envs.action_sets import copied_pairs, unless_all
 from jaxrl_sel.envs.building import finite_world
 from jaxrl_sel.envs.finite import FiniteWorld, check_world_size
 from jaxrl_sel.envs.inputs import Namer
@@ -22,11 +23,20 @@ class Process(NamedTuple):
       transitions: a sparse matrix [S·A, S], as in `Table`.
       rewards: the reward r(s, a, s') of each of its stored entries.
       start: the distribution of the first state.
+      available: the pairs that exist, or None if all do. The others are their `copied_pairs`.
     """
 
     transitions: sparse.csr_array
     rewards: Float[np.ndarray, " E"]
     start: Float[np.ndarray, " S"]
+    available: Bool[np.ndarray, "S A"] | None = None
+
+    def restricted(self, available: Bool[np.ndarray, "S A"]) -> "Process":
+        """The process that has only the `available` pairs."""
+        matrix, pairs = self.transitions, copied_pairs(available)
+        numbered = sparse.csr_array((np.arange(matrix.nnz), *_pattern(matrix)), matrix.shape)[pairs]
+        copied = sparse.csr_array((matrix.data[numbered.data], *_pattern(numbered)), matrix.shape)
+        return Process(copied, self.rewards[numbered.data], self.start, unless_all(available))
 
     def units(self, reward_range: Sequence[float] | None, name: Namer) -> Units | None:
         """The units of `reward_range`, which must hold every reward. None if it is None."""
@@ -56,7 +66,15 @@ class Process(NamedTuple):
         table = Table(matrix, means.reshape(len(self.start), -1), self.start)
         payouts = None if np.array_equal(lows, highs) else rewards
         world = finite_world(
-            table, name, noise, parameters, observations, payouts, units, **options
+            table,
+            name,
+            noise,
+            parameters,
+            observations,
+            payouts,
+            units,
+            available=self.available,
+            **options,
         )
         return dataclasses.replace(world, knows_gain=observations is None)
 
@@ -93,7 +111,13 @@ class Process(NamedTuple):
             (self.rewards, matrix.indices, matrix.indptr), matrix.shape
         )
         rewards = reward_matrix[pairs[rows_of(joint)], states[joint.indices]]
-        return Process(joint, rewards, self.start @ entering[:n_states]), states, observations
+        start = self.start @ entering[:n_states]
+        available = None if self.available is None else self.available[states]
+        return Process(joint, rewards, start, available), states, observations
+
+
+def _pattern(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    return matrix.indices, matrix.indptr
 
 
 def restarting(

@@ -46,6 +46,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
     n_slots = max(len(w.moves) for w in worlds) // n_pairs
     widened = len({row_width(w.n_states, w.branching) for w in worlds}) > 1
     any_unreachable = any(w.reachable is not None for w in worlds)
+    any_unavailable = any(w.available is not None for w in worlds)
 
     def padded(table: Any, value: int = 0) -> Any:
         if table is None:
@@ -59,11 +60,16 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
 
     def widen(world: FiniteWorld) -> FiniteWorld:
         accounts, reachable = world.accounts.padded(n_digits), world.reachable
-        if world.payouts is not None and world.noise == "none":
+        if world.payouts is not None and world.noise != "bernoulli":
             digits = {**accounts.digits, "reward": by_slot(accounts.digits["reward"], 2)}
             accounts = dataclasses.replace(accounts, digits=digits)
         if any_unreachable and reachable is None:
             reachable = np.ones(world.n_observations, bool)
+        if any_unavailable and world.available is None:
+            every, seen = np.ones(world.rewards.shape, bool), None
+            if world.observations is not None:
+                seen = np.ones((world.n_observations, world.n_actions), bool)
+            world = dataclasses.replace(world, available=every, available_by_observation=seen)
         return dataclasses.replace(
             world,
             successors=padded(world.successors, -1),
@@ -79,6 +85,7 @@ def stack(worlds: Sequence[FiniteWorld]) -> FiniteWorld:
             parameters={},
             name="stack",
             cells=None,
+            penalty=None,
         )
 
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(widen, worlds))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from jaxrl_sel._util.checks import check_entries, flag, numbers, whole
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.envs.building import finite_world
 from jaxrl_sel.envs.finite import MAX_STATES, FiniteWorld, check_world_size
+from jaxrl_sel.envs.gaussian import noise_scales
 from jaxrl_sel.envs.inputs import Layout, TableLike, distributions, start_of
 from jaxrl_sel.envs.processes import Process
 from jaxrl_sel.exact.table import Table, sparse_rows
@@ -25,6 +27,8 @@ def tabular(
     reward_range: Sequence[float] | None = None,
     observations: ArrayLike | None = None,
     show_unreachable: bool = False,
+    available: ArrayLike | None = None,
+    noise_scale: ArrayLike | None = None,
 ) -> FiniteWorld:
     """Makes a finite MDP from its transition and reward tables.
 
@@ -37,16 +41,22 @@ def tabular(
       R: the mean rewards, of shape [S], [S, A], or that of P. Costs are negative rewards.
       start: the first state, or a distribution over the S states.
       noise: with "none" a reward equals R. With "bernoulli" it is one of the two ends of
-        `reward_range`, drawn so that its mean is R.
+        `reward_range`, drawn so that its mean is R. With "gaussian" it is R plus normal noise.
       layout: "state_first", or "action_first" for P[a, s, s'] and R[a, s, s'], as in pymdptoolbox.
         An R of shape [S, A] is R[s, a] in both.
       reward_range: the lowest and the highest reward, which agents see as 0 and 1. By default it
         is the range of the rewards that can occur. But it is [0, 1] if they lie in [0, 1] and are
-        Bernoulli, are constant, or span at least a quarter of it.
+        Bernoulli, are constant, or span at least a quarter of it. With Gaussian noise it is the
+        range of the means, and rewards may fall outside it.
       observations: a number or a vector that the agent sees in place of each state, of shape [S]
         or [S, D]. g* is then unknown, until `js.problem` finds a Markov model.
       show_unreachable: whether agents also plan for the states, or the observations, that cannot be
         reached from the start. An optimistic agent loses much by trying to reach them.
+      available: booleans [S, A], false for each action that a state lacks. The entries of P and R
+        for those pairs are ignored. A pair is also unavailable if its reward is -inf, or if its
+        reward or its row of P is masked in a NumPy masked array.
+      noise_scale: the standard deviation of Gaussian noise in the units of R: a number, or [S, A].
+        Agents know it.
 
     Returns:
       The solved world.
@@ -59,10 +69,11 @@ def tabular(
       >>> print(f"{env.gain:.3f}")
       2.727
     """
-    process, units = _process(P, R, start, layout, reward_range)
+    process, units = _process(P, R, start, layout, reward_range, available)
     if observations is not None:
         observations = _observations(observations, len(process.start), "state")
-    return process.world("tabular", units, noise, observations, show_unreachable=show_unreachable)
+    options: dict[str, Any] = {"show_unreachable": show_unreachable, "noise_scale": noise_scale}
+    return process.world("tabular", units, noise, observations, **options)
 
 
 def pomdp(
@@ -76,6 +87,8 @@ def pomdp(
     reward_range: Sequence[float] | None = None,
     observations: ArrayLike | None = None,
     show_unreachable: bool = False,
+    available: ArrayLike | None = None,
+    noise_scale: ArrayLike | None = None,
 ) -> FiniteWorld:
     """Makes a finite POMDP, in which the agent sees a random observation of a hidden state.
 
@@ -90,12 +103,15 @@ def pomdp(
         action matters too, it is Z[a, s', o], and the first observation is drawn as if after
         action 0.
       start: the first hidden state, or its distribution.
-      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+      noise: "none", "bernoulli" or "gaussian", as in `tabular`.
       layout: the order of the axes of P and R, as in `tabular`.
       reward_range: the rewards that agents see as 0 and 1, as in `tabular`.
       observations: a number or a vector to show in place of each observation, of shape [O] or
         [O, D].
       show_unreachable: whether agents also plan for observations that cannot occur.
+      available: the actions of each hidden state, as in `tabular`. States that may give the same
+        observation must have the same ones.
+      noise_scale: the standard deviation of Gaussian noise, as in `tabular`.
 
     Returns:
       The world, solved for an agent that sees the hidden state.
@@ -108,8 +124,8 @@ def pomdp(
       >>> env.n_observations, env.origins.tolist(), env.gain
       (2, [0, 0, 1, 1], None)
     """
-    (process, units), emissions = _process(P, R, start, layout, reward_range), numbers("Z", Z)
-    n_states = len(process.start)
+    process, units = _process(P, R, start, layout, reward_range, available)
+    n_states, emissions = len(process.start), numbers("Z", Z)
     n_actions = process.transitions.shape[0] // n_states
     if emissions.shape[:-1] not in ((n_states,), (n_actions, n_states)) or not emissions.size:
         expected = f"[{n_states}, O] or [{n_actions}, {n_states}, O]"
@@ -118,17 +134,26 @@ def pomdp(
     joint, states, emitted = process.observed(rows[np.arange(n_actions * n_states) % rows.shape[0]])
     symbols = np.arange(emissions.shape[-1]) if observations is None else observations
     table = _observations(symbols, emissions.shape[-1], "observation")[emitted]
-    world = joint.world("POMDP", units, noise, table, show_unreachable=show_unreachable)
+    scales = noise_scales(noise, noise_scale, (n_states, n_actions), process.available)
+    scales = None if scales is None else scales[states]
+    world = joint.world(
+        "POMDP", units, noise, table, show_unreachable=show_unreachable, noise_scale=scales
+    )
     return dataclasses.replace(world, origins=states.astype(np.int32))
 
 
 def _process(
-    P: TableLike, R: TableLike, start: ArrayLike, layout: str, reward_range: Sequence[float] | None
+    P: TableLike,
+    R: TableLike,
+    start: ArrayLike,
+    layout: str,
+    reward_range: Sequence[float] | None,
+    available: ArrayLike | None,
 ) -> tuple[Process, Units | None]:
-    tables = Layout(layout, P)
-    rewards, name = tables.rewards(R)
-    process = Process(tables.transitions, rewards, start_of(start, tables.n_states))
-    return process, process.units(reward_range, name)
+    tables = Layout(layout, P, R, available)
+    first = start_of(start, tables.n_states)
+    process = Process(tables.transitions, tables.rewards, first, tables.available)
+    return process, process.units(reward_range, tables.name_of_reward)
 
 
 def _observations(observations: ArrayLike, length: int, each: str) -> np.ndarray:
@@ -152,6 +177,7 @@ def garnet(
     communicating: bool = True,
     noise: str = "none",
     show_unreachable: bool = False,
+    noise_scale: float | None = None,
 ) -> FiniteWorld:
     """Makes a random MDP, in which each pair leads to `branching` random states.
 
@@ -165,8 +191,9 @@ def garnet(
       seed: the seed from which the MDP is drawn.
       communicating: whether to add a random cycle through all the states. Without one, some states
         may be unreachable, or be traps.
-      noise: "none" gives the mean reward, and "bernoulli" a random one, as in `tabular`.
+      noise: "none", "bernoulli" or "gaussian", as in `tabular`.
       show_unreachable: whether agents also plan for states that cannot be reached.
+      noise_scale: the standard deviation of Gaussian noise.
 
     Returns:
       The solved world.
@@ -192,4 +219,11 @@ def garnet(
         successors[cycle, actions, slots] = next_state
     table = Table(sparse_rows(successors, probabilities), rewards, start_of(0, n_states))
     parameters = {"branching": branching, "seed": seed, "communicating": communicating}
-    return finite_world(table, "Garnet", noise, parameters, show_unreachable=show_unreachable)
+    return finite_world(
+        table,
+        "Garnet",
+        noise,
+        parameters,
+        show_unreachable=show_unreachable,
+        noise_scale=noise_scale,
+    )

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_sel._util.checks import non_negative, numbers, optional
+from jaxrl_sel._util.checks import flag, non_negative, numbers, optional
+from jaxrl_sel.envs.action_sets import action_sets, unless_all
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.inputs import normalised, start_of
 from jaxrl_sel.envs.processes import Process, restarting
@@ -20,6 +21,7 @@ def from_gymnasium(
     *,
     goal_reward: float | None = None,
     reward_range: Sequence[float] | None = None,
+    action_mask: bool = False,
     **options: Any,
 ) -> FiniteWorld:
     """Makes a continuing world from Gymnasium's FrozenLake, Taxi, CliffWalking or a similar table.
@@ -33,6 +35,8 @@ def from_gymnasium(
       goal_reward: a bonus for the steps that end an episode with the highest reward. By default it
         is 0, but 100 in CliffWalking, where every safe policy would otherwise have a gain of -1.
       reward_range: the rewards that agents see as 0 and 1, as in `tabular`.
+      action_mask: whether a state has only the actions of the environment's `action_mask`. Taxi's
+        leaves out the moves into walls, and the pick-ups and drop-offs that would fail.
       **options: passed to `gymnasium.make`, such as `is_slippery=False`.
 
     Returns:
@@ -66,9 +70,21 @@ def from_gymnasium(
         continuing.transitions, lambda row: "P[{}][{}]".format(*divmod(row, n_actions))
     )
 
-    kept = reachable(matrix, start)
-    kept_rewards = continuing.rewards[kept[rows_of(matrix) // n_actions]]
-    process = Process(matrix[kept.repeat(n_actions)][:, kept], kept_rewards, start[kept])
+    process = continuing._replace(transitions=matrix)
+    if flag("action_mask", action_mask):
+        if not callable(getattr(env, "action_mask", None)):
+            raise ValueError(f"{name} has no action_mask, as Taxi has; leave that option out")
+        masks = [env.action_mask(state) for state in range(n_states)]
+        process = process.restricted(action_sets(masks, (n_states, n_actions)))
+        name += ", masked"
+
+    matrix, kept = process.transitions, reachable(process.transitions, start)
+    process = Process(
+        matrix[kept.repeat(n_actions)][:, kept],
+        process.rewards[kept[rows_of(matrix) // n_actions]],
+        start[kept],
+        None if process.available is None else unless_all(process.available[kept]),
+    )
     units = process.units(reward_range, lambda _: f"a reward of {name}")
     name += f", goal reward {bonus:g}" * (bonus > 0)
     world = process.world(name, units, parameters={"goal_reward": bonus})

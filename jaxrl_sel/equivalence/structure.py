@@ -23,7 +23,8 @@ class Structure(NamedTuple):
       classes: the class of each pair, from 0.
       profiles: the next states of each pair, likeliest first, padded with -1.
       n_classes: C, the number of classes that agents plan over. Classes that occur only in
-        unreachable states are left out of C, and are numbered from C on.
+        unreachable states are left out of C, and are numbered from C on. So is one class for all
+        the unavailable pairs, whose profiles are empty.
     """
 
     classes: Int[np.ndarray, "S A"]
@@ -50,13 +51,24 @@ def of(env: FiniteWorld) -> Structure:
     """
     if not isinstance(env, FiniteWorld) or env.rewards.ndim != 2:
         raise TypeError("classes are those of one finite world; make one with js.envs")
-    classes, reachable = np.asarray(partition(env.probabilities, env.rewards)), env.spec.reachable
-    planned = classes if reachable is None or env.observations is not None else classes[reachable]
+    exists = np.ones(env.rewards.shape, bool) if env.available is None else np.array(env.available)
+    classes, profiles = np.array(true_classes(env)), np.where(exists[..., None], env.successors, -1)
+    if env.reachable is not None and env.observations is None:
+        exists &= np.asarray(env.reachable)[:, None]
+    planned = classes[exists]
     unreachable = ~np.isin(classes, planned)
     classes = np.unique(classes + unreachable * classes.size, return_inverse=True)[1].astype(
         np.int32
     )
-    return Structure(classes, np.array(env.successors), len(np.unique(planned)))
+    return Structure(classes, profiles, len(np.unique(planned)))
+
+
+def true_classes(env: FiniteWorld) -> Int[Array, "S A"]:
+    """The `partition` of a world's pairs, in which those that are not available form one class."""
+    rows, rewards = env.probabilities, env.rewards
+    if env.available is not None:
+        rows, rewards = rows * env.available[..., None], rewards * env.available
+    return partition(rows, rewards)
 
 
 def partition(rows: Float[Array, "S A K"], rewards: Float[Array, "S A"]) -> Int[Array, "S A"]:

@@ -13,15 +13,16 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.confidence.bounds import Bounds
+from jaxrl_sel.confidence.combinators import n_classes_in
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl_intervals import kl_interval
 from jaxrl_sel.confidence.rows import Rows
-from jaxrl_sel.confidence.tight import SupportHistory, empty_history, tight_intervals
+from jaxrl_sel.confidence.tight import SupportHistory, empty_history, reward_bound, tight_intervals
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.transitions import empty_rows
 from jaxrl_sel.equivalence.pooling import KnownPooling
-from jaxrl_sel.ops.indexing import at, gather, reduce_sum, sum_by_group
+from jaxrl_sel.ops.indexing import at, gather, reduce_max, reduce_sum, sum_by_group
 from jaxrl_sel.ops.sorting import in_order, ranks, running_total
 
 
@@ -80,7 +81,7 @@ class TightByClass:
         )
 
         # Sorting can only overstate the top mass, and ranks fixed in advance only understate it.
-        class_delta = delta / (4 * self.known.n_groups(estimate.reachable))
+        class_delta = delta / (4 * self._n_classes(estimate))
         counted = jnp.stack([trials, jnp.broadcast_to(visits, top.shape)])
         means = jnp.stack([hits, top]) / jnp.maximum(counted, 1)
         (least, _), (_, greatest) = kl_interval(
@@ -88,10 +89,17 @@ class TightByClass:
         )
         by_rank = gather(jnp.stack(rank_bounds(least, greatest)).T, self.known.classes).T
         earned = self._by_class(estimate.rewards * estimate.visits)
-        _, rewards = kl_interval(earned / jnp.maximum(visits, 1), visits, class_delta)
+        scale = None if estimate.noise_scale is None else reduce_max(estimate.noise_scale.ravel())
+        rewards = reward_bound(earned / jnp.maximum(visits, 1), visits, scale, class_delta)
         transitions = Box(tighten(intervals, RankBounds(*by_rank), estimate.n_states))
         memory = TopMass(support_history, rows, hits, trials)
         return Bounds(gather(rewards, self.known.classes), transitions), memory
+
+    def _n_classes(self, estimate: Estimate) -> int | Array:
+        """C, less the classes of which no pair exists."""
+        if estimate.available is None:
+            return self.known.n_groups(estimate.reachable)
+        return n_classes_in(estimate, self.known.classes)
 
     def _by_class(self, table: Array) -> jax.Array:
         """[C, ...] the sums of `table` [S, A, ...]."""

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from jaxrl_sel.exact.gain import solve_table
 from jaxrl_sel.exact.table import Optimum, Table
 from jaxrl_sel.exact.travel import diameter_of_table
@@ -30,14 +32,21 @@ def solve(env: Finite) -> Optimum:
 
     Returns:
       An `Optimum`, in the user's units: the `gain` g* from the start, the `bias` h [S], a `policy`
-      [S], the optimal `gains` [S] from each state, and the Bellman `gaps` [S, A].
+      [S], the optimal `gains` [S] from each state, and the Bellman `gaps` [S, A]. An action that
+      is not available is never the policy's, and its gap is inf.
 
     Example:
       >>> optimum = js.solve(js.envs.river_swim(6))
       >>> print(f"{optimum.gain:.3f}", optimum.policy)
       0.917 [1 1 1 1 1 1]
     """
-    return solve_table(env.table())
+    optimum = solve_table(env.table())
+    if (available := getattr(env, "available", None)) is None:
+        return optimum
+    available, policy = np.asarray(available), optimum.policy
+    # In the table, an unavailable action is a copy of its state's first available one.
+    policy = np.where(available[np.arange(len(policy)), policy], policy, available.argmax(1))
+    return optimum._replace(policy=policy, gaps=np.where(available, optimum.gaps, np.inf))
 
 
 def diameter(env: Finite) -> float:

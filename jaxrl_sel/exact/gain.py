@@ -68,11 +68,13 @@ def find_trap(table: Table, optimum: Optimum) -> int:
     return int(traps[np.lexsort([gains[traps], ~absorbing[traps]])[0]]) if len(traps) else -1
 
 
-def uniform_gain(table: Table) -> float:
-    """The average reward, from the start, of playing every action equally often."""
-    n_states, n_actions = table.rewards.shape
-    mixing = sparse.kron(sparse.eye_array(n_states), np.full((1, n_actions), 1 / n_actions), "csr")
-    means = np.array([[math.fsum(row)] for row in table.rewards / n_actions])
+def uniform_gain(table: Table, available: np.ndarray | None = None) -> float:
+    """The average reward, from the start, of playing each `available` [S, A] action equally."""
+    available = np.ones(table.rewards.shape, bool) if available is None else np.asarray(available)
+    (states, _), n_actions = available.nonzero(), available.sum(1)
+    entries = 1 / n_actions[states], (states, np.flatnonzero(available))
+    mixing = sparse.csr_array(entries, (len(available), available.size))
+    means = np.array([[math.fsum(row)] for row in table.rewards * available / n_actions[:, None]])
     table = _canonical(Table(mixing @ table.transitions, means, table.start))
     reached = reachable(table.transitions, table.start)
     return _solve(table.within(reached)).gain

@@ -154,7 +154,27 @@ class Sum:
         if np.ndim(index[0]):  # a block of steps
             zeros = jnp.zeros_like(self.high)
             return self + Sum.through(lambda half: add(zeros, half, *index), value)
-        units = _rounded(value)
+        return self._add_units(_rounded(value), index)
+
+    def add_any_at(self, value: Array, *index: Number) -> "Sum":
+        """`add_at`, for terms of either sign that may lie outside [0, 1]. It is slower.
+
+        Args:
+          value: any number, so long as the sums stay below 2**33 in size.
+          *index: as in `add_at`.
+
+        Returns:
+          The updated table.
+        """
+        words = jnp.floor(value / _WORD)
+        high, low = words.astype(np.int32), ((value - words * _WORD) / UNIT).astype(np.uint32)
+        raised = Sum(add(self.high, high, *index), self.low)
+        if np.ndim(index[0]):
+            zeros = jnp.zeros_like(self.high)
+            return raised + _in_halves(lambda half: add(zeros, half, *index), low)
+        return raised._add_units(low, index)
+
+    def _add_units(self, units: Array, index: tuple[Number, ...]) -> "Sum":
         low = add(self.low, units, *index)
         # The carry reads the updated table: reading the old one would copy it at every step.
         return Sum(add(self.high, at(low, *index) < units, *index), low)

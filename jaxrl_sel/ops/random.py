@@ -37,6 +37,11 @@ def uniform(word: Array) -> Array:
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
 
 
+def normal(word: Array) -> Array:
+    """A standard normal draw, from a random uint32 `word`. It is symmetric about 0."""
+    return 2**0.5 * lax.erf_inv(2 * uniform(word) - 1)
+
+
 def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: int | Array) -> jax.Array:
     """Draws from Gamma(shape, 1), by the method of Marsaglia and Tsang.
 

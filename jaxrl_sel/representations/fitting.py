@@ -4,6 +4,7 @@ In a finite world a search finds the reachable states before the run. In any oth
 numbered as they occur, and a short pilot run of random actions estimates how many there will be.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -15,13 +16,14 @@ from jaxrl_sel._util.pytrees import Array, is_concrete
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.core.traits import traits_of
-from jaxrl_sel.core.world import Spec, World
+from jaxrl_sel.core.world import Spec, World, no_common_action, noise_if_hidden
+from jaxrl_sel.counts.available import actions_in, nth_available
 from jaxrl_sel.counts.joint import buckets_for
 from jaxrl_sel.representations.chains import product_chain
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.representations.model_stack import Machines, ModelStack, by_kind
 from jaxrl_sel.representations.numbering import Numbering
-from jaxrl_sel.representations.reachable import explore, is_searchable
+from jaxrl_sel.representations.reachable import Graph, explore, is_searchable
 from jaxrl_sel.versioning.context import Context, runs_code_of
 from jaxrl_sel.versioning.digests import digest
 
@@ -58,7 +60,7 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
     elif complete:  # the search waits until the values are known, so any outcome must fit
         numbering = jax.pure_callback(
             lambda models, world: _search(models, world, sizes.max())[0],
-            _empty_numbering(sizes, sizes.max()),
+            _empty_numbering(sizes, sizes.max(), world.spec),
             models,
             world,
             vmap_method="sequential",
@@ -73,24 +75,30 @@ def _fit(models: Models, world: Any, growth: TableGrowth) -> ModelStack:
             np.minimum(sizes, capacities * growth.states),
             branching * growth.slots,
         )
-        numbering = _empty_numbering(sizes, capacities.max())
-    capacity = int(capacities.max())
+        numbering = _empty_numbering(sizes, capacities.max(), world.spec)
+    capacity, noise_scale = int(capacities.max()), world.spec.noise_scale
+    if noise_scale is not None and noise_scale.ndim:
+        noise_scale = noise_if_hidden(noise_scale)
     return ModelStack(
         machines=machines,
         sizes=sizes.astype(np.int32),
         offsets=(sizes.cumsum() - sizes).astype(np.int32),
         numbering=numbering,
         chain=product_chain(world, models) if complete and concrete else None,
-        spec=Spec(capacity, n_actions, min(capacity, branching)),
+        spec=Spec(capacity, n_actions, min(capacity, branching), noise_scale=noise_scale),
         capacities=tuple(capacities.tolist()),
         buckets=buckets,
         smallest=int(capacities.min()) if complete and concrete else 1,
         complete=complete,
+        world_actions=None if complete else world.spec.available,
     )
 
 
-def _empty_numbering(sizes: np.ndarray, capacity: int) -> Numbering:
-    return Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacity)
+def _empty_numbering(sizes: np.ndarray, capacity: int, spec: Spec) -> Numbering:
+    numbering = Numbering.of([sizes[:0]] * len(sizes), sizes.tolist(), capacity)
+    if spec.available is None:
+        return numbering
+    return replace(numbering, available=np.ones((len(sizes), capacity, spec.n_actions), bool))
 
 
 def _estimate_sizes(models: Models, machines: Machines, world: World) -> tuple[np.ndarray, int]:
@@ -119,10 +127,27 @@ def check_readable(models: Models, world: World) -> None:
 
 def _search(models: Models, world: Any, capacity: int | None = None) -> tuple[Numbering, int]:
     """Numbers for the reachable states, in increasing order, and the largest branching."""
-    graphs = (explore(world, model) for model in models)
-    states, widths = zip(*((np.unique(g.indices), g.branching) for g in graphs), strict=True)
-    sizes = [model.size for model in models]
-    return Numbering.of(states, sizes, capacity or max(map(len, states))), max(widths)
+    graphs = ((explore(world, model), model) for model in models)
+    found = ((np.unique(g.indices), g.branching, _common_actions(world, g, m)) for g, m in graphs)
+    states, widths, actions = zip(*found, strict=True)
+    sizes, capacity = [model.size for model in models], capacity or max(map(len, states))
+    numbering = Numbering.of(states, sizes, capacity)
+    if world.available is not None:
+        padded = [np.pad(x, ((0, capacity - len(x)), (0, 0)), constant_values=1) for x in actions]
+        numbering = replace(numbering, available=np.stack(padded))
+    return numbering, max(widths)
+
+
+def _common_actions(world: Any, graph: Graph, model: Representation) -> np.ndarray | None:
+    """[S, A] for each reachable state of `model`, the actions of all the world's behind it."""
+    if world.available is None:
+        return None
+    states, numbers = np.unique(graph.indices, return_inverse=True)
+    common = np.ones((len(states), world.n_actions), bool)
+    np.logical_and.at(common, numbers, np.asarray(world.available)[graph.states])
+    if not common.any(1).all():
+        raise no_common_action(model.name)
+    return common
 
 
 def _max_branching(world: Any) -> int:
@@ -138,7 +163,7 @@ def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray
     rng, n_actions = np.random.default_rng(0), world.spec.n_actions
     repeats = np.minimum(rng.zipf(2, _PILOT_STEPS), 256)  # long repeats reach distant states
     actions = rng.integers(n_actions, size=_PILOT_STEPS).repeat(repeats)[:_PILOT_STEPS]
-    observations, paths = jax.device_get(_rollout(world, machines, actions.astype(np.int32)))
+    actions, observations, paths = jax.device_get(_rollout(world, machines, np.int32(actions)))
     counts, branching = [], 1
     for model, path in zip(models, paths.T.astype(np.int64), strict=True):
         for wrong in np.flatnonzero((path < 0) | (path >= model.size)):
@@ -150,17 +175,18 @@ def _pilot(models: Models, machines: Machines, world: World) -> tuple[np.ndarray
 
 
 @jax.jit
-def _rollout(world: World, machines: Machines, actions: Array) -> tuple[Array, Array]:
-    """The observation [T, ...] and the models' states [T, J] after each of `actions` [T]."""
+def _rollout(world: World, machines: Machines, actions: Array) -> tuple[Array, Array, Array]:
+    """`actions` [T] made available, and the observation [T, ...] and states [T, J] after each."""
 
     def step(carry: tuple[Any, ...], inputs: tuple[Array, jax.Array]) -> tuple[Any, Any]:
         state, observation, memory = carry
-        state, outcome = world.step(state, *inputs)
+        action = nth_available(actions_in(world.spec.available, observation), inputs[0])
+        state, outcome = world.step(state, action, inputs[1])
         next_observation = outcome.observation
         memory = machines.update(
-            memory, Transition(observation, inputs[0], outcome.reward, next_observation)
+            memory, Transition(observation, action, outcome.reward, next_observation)
         )
-        return (state, next_observation, memory), (next_observation, machines.index(memory))
+        return (state, next_observation, memory), (action, next_observation, machines.index(memory))
 
     keys = jax.random.split(jax.random.key(0), len(actions) + 1)
     state, observation = world.init(keys[0])

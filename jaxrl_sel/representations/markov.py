@@ -1,7 +1,8 @@
 """The exact test of whether a representation is Markov in a finite world.
 
 It is Markov if the reward and its next state depend on the history only through its state and the
-action. Then no agent can do better than the best policy of its MDP.
+action. Its state must also tell which actions are available. Then no agent can do better than the
+best policy of its MDP.
 """
 
 from collections import deque
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from jaxrl_sel.envs.action_sets import copied_pairs
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact.table import Table
 from jaxrl_sel.representations.model import Representation
@@ -24,7 +26,10 @@ def induced_mdp(world: FiniteWorld, model: Representation) -> Table | None:
     _, firsts, states = np.unique(graph.indices, return_index=True, return_inverse=True)
     # Rewards are compared in float32, as agents see them. A large penalty can round them all to one
     # value there, so their means in the user's units are compared too.
-    rewards = _labels(*np.array([graph.rewards, graph.means * (world.noise == "none")], np.float32))
+    parameters = [graph.rewards, graph.means * (world.noise != "bernoulli")]
+    if world.noise_scale is not None:
+        parameters.append(np.asarray(world.noise_scale)[graph.states[graph.sources], graph.actions])
+    rewards = _labels(*np.array(parameters, np.float32))
     outcomes = _labels(graph.actions, rewards, states[graph.targets])
     laws = sparse.csr_array((graph.probabilities, (graph.sources, outcomes)))
 
@@ -107,4 +112,7 @@ def _table(graph: Graph, states: np.ndarray, beliefs: sparse.csr_array, n_action
     )
     transitions.eliminate_zeros()
     rewards = np.bincount(pairs, weights * graph.means).reshape(size, n_actions)
+    if not (available := np.diff(transitions.indptr).reshape(size, n_actions) > 0).all():
+        copied = copied_pairs(available)
+        transitions, rewards = transitions[copied], rewards.ravel()[copied].reshape(rewards.shape)
     return Table(transitions, rewards, np.bincount(states, graph.start))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array, is_concrete, pytree, static
 from jaxrl_sel.core.agent import Transition
@@ -80,12 +80,18 @@ class Memory(NamedTuple):
       states: the number of each model's current state.
       numbering: that of the states seen so far, or None if all were numbered before the run.
       misread: for each model, the steps at which it gave a state outside its size.
+      observation: the latest one, if the states' actions are found as they are seen.
+      lost_action: in that case, whether the last step took an action from some model's state.
+      actionless: in that case, for each model, the steps that left its state without any.
     """
 
     machines: Any
     states: Int[Array, " J"]
     numbering: Numbering | None
     misread: Int[Array, " J"]
+    observation: Int[Array, ""] | None = None
+    lost_action: Bool[Array, ""] | None = None
+    actionless: Int[Array, " J"] | None = None
 
 
 @pytree
@@ -98,6 +104,7 @@ class ModelStack:
       offsets: where each model's states begin in `Numbering.numbers`.
       numbering: that of every reachable state if it is `complete`, and otherwise empty.
       chain: the product of a finite world and the machines, if that is small.
+      world_actions: the world's `Spec.available`, unless `numbering` is complete.
     """
 
     machines: Machines
@@ -110,34 +117,53 @@ class ModelStack:
     buckets: int = static()
     smallest: int = static()
     complete: bool = static()
+    world_actions: Bool[Array, "O A"] | None = None
 
     def init(self, observation: Array) -> Memory:
         numbering = None if self.complete else self.numbering
         zeros = jnp.zeros(len(self.sizes), np.int32)
-        return self.commit(Memory(None, zeros, numbering, zeros), self.machines.init(observation))
+        memory = Memory(None, zeros, numbering, zeros)
+        if self.world_actions is not None:
+            memory = memory._replace(actionless=zeros)
+        return self.commit(memory, self._joined(self.machines.init(observation), observation))
 
     def update(self, memory: Memory, step: Transition) -> Memory:
-        return self.commit(memory, self.move(memory.machines, step))
+        return self.commit(memory, self.move(self.carried(memory), step))
 
     def carried(self, memory: Memory) -> Any:
-        return memory.machines
+        return self._joined(memory.machines, memory.observation)
 
     def move(self, carried: Any, step: Transition) -> Any:
-        return self.machines.update(carried, step)
+        machines = self.machines.update(self._split(carried)[0], step)
+        return self._joined(machines, step.next_observation)
+
+    def _joined(self, machines: Any, observation: Any) -> Any:
+        """The carried part. It has the observation only if the available actions are needed."""
+        return machines if self.world_actions is None else (machines, jnp.int32(observation))
+
+    def _split(self, carried: Any) -> tuple[Any, Any]:
+        """The machines' memories, and the observation or None."""
+        return (carried, None) if self.world_actions is None else carried
 
     def state_of(self, memory: Memory, carried: Any, observation: Array, model: Array) -> Array:
-        position = at(self.offsets, model) + self.machines.index(carried, model)
+        position = at(self.offsets, model) + self.machines.index(self._split(carried)[0], model)
         return at((memory.numbering or self.numbering).numbers, position)
 
     def lookahead(self, memory: Memory, carried: Any, observation: Array) -> tuple[Array, Array]:
         if memory.numbering is None:
             return self.commit(memory, carried).states, jnp.bool(False)
-        states = symbol(self.machines.index(carried), self.sizes)
+        states = symbol(self.machines.index(self._split(carried)[0]), self.sizes)
         numbers = gather(memory.numbering.numbers, self.offsets + jnp.maximum(states, 0))
         unused = jnp.minimum(memory.numbering.counts, np.array(self.capacities, np.int32) - 1)
-        return jnp.where(numbers < 0, unused, numbers), jnp.any((states | numbers) < 0)
+        found, changes = jnp.where(numbers < 0, unused, numbers), jnp.any((states | numbers) < 0)
+        if self.world_actions is not None:
+            changes |= (
+                memory.numbering.offered(found) & ~at(self.world_actions, observation)
+            ).any()
+        return found, changes
 
     def commit(self, memory: Memory, carried: Any) -> Memory:
+        carried, observation = self._split(carried)
         states, numbering, misread = self.machines.index(carried), memory.numbering, memory.misread
         if numbering is not None:  # otherwise every state was checked before the run
             states = symbol(states, self.sizes)
@@ -145,7 +171,11 @@ class ModelStack:
             capacities = np.array(self.capacities, np.int32)
             numbering = numbering.including(states, self.offsets, capacities)
         numbers = (numbering or self.numbering).numbers
-        return Memory(carried, gather(numbers, self.offsets + states), numbering, misread)
+        numbers = gather(numbers, self.offsets + states)
+        memory = Memory(carried, numbers, numbering, misread, observation, None, memory.actionless)
+        if self.world_actions is None:
+            return memory
+        return _with_only(memory, at(self.world_actions, observation))
 
     def states(self, memory: Memory, observation: Array) -> Array:
         return memory.states
@@ -153,13 +183,22 @@ class ModelStack:
     def n_states(self, memory: Memory) -> Array:
         return (memory.numbering or self.numbering).counts
 
+    def available(self, memory: Memory | None) -> Array | None:
+        return ((memory and memory.numbering) or self.numbering).available
+
+    def lost_action(self, memory: Memory) -> Array | None:
+        return memory.lost_action
+
     def indices(self, memory: Memory) -> Array:
         return (memory.numbering or self.numbering).indices
 
     def faults(self, memory: Memory) -> dict[str, Array]:
         if memory.numbering is None:
             return {}
-        return {"misread": memory.misread, "unnumbered": memory.numbering.unnumbered}
+        faults = {"misread": memory.misread, "unnumbered": memory.numbering.unnumbered}
+        if (actionless := memory.actionless) is None:
+            return faults
+        return faults | {"misread": memory.misread + actionless, "actionless": actionless}
 
     def only(self, model: int) -> "ModelStack":
         """The stack of one model. Its shapes are the same for all, so one compilation serves."""
@@ -170,7 +209,26 @@ class ModelStack:
             sizes=self.sizes[one],
             offsets=self.offsets[one],
             numbering=dataclasses.replace(
-                numbering, indices=numbering.indices[one], counts=numbering.counts[one]
+                numbering,
+                indices=numbering.indices[one],
+                counts=numbering.counts[one],
+                available=None if numbering.available is None else numbering.available[one],
             ),
             capacities=(self.spec.capacity,),
         )
+
+
+def _with_only(memory: Memory, actions: Bool[Array, " A"]) -> Memory:
+    """`memory`, where each model's present state has lost those that are not among `actions`.
+
+    A state that would be left with none takes `actions`, and the run is refused when it ends. That
+    is no fault of the model if its table is full, so that several states share the last row.
+    """
+    assert memory.numbering is not None and memory.actionless is not None
+    before = memory.numbering.offered(memory.states)
+    none = ~(before & actions).any(1)
+    return memory._replace(
+        numbering=memory.numbering.offering(memory.states, (before | none[:, None]) & actions),
+        lost_action=(before & ~actions).any(),
+        actionless=memory.actionless + (none & (memory.numbering.unnumbered == 0)),
+    )

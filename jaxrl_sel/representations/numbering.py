@@ -11,10 +11,10 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
-from jaxrl_sel.ops.indexing import add, at, gather, put
+from jaxrl_sel.ops.indexing import add, at, gather, put, repeat
 
 
 @pytree
@@ -26,12 +26,14 @@ class Numbering:
       indices: the inverse: the declared state that has each number, or -1.
       counts: how many of each model's states have a number.
       unnumbered: how many states occurred when their model had no number left.
+      available: the actions that each numbered state offers, or None if all offer all.
     """
 
     numbers: Int[Array, " declared"]
     indices: Int[Array, "J S"]
     counts: Int[Array, " J"]
     unnumbered: Int[Array, ""]
+    available: Bool[Array, "J S A"] | None = None
 
     @classmethod
     def of(cls, states: Sequence[np.ndarray], sizes: Sequence[int], capacity: int) -> Self:
@@ -42,6 +44,21 @@ class Numbering:
             model_numbers[known], row[: len(known)] = np.arange(len(known)), known
         counts = np.array([len(known) for known in states], np.int32)
         return cls(np.concatenate(numbers), indices, counts, np.zeros((), np.int32))
+
+    def offered(self, numbers: Int[Array, " J"]) -> Bool[Array, "J A"]:
+        """The actions of the state that has this number, in each model."""
+        assert self.available is not None
+        n_models, capacity, n_actions = self.available.shape
+        rows = np.arange(n_models, dtype=np.int32) * capacity + numbers
+        return gather(self.available.reshape(-1, n_actions), rows)
+
+    def offering(self, numbers: Int[Array, " J"], actions: Bool[Array, "J A"]) -> "Numbering":
+        """The numbering in which the states with these `numbers` offer these `actions`."""
+
+        def write(model: Array, table: Array) -> Array:
+            return put(table, at(actions, model), model, at(numbers, model))
+
+        return dataclasses.replace(self, available=repeat(len(numbers), write, self.available))
 
     def including(
         self, states: Int[Array, " J"], offsets: Int[Array, " J"], capacities: Int[Array, " J"]

@@ -19,7 +19,7 @@ class TooLargeError(ValueError):
 
 
 class Graph(NamedTuple):
-    """The N reachable nodes, each a world state with a memory, and the E steps between them.
+    """The N reachable nodes, each a world state with a memory, and the E available steps.
 
     Attributes:
       states: the world's state at each node.
@@ -55,11 +55,29 @@ class Graph(NamedTuple):
 
 
 def is_searchable(world: object, model: Representation) -> bool:
-    """Whether `explore` applies: the world is finite, and the model's memory holds no floats."""
+    """Whether `explore` applies: the world is finite, and the model's memory holds no floats.
+
+    Gaussian rewards cannot be listed, so where they are the model must not read them either.
+    """
     if not isinstance(world, FiniteWorld):
         return False
     memory = jax.eval_shape(lambda m, w: m.init(w.init(jax.random.key(0))[1]), model, world)
-    return all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(memory))
+    if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(memory)):
+        return False
+    return world.noise != "gaussian" or not _reads_rewards(world, model)
+
+
+def _reads_rewards(world: FiniteWorld, model: Representation) -> bool:
+    """Whether any operation of the model's update takes the reward."""
+
+    def update(reward: Any, world: FiniteWorld, model: Representation) -> Any:
+        seen = world.init(jax.random.key(0))[1]
+        return model.update(
+            model.init(seen), Transition(seen, np.zeros((), np.int32), reward, seen)
+        )
+
+    program = jax.make_jaxpr(update)(np.float32(0), world, model).jaxpr
+    return any(x is program.invars[0] for equation in program.eqns for x in equation.invars)
 
 
 @runs_code_of("model")
@@ -133,6 +151,8 @@ def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...
         rewards = np.zeros_like(means) + np.arange(2)[:, None]
         reward_probabilities = np.concatenate([1 - means, means], 2)
     probabilities = reward_probabilities * np.asarray(world.probabilities)[states][:, :, None]
+    if world.available is not None:
+        probabilities = probabilities * np.asarray(world.available)[states][..., None, None]
     node, action, _, slot = found = probabilities.nonzero()
     next_state = np.asarray(world.successors)[states[node], action, slot]
     pair = states[node], action

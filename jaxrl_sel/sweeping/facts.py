@@ -46,10 +46,9 @@ def measurements(env: World, facts: dict[str, Any], max_states: float) -> dict[s
 def _measure(world: FiniteWorld) -> dict[str, Any]:
     """A value is None if it is infinite or overflows float64, which must not end a sweep."""
     table, found = world.table(), dict[str, Any](uniform_gain=None, diameter=None)
-    reachable_part = _reachable_part(table)
-    planned_on = table if world.reachable is None else reachable_part
+    planned_on = table if world.reachable is None else _reachable_part(table)
     with suppress(RuntimeError, ValueError):
-        found["uniform_gain"] = uniform_gain(reachable_part)
+        found["uniform_gain"] = uniform_gain(table, world.available)
         if world.observations is None and math.isfinite(diameter := diameter_of_table(planned_on)):
             found["diameter"] = diameter
     return found

@@ -76,7 +76,9 @@ def _numbers(tree: Any, floats: type) -> list[Any]:
             dynamics = leaf.successors, leaf.probabilities, leaf.start
             rewards = leaf.rewards if leaf.payouts is None else leaf.payouts
             rest = rewards, leaf.units.low, leaf.units.width, leaf.observations, leaf.spec.reachable
-            return _numbers(dynamics, np.float32) + _numbers(rest, np.float64)
+            return _numbers(dynamics, np.float32) + _numbers(
+                (rest, leaf.available, leaf.noise_scale), np.float64
+            )
         table = np.asarray(without_keys(leaf))
         return table.astype(np.int64 if table.dtype.kind in "biu" else floats)
 

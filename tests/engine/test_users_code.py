@@ -138,10 +138,9 @@ MASKED = np.ma.array([-5.0, 0.0], mask=[0, 1])
 @pytest.mark.parametrize(
     "changes",
     [
-        {"R": MASKED[None]},
-        {"R": [MASKED]},
-        {"R": [list(MASKED)]},
-        {"P": [np.ma.array([[1], [1]], mask=[0, 1])]},
+        {"available": MASKED[None]},
+        {"available": [MASKED]},
+        {"available": [list(MASKED)]},
         {"start": np.ma.array(0, mask=True)},
         {"reward_range": MASKED},
     ],

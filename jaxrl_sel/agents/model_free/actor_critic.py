@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxrl_sel._util.checks import fraction, non_negative, one_of
 from jaxrl_sel._util.pytrees import Array, Number, narrow, pytree, static, tree_index, tree_update
@@ -15,6 +15,7 @@ from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.world import Spec, check_states
+from jaxrl_sel.counts.available import actions_in, if_available
 from jaxrl_sel.ops.indexing import add, at, reduce_max, reduce_sum
 from jaxrl_sel.ops.random import uniform
 
@@ -24,13 +25,15 @@ _OPTIMISERS = ("sgd", "adam", "adagrad", "rmsprop")
 class ActorCriticState(NamedTuple):
     """The actor's `logits` and `optimiser` state, and the critic's `values` V and `gain` g.
 
-    Each leaf of the optimiser's state has a first axis for the S states.
+    Each leaf of the optimiser's state has a first axis for the S states. The logits of pairs that
+    are not `available` are not used.
     """
 
     logits: Float[Array, "S A"]
     optimiser: Any
     values: Float[Array, " S"]
     gain: Float[Array, ""]
+    available: Bool[Array, "S A"] | None = None
 
 
 @pytree
@@ -56,10 +59,12 @@ class ActorCritic(PerStep):
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> ActorCriticState:
         logits = jnp.zeros((check_states(spec).capacity, spec.n_actions), np.float32)
         optimiser_state = narrow(jax.vmap(self._optimiser.init)(logits))
-        return ActorCriticState(logits, optimiser_state, logits[:, 0], jnp.float32(self.first_gain))
+        critic = logits[:, 0], jnp.float32(self.first_gain)
+        return ActorCriticState(logits, optimiser_state, *critic, spec.available)
 
     def act(self, state: ActorCriticState, observation: Array, key: jax.Array) -> Array:
-        logits = at(state.logits, observation)
+        actions = actions_in(state.available, observation)
+        logits = if_available(actions, at(state.logits, observation))
         weights = jnp.exp(logits - reduce_max(logits))
         return categorical(weights, uniform(jax.random.bits(key, (), np.uint32)))
 
@@ -67,8 +72,11 @@ class ActorCritic(PerStep):
         s, values = step.observation, state.values
         td_error = step.reward - state.gain + at(values, step.next_observation) - at(values, s)
         logits, optimiser_state = tree_index(state[:2], s)
-        shifted = logits - reduce_max(logits)
+        actions = actions_in(state.available, s)
+        shifted = if_available(actions, logits)
+        shifted -= reduce_max(shifted)
         policy = jnp.exp(shifted) / reduce_sum(jnp.exp(shifted))
+        shifted = if_available(actions, shifted, 0)
         played = jnp.arange(len(logits), dtype=np.int32) == step.action
         # The gradients in the logits of β H(π), and of the loss -δ ln π(a | s) - β H(π).
         bonus = jnp.float32(self.entropy) * policy * (reduce_sum(policy * shifted) - shifted)
@@ -77,7 +85,7 @@ class ActorCritic(PerStep):
         change = jnp.float32(self.step_size) * td_error
         actor = tree_update(state[:2], s, narrow((logits + updates, optimiser_state)))
         critic = add(values, change, s), state.gain + jnp.float32(self.eta) * change
-        return ActorCriticState(*actor, *critic), jnp.bool(False)
+        return ActorCriticState(*actor, *critic, state.available), jnp.bool(False)
 
     def diagnostics(self, state: ActorCriticState, t: Array) -> dict[str, Array]:
         return {"estimated_gain": state.gain}

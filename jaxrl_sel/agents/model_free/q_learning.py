@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxrl_sel._util.checks import fraction, non_negative
 from jaxrl_sel._util.pytrees import Array, Number, pytree
@@ -13,15 +13,20 @@ from jaxrl_sel.agents.model_free.categorical import categorical
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.core.world import Spec, check_states
+from jaxrl_sel.counts.available import actions_in, if_available
 from jaxrl_sel.ops.indexing import add, at, once, reduce_max
 from jaxrl_sel.ops.random import uniform
 
 
 class QState(NamedTuple):
-    """The differential action `values` Q, and the estimate g of the `gain`."""
+    """The differential action `values` Q, and the estimate g of the `gain`.
+
+    Q is -inf for the pairs that are not `available`.
+    """
 
     values: Float[Array, "S A"]
     gain: Float[Array, ""]
+    available: Bool[Array, "S A"] | None = None
 
 
 @pytree
@@ -35,22 +40,25 @@ class QLearning(PerStep):
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> QState:
         values = jnp.zeros((check_states(spec).capacity, spec.n_actions), np.float32)
-        return QState(values, jnp.float32(self.first_gain))
+        return QState(
+            if_available(spec.available, values), jnp.float32(self.first_gain), spec.available
+        )
 
     def act(self, state: QState, observation: Array, key: jax.Array) -> Array:
         explore, pick = uniform(jax.random.bits(key, (2,), np.uint32))
         values = at(state.values, observation)
         candidates = (values >= reduce_max(values)) | (explore < self.epsilon)
+        candidates = if_available(actions_in(state.available, observation), candidates, False)
         return categorical(jnp.float32(candidates), pick)
 
     def update(self, state: QState, step: Transition) -> tuple[QState, Array]:
-        (values, gain), pair = state, (step.observation, step.action)
+        (values, gain, available), pair = state, (step.observation, step.action)
         target = step.reward - gain + reduce_max(at(values, step.next_observation))
         td_error = target - at(values, *pair)
         # Without `once`, XLA would compute this again for the gain, and copy Q to do so.
         change = once(jnp.float32(self.step_size) * td_error)
         gain += jnp.float32(self.eta) * change
-        return QState(add(values, change, *pair), gain), jnp.bool(False)
+        return QState(add(values, change, *pair), gain, available), jnp.bool(False)
 
     def diagnostics(self, state: QState, t: Array) -> dict[str, Array]:
         return {"estimated_gain": state.gain}

@@ -8,11 +8,13 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.optimism.stopping import Outlook
+from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.counts.transitions import is_dense
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.equivalence.structure import misassigned, partition
+from jaxrl_sel.equivalence.structure import misassigned, true_classes
 from jaxrl_sel.ops.indexing import at
 
 _PROBE_ROUNDING = 1e-5  # a user's maximiser may sum a whole row
@@ -37,24 +39,25 @@ class CoverageCheck:
     def notes_on(self, outlook: Outlook) -> dict[str, Array]:
         """By name: the fraction of pairs "misassigned", and if the set "covered" the MDP."""
         notes: dict[str, Array] = {}
-        reachable = outlook.own.reachable
+        own = outlook.own
         if self.classes is not None and outlook.pooled.classes is not None:
             notes["misassigned"] = misassigned(outlook.pooled.classes, self.classes, self.by_class)
-            if reachable is not None:  # the other pairs have no samples, so each is a cluster
-                notes["misassigned"] *= jnp.float32(self.classes.size) / outlook.own.n_pairs
+            # Pairs that do not exist have no samples, so each is a cluster.
+            if own.reachable is not None or own.available is not None:
+                notes["misassigned"] *= jnp.float32(self.classes.size) / own.n_pairs
         if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
-                held = _in_every_pair(reachable, transitions.contains(self.rows))
+                held = _in_every_pair(own, transitions.contains(self.rows))
             else:
                 held = _passes_probes(transitions, self.rows, outlook)
-            notes["covered"] = held & _in_every_pair(reachable, self.rewards <= rewards + ROUNDING)
+            notes["covered"] = held & _in_every_pair(own, self.rewards <= rewards + ROUNDING)
         return notes
 
 
 def coverage_check_for(world: FiniteWorld, *, clusters: bool, coverage: bool) -> CoverageCheck:
     """The check of learned `clusters`, or of `coverage`, or of both."""
-    classes = partition(world.probabilities, world.rewards) if clusters else None
+    classes = true_classes(world) if clusters else None
     by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
     if not coverage:
         return CoverageCheck(classes, by_class)
@@ -66,9 +69,10 @@ def coverage_check_for(world: FiniteWorld, *, clusters: bool, coverage: bool) ->
     return CoverageCheck(classes, by_class, jnp.float32(world.unit_rewards), rows)
 
 
-def _in_every_pair(reachable: Array | None, holds: Array) -> Array:
-    """Whether `holds` [S, A] is true throughout the `reachable` states."""
-    return jnp.all(if_reachable(reachable, holds, True))
+def _in_every_pair(estimate: Estimate, holds: Array) -> Array:
+    """Whether `holds` [S, A] is true of all the available pairs of the reachable states."""
+    holds = if_available(estimate.available, holds, True)
+    return jnp.all(if_reachable(estimate.reachable, holds, True))
 
 
 def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Array:
@@ -84,7 +88,7 @@ def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Ar
     def holds(direction: Array) -> Array:
         u = jnp.float32(if_reachable(reachable, direction, 0))
         below = truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())
-        return _in_every_pair(reachable, below)
+        return _in_every_pair(outlook.own, below)
 
     def probe(i: Array, held: Array) -> Array:
         state, action = i // n_actions, i % n_actions

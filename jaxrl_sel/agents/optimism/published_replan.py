@@ -19,6 +19,7 @@ from jaxrl_sel.confidence.rows import Rows
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import StepBudget
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.ops.indexing import at, reduce_sum
 from jaxrl_sel.ops.sorting import first_largest
@@ -36,6 +37,7 @@ def printed_test_fails(test: ReplanTest, estimate: Estimate, pair: Array) -> Arr
     real: Array = jnp.arange(len(estimate.visits), dtype=np.int32)[:, None] < estimate.n_states
     real = real if estimate.reachable is None else estimate.reachable[:, None]
     group = (test.targets == at(test.targets.ravel(), pair)) & real
+    group = if_available(estimate.available, group, False)
     seen = Rows(estimate.probabilities, estimate.successors).at(test.targets[..., None])[..., 0]
     surprise = reduce_sum(jnp.where(group, seen - test.probabilities, 0).ravel()) / group.sum(
         dtype=np.int32
@@ -64,6 +66,9 @@ class PublishedReplan(Optimistic):
         played = first_largest((estimate.visits - last.visits).ravel())
         unplanned = last.plan.sweeps == 0
         failed = unplanned | printed_test_fails(last.plan.rules[0], estimate, played)
+        if counts.available is not None:  # a representation's state may have lost an action
+            chosen = last.plan.policy[:, None] == np.arange(estimate.n_actions, dtype=np.int32)
+            failed |= (chosen & ~counts.available).any()
         state = state._replace(standing_plan=None)
         state, plan = jax.lax.cond(
             failed,

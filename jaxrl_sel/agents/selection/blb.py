@@ -37,7 +37,7 @@ from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, describe
 from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.stop_rules import RewardTest, StepBudget
-from jaxrl_sel.core.world import Spec
+from jaxrl_sel.core.world import Spec, check_bounded
 from jaxrl_sel.ops.indexing import at, put, reduce_max
 from jaxrl_sel.representations.model import Representation, check_models
 
@@ -95,6 +95,7 @@ class Blb(Selector):
     traits = AgentTraits()
 
     def init(self, spec: Spec) -> BlbState:
+        check_bounded("BLB", spec.noise_scale)
         n_models, zero = len(self.models), jnp.int32(0)
         never = jnp.full((N_STAGES, n_models), -1)
         return BlbState(

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Float
 
 from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import Joint
 from jaxrl_sel.counts.models import ModelCounts
@@ -60,7 +61,8 @@ def fit_model(bias: Float[Array, " S"], t: Array, counts: Counts) -> Fit:
 
     def backup(bias: jax.Array) -> jax.Array:
         ahead = moves.sums(visits.shape, bias) + reduce_sum(bias) / jnp.float32(n_states)
-        return (1 + reward_sums) / (2 + visits) + ahead / (1 + visits)
+        values = (1 + reward_sums) / (2 + visits) + ahead / (1 + visits)
+        return jnp.asarray(if_available(counts.available, values))
 
     tolerance = lax.rsqrt(jnp.float32(t + 1))
     solution = evi(backup, bias[: len(visits)], tolerance, n_states=n_states, max_sweeps=_SWEEPS)
@@ -90,7 +92,8 @@ def evidence(model_counts: ModelCounts, fits: Fit) -> Float[Array, " J"]:
 
     def against(k: Array) -> Array:
         n_pairs = at(model_counts.n_states, k) * n_actions
-        q = 1 / (1 + n_pairs.astype(np.float32))
+        existing = n_pairs if model_counts.available is None else model_counts.n_pairs(k)
+        q = 1 / (1 + existing.astype(np.float32))
 
         def in_pair(pair: Array) -> tuple[int, Array]:
             figures = at(in_pairs, at(starts, k) + pair)

@@ -27,7 +27,7 @@ from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description, describe
 from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.stop_rules import StepBudget
-from jaxrl_sel.core.world import Spec
+from jaxrl_sel.core.world import Spec, check_bounded
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.indexing import add, at, each, reduce_max, reduce_sum, when
 from jaxrl_sel.representations.model import Representation, check_models
@@ -72,6 +72,7 @@ class Select(Selector):
     traits = AgentTraits(joint_counts=True)
 
     def init(self, spec: Spec) -> SelectState:
+        check_bounded("select", spec.noise_scale)
         n_models, zero = len(self.models), jnp.int32(0)
         biases = jnp.zeros((n_models, spec.capacity), np.float32)
         return StageWeights(zero, zero, biases, *[biases[:, 0]] * 4), Contest.first(n_models)
@@ -97,7 +98,7 @@ class Select(Selector):
 
         favourite = lax.argmax(stage.credit, 0, np.int32)
         contest, model, wanted = contest.next_turn(
-            favourite, at(stage.credit, favourite), history.n_states * history.n_actions, t
+            favourite, at(stage.credit, favourite), model_counts.n_pairs(), t
         )
         longest = jnp.minimum(stage.end - t, jnp.maximum(_LONG_TURN, stage.length // 16))
         steps = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))

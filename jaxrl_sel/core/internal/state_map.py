@@ -75,7 +75,7 @@ class StateMap(Protocol):
     def lookahead(
         self, memory: Any, carried: Any, observation: Array
     ) -> tuple[Int[Array, " J"], Bool[Array, ""]]:
-        """What `states` would give after `commit`, and whether any is new or out of range."""
+        """What `states` would give after `commit`, and whether that would change the tables."""
 
     def commit(self, memory: Any, carried: Any) -> Any:
         """The whole memory, with this carried part."""
@@ -85,6 +85,16 @@ class StateMap(Protocol):
 
     def n_states(self, memory: Any) -> Int[Array, " J"]:
         """How many of each model's states have a number."""
+
+    def available(self, memory: Any) -> Bool[Array, "J S A"] | None:
+        """The actions that each model's states offer, or None if the world has them all everywhere.
+
+        A state offers those that all the world's states behind it have. Unless the map is
+        `complete`, that is of the ones seen so far, or of none yet if `memory` is None.
+        """
+
+    def lost_action(self, memory: Any) -> Bool[Array, ""] | None:
+        """Whether the last step took an action from a model's state. None if no step can."""
 
     def indices(self, memory: Any) -> Int[Array, "J S"]:
         """The state that has each number, as its model calls it, or -1."""
@@ -126,6 +136,12 @@ class IdentityMap:
 
     def n_states(self, memory: None) -> Array:
         return np.array(self.capacities, np.int32)
+
+    def available(self, memory: None) -> Array | None:
+        return None if self.spec.available is None else self.spec.available[None]
+
+    def lost_action(self, memory: None) -> None:
+        return None
 
     def indices(self, memory: None) -> Array:
         return np.arange(self.spec.capacity, dtype=np.int32)[None]

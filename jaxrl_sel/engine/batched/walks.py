@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, T, tree_index
 from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.agent_traits import agent_traits
 from jaxrl_sel.core.internal.blockwise import Blockwise
 from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.core.traits import numbered_states, traits_of, unwrapped
@@ -70,6 +71,8 @@ def walk(
     first = Position(state.world, state.observation, agent.carried(state.agent))
     finite, length = unwrapped(world), len(words[0][0])
     chain = traits_of(finite).chain() if first.carried is None else agent.chain
+    if world.spec.available is not None and agent_traits(agent).draws_actions:
+        chain = None  # its action depends on both the state and the key, which defeats the guess
     if first.carried is None and _worth_composing(numbered_states(world), chain):
 
         def seen(hidden: Array) -> Position:

@@ -98,9 +98,11 @@ def _block(
         log = {name: put(row, entries[name], i) for name, row in log.items()}
         return _Carry(state, visits), log, i + 1
 
-    dtype = np.uint32 if accounts_of(world).digits else np.float32
+    in_tables = accounts_of(world).digits
     blank: Entries = {
-        name: jnp.zeros(BLOCK, dtype) for name in current.state.totals if name not in by_pair
+        name: jnp.zeros(BLOCK, np.uint32 if name in in_tables else np.float32)
+        for name in current.state.totals
+        if name not in by_pair
     }
     (state, visits), log, steps = lax.while_loop(
         lambda carry: ~carry[0].state.over & (carry[2] < length),
