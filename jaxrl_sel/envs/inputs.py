@@ -51,18 +51,26 @@ class Layout:
         if len(shape) != 3 or 0 in shape or shape[self.by_action] != n_states:
             raise ValueError(f"P has shape {shape}; {self._remedy(shape)}")
         self.n_states, self.n_actions = pairs = self._order(*shape[:2])
-        matrix, rewards = self._by_pair(rows), self._reward_rows(R)
+        matrix = self._by_pair(rows)
 
-        available = ~(_all_masked(matrix) | _forbidden(rewards, matrix)).reshape(pairs)
+        available = ~_all_masked(matrix).reshape(pairs)
         available &= True if mask is None else action_sets(mask, pairs)
-        self.available, self._pairs = unless_all(available), copied_pairs(available)
-        if self.available is not None:
-            matrix, rewards = matrix[self._pairs], rewards[self._pairs]
-        check_world_size(*pairs, np.diff(matrix.indptr).max())
-        self.transitions = self._distributions(matrix)
+        try:
+            rewards = self._reward_rows(R)
+        except ValueError:  # a fault of P, such as a wrong axis, may be why R does not fit it
+            self._set_transitions(matrix, available)
+            raise
+        self._set_transitions(matrix, available & ~_forbidden(rewards, matrix).reshape(pairs))
+        rewards = rewards if self.available is None else rewards[self._pairs]
         rule = f"finite, and at most {LARGEST_REWARD:g} in size{_PARTLY * _has_masked(rewards)}"
         check_sparse(rewards, abs(rewards.data) <= LARGEST_REWARD, self._reward_name, rule)
         self.rewards = _on_entries(rewards, self.transitions)
+
+    def _set_transitions(self, matrix: sparse.csr_array, available: np.ndarray) -> None:
+        self.available, self._pairs = unless_all(available), copied_pairs(available)
+        matrix = matrix if self.available is None else matrix[self._pairs]
+        check_world_size(self.n_states, self.n_actions, np.diff(matrix.indptr).max())
+        self.transitions = self._distributions(matrix)
 
     def _order(self, state: int, action: int) -> tuple[int, int]:
         return (action, state) if self.by_action else (state, action)

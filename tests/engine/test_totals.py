@@ -33,6 +33,7 @@ def finals(results):
 
 
 @pytest.mark.parametrize("penalty", [-1e7, -1e9, -1e30])
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_an_unplayed_penalty_changes_no_total(penalty):
     env = cycle(penalty)
     assert (env.gain, env.units.ends) == (0.55, [penalty, 0.8])
@@ -40,6 +41,7 @@ def test_an_unplayed_penalty_changes_no_total(penalty):
     np.testing.assert_allclose(finals(results), [550_000, 0, 0, 0], rtol=0, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_nor_does_an_unplayed_jackpot_in_one_run():
     run = js.simulate(cycle(1e9), always(2), js.key(0), 10**6)
     assert (run.reward[-1], run.regret[-1]) == pytest.approx((550_000, 1e15), rel=2e-7)
@@ -68,6 +70,7 @@ def test_a_function_world_adds_up_the_rewards_that_it_was_given():
             np.testing.assert_allclose(finals(results), [10**4 * paid, 0, 0, 0], rtol=0, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_a_hidden_worlds_gain_and_verdicts_ignore_a_penalty():
     env = js.envs.pomdp(CYCLE, [[0.3, -1e30], [0.8, -1e30]], np.eye(2))
     problem = js.problem(env, [constant(), identity(2)])

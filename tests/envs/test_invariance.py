@@ -76,6 +76,7 @@ def test_adding_an_unreachable_state(rng):
 
 @given(generators)
 @few
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_adding_a_dominated_action(rng):
     P, R, policy = random_mdp(rng)
     penalties = -(10 ** rng.uniform(10, 15, S))
@@ -130,6 +131,7 @@ def test_results_record_whether_a_state_can_be_left_for_ever():
     assert found == [False, True]
 
 
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_each_world_of_a_stack_runs_as_it_does_alone():
     rng = np.random.default_rng(0)
     P, R = random_mdp(rng)[0], rng.random((S, 2, S))
