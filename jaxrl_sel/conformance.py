@@ -17,7 +17,7 @@ from jaxrl_sel.agents.selection.turn_taking import checked_choice, first_history
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.agent_traits import agent_traits, diagnostics_of, has_method, spec_for
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
+from jaxrl_sel.core.traits import accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.world import Outcome, Spec, World
 from jaxrl_sel.counts.available import actions_in, nth_available
 from jaxrl_sel.counts.counts import Counts
@@ -190,7 +190,7 @@ def check_env(env: World) -> None:
 
 
 @jax.jit
-def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, Any, Outcome, Entries, Any]:
+def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, ...]:
     """The first observation, and the steps of `actions` [T] made available, with the engine's keys.
 
     Each step has its action, its outcome, its entries, and whether its reward is as declared.
@@ -198,8 +198,8 @@ def _random_steps(env: Any, actions: jax.Array) -> tuple[Any, Any, Outcome, Entr
     (state, first), true_threefry = start_world(env, _SEED_BITS)
 
     def step(carry: tuple[Any, Any], given: tuple[jax.Array, ...]) -> tuple[Any, Any]:
-        (state, seen), (action, x, y) = carry, given
-        action = nth_available(actions_in(env.spec.available, seen), action)
+        (state, seen), (drawn, x, y) = carry, given
+        action = nth_available(actions_in(env.spec.available, seen), drawn)
         state, outcome, entries = step_with_entries(env, state, action, as_key(x, y, true_threefry))
         in_range = are_in_range(env, seen, action, outcome)
         return (state, outcome.observation), (action, outcome, entries, in_range)

@@ -3,6 +3,8 @@
 `available` [S, A] is false for the pairs that do not exist, or None if they all do.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,7 +13,7 @@ from jaxrl_sel.ops.indexing import at
 from jaxrl_sel.ops.sorting import running_total
 
 
-def if_available(available: Array | None, table: Array, otherwise: float = -np.inf) -> Array:
+def if_available(available: Array | None, table: Array, otherwise: float = -np.inf) -> Any:
     """`table` [S, A], with `otherwise` for each pair that is not available."""
     return table if available is None else jnp.where(available, table, otherwise)
 

@@ -238,7 +238,9 @@ class FiniteWorld(Declared, InUnits):
         entries = {"reward": entry, "mean": pair, "gap": pair}
         if self.gaussian is not None:
             deviation = once(normal(reward_bits))
-            reward = once(reward + deviation * at(jnp.float32(self.gaussian.unit_scale).ravel(), pair))
+            reward = once(
+                reward + deviation * at(jnp.float32(self.gaussian.unit_scale).ravel(), pair)
+            )
             entries["noise"] = deviation * at(jnp.float32(self.gaussian.scale).ravel(), pair)
         next_state = draw(row[:3], transition_bits)
         outcome = Outcome(self.observe(next_state), reward, mean, gap)

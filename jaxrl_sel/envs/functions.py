@@ -154,7 +154,8 @@ def from_function(
         check_world_size(*pairs, 1)
     mask = None if available is None else _action_sets(available, pairs)
     noise = noise if noise is None else one_of("noise", noise, ["gaussian"])
-    declared = scales = noise_scales(noise, noise_scale, pairs if size else (), mask)
+    declared: Array | None = None
+    scales = noise_scales(noise, noise_scale, pairs if size else (), mask)
     if scales is not None:
         declared = (
             unit_scales(scales, units) if size else noise_if_hidden(unit_scales(scales, units))

@@ -48,7 +48,7 @@ def noise_scales(
             "none, give the world's tables to js.envs.tabular"
         )
     if used is not None and isinstance(noise_scale, np.ma.MaskedArray):
-        noise_scale = noise_scale.astype(float).filled(np.nan)
+        noise_scale = np.where(noise_scale.mask, np.nan, noise_scale.data)
     scales = numbers("noise_scale", noise_scale)
     if scales.shape not in ((), shape):
         allowed = f", or [S, A], {shape}" * bool(shape)

@@ -8,6 +8,7 @@ import math
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
@@ -68,7 +69,7 @@ def find_trap(table: Table, optimum: Optimum) -> int:
     return int(traps[np.lexsort([gains[traps], ~absorbing[traps]])[0]]) if len(traps) else -1
 
 
-def uniform_gain(table: Table, available: np.ndarray | None = None) -> float:
+def uniform_gain(table: Table, available: ArrayLike | None = None) -> float:
     """The average reward, from the start, of playing each `available` [S, A] action equally."""
     available = np.ones(table.rewards.shape, bool) if available is None else np.asarray(available)
     (states, _), n_actions = available.nonzero(), available.sum(1)

@@ -154,7 +154,7 @@ class Sum:
         if np.ndim(index[0]):  # a block of steps
             zeros = jnp.zeros_like(self.high)
             return self + Sum.through(lambda half: add(zeros, half, *index), value)
-        return self._add_units(_rounded(value), index)
+        return self._add_words(None, _rounded(value), index)
 
     def add_any_at(self, value: Array, *index: Number) -> "Sum":
         """`add_at`, for terms of either sign that may lie outside [0, 1]. It is slower.
@@ -168,16 +168,17 @@ class Sum:
         """
         words = jnp.floor(value / _WORD)
         high, low = words.astype(np.int32), ((value - words * _WORD) / UNIT).astype(np.uint32)
+        if not np.ndim(index[0]):
+            return self._add_words(high, low, index)
+        zeros = jnp.zeros_like(self.high)
         raised = Sum(add(self.high, high, *index), self.low)
-        if np.ndim(index[0]):
-            zeros = jnp.zeros_like(self.high)
-            return raised + _in_halves(lambda half: add(zeros, half, *index), low)
-        return raised._add_units(low, index)
+        return raised + _in_halves(lambda half: add(zeros, half, *index), low)
 
-    def _add_units(self, units: Array, index: tuple[Number, ...]) -> "Sum":
-        low = add(self.low, units, *index)
+    def _add_words(self, high: Array | None, low: Array, index: tuple[Number, ...]) -> "Sum":
+        lows = add(self.low, low, *index)
         # The carry reads the updated table: reading the old one would copy it at every step.
-        return Sum(add(self.high, at(low, *index) < units, *index), low)
+        carry = at(lows, *index) < low
+        return Sum(add(self.high, carry if high is None else high + carry, *index), lows)
 
     def total(self) -> "Sum":
         """Add up the whole table.

@@ -226,9 +226,9 @@ def _with_only(memory: Memory, actions: Bool[Array, " A"]) -> Memory:
     """
     assert memory.numbering is not None and memory.actionless is not None
     before = memory.numbering.offered(memory.states)
-    none = ~(before & actions).any(1)
+    none = ~jnp.any(before & actions, 1)
     return memory._replace(
         numbering=memory.numbering.offering(memory.states, (before | none[:, None]) & actions),
-        lost_action=(before & ~actions).any(),
+        lost_action=jnp.any(before & ~actions),
         actionless=memory.actionless + (none & (memory.numbering.unnumbered == 0)),
     )

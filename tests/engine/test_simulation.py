@@ -103,6 +103,7 @@ SEEN = js.representations.identity(77)
         (js.envs.river_swim(77), js.agents.on(SEEN, UCRL2)),
         (js.envs.river_swim(77, noise="bernoulli"), js.agents.on(SEEN, UCRL2)),
         (ONE_WAY, UCRL2),
+        (js.envs.garnet(77, 2, noise="gaussian", noise_scale=1), UCRL2),
         (js.envs.river_swim(77), js.agents.q_learning()),
     ],
 )

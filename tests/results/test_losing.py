@@ -67,6 +67,7 @@ def test_uniform_is_stuck_and_optimal_is_not_in_any_units(scale, shift):
     assert [row.still_losing for row in results.summary().values()] == [8, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.* has a huge penalty")
 def test_a_penalty_that_is_never_incurred_hides_nothing():
     stay = np.ones((1, 3, 1))
     env = js.envs.tabular(stay, [[-10, -200, -1e6]])

@@ -62,7 +62,7 @@ def fit_model(bias: Float[Array, " S"], t: Array, counts: Counts) -> Fit:
     def backup(bias: jax.Array) -> jax.Array:
         ahead = moves.sums(visits.shape, bias) + reduce_sum(bias) / jnp.float32(n_states)
         values = (1 + reward_sums) / (2 + visits) + ahead / (1 + visits)
-        return jnp.asarray(if_available(counts.available, values))
+        return if_available(counts.available, values)
 
     tolerance = lax.rsqrt(jnp.float32(t + 1))
     solution = evi(backup, bias[: len(visits)], tolerance, n_states=n_states, max_sweeps=_SWEEPS)
