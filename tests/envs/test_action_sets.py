@@ -139,6 +139,7 @@ def test_union_bounds_and_classes_count_only_the_pairs_that_exist():
 
 AGENTS = {
     "tight_ucrl": js.agents.tight_ucrl(js.equivalence.of(ENV).classes),
+    "c_ucrl2": js.agents.c_ucrl2(),
     "psrl": js.agents.after(100, js.agents.psrl()),
     "imed_rl": js.agents.imed_rl(),
     "q_learning": js.agents.q_learning(epsilon=0.05),

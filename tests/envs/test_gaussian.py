@@ -98,6 +98,17 @@ def test_reward_bounds_hold_at_all_times(make):
     np.testing.assert_allclose(valid - means, 2 * sigma * (too_narrow - means), 1e-3)
 
 
+@pytest.mark.slow
+def test_the_true_world_stays_in_an_agents_set():
+    world = js.envs.tabular(P, R, 0, "gaussian", noise_scale=SCALES, available=R >= 0)
+    lied = world.gaussian._replace(declared=world.gaussian.declared / 10)
+    valid, understated = (
+        only(sweep(env, js.agents.tight_ucrl(), 3000, 200, coverage=True).agents).curves["covered"]
+        for env in (world, dataclasses.replace(world, gaussian=lied))
+    )
+    assert valid[:, -1].mean() >= 0.95 > 0.5 > understated[:, -1].mean()
+
+
 def test_the_declared_scale_covers_means_that_the_agent_cannot_see():
     by_outcome = js.envs.tabular(P, np.tile([0, 6, 10], (3, 2, 1)), 0, "gaussian", noise_scale=12)
     np.testing.assert_allclose(by_outcome.spec.noise_scale, np.full((3, 2), 1.3))
