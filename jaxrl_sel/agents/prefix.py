@@ -87,7 +87,7 @@ class After(Wrapper, Described):
         return state.random_or(action, observation, key)
 
     def is_randomised(self, state: AfterState) -> bool:
-        return self.inner.is_randomised(state.inner)
+        return Uniform().is_randomised(state.spec) or self.inner.is_randomised(state.inner)
 
     def move(self, carried: Any, step: Transition) -> Any:
         return self.inner.move(carried, step)

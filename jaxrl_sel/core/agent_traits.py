@@ -17,7 +17,7 @@ from jaxrl_sel.core.world import Spec, World
 RESERVED = frozenset(
     """reward average_reward regret realised_regret gap_regret episodes covered leader played
     unconverged overflowed unnumbered misread stray_rewards stray_actions stray_observations
-    stray_gaps""".split()  # noqa: SIM905
+    stray_gaps actionless""".split()  # noqa: SIM905
 )
 """The names of records that the engine and the results give a meaning to."""
 

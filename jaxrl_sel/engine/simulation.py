@@ -30,7 +30,7 @@ from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.sequential import advance as sequential
 from jaxrl_sel.engine.state import Record, State, findings, in_units, start, transitions
-from jaxrl_sel.engine.status import FATAL, Status, growth_needed, refuse_bad_input, warn_of_trap
+from jaxrl_sel.engine.status import FATAL, Status, growth_needed, refuse_bad_input, warn_of_world
 from jaxrl_sel.ops.vectorised import on_cpu, vectorised
 from jaxrl_sel.versioning.context import Context, runs_code_of
 from jaxrl_sel.versioning.program_cache import keeping_programs
@@ -143,7 +143,7 @@ def simulate(
     run = _batched if choose_schedule(schedule, cpu=on_cpu()) == "batched" else _sequential
     check_key(key)
     check_world(env)
-    warn_of_trap(env, stacklevel=3)
+    warn_of_world(env, stacklevel=3)
     origin = Origin(env, agent, (bool(coverage), record), Context.current().version)
     continued = None if resume is None else _continued(origin, key, times, run, resume)
     origin, outputs = continued or _from_start(origin, key, times, run)
@@ -188,7 +188,7 @@ def fitted_for(env: World, agent: Agent | Planner, key: Array, horizon: int) -> 
     check_world(env)
     if not guesses_sizes(fitted := as_agent(agent, env)):
         return fitted
-    warn_of_trap(env, stacklevel=4)
+    warn_of_world(env, stacklevel=4)
     origin = Origin(env, agent, (False, None), None)
     return _from_start(origin, key, np.array([horizon]), _sequential)[0].fitted
 

@@ -12,6 +12,7 @@ from jaxrl_sel.envs.functions import from_function
 from jaxrl_sel.envs.grids import four_rooms, grid_world, two_rooms
 from jaxrl_sel.envs.loops import nasty, three_state, two_loops
 from jaxrl_sel.envs.management import access_control, forest
+from jaxrl_sel.envs.operations import admission_control, inventory
 from jaxrl_sel.envs.rivers import ergodic_river_swim, jump_river_swim, published_river, river_swim
 from jaxrl_sel.envs.stacking import stack
 from jaxrl_sel.envs.tables import garnet, pomdp, tabular
@@ -21,6 +22,7 @@ from jaxrl_sel.envs.traps import ladder, needle
 __all__ = [
     "FiniteWorld",
     "access_control",
+    "admission_control",
     "deep_sea",
     "ergodic_river_swim",
     "forest",
@@ -30,6 +32,7 @@ __all__ = [
     "from_gymnax",
     "garnet",
     "grid_world",
+    "inventory",
     "jump_river_swim",
     "ladder",
     "nasty",

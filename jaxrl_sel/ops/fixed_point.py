@@ -155,12 +155,34 @@ class Sum:
         if np.ndim(index[0]):  # a block of steps
             zeros = jnp.zeros_like(self.high)
             return self + Sum.through(lambda half: add(zeros, half, *index), value)
-        units = _rounded(value)
-        single = isinstance(times, int) and times == 1
-        term = Sum(np.int32(0), units) if single else Sum.repeated_units(units, jnp.int32(times))
-        low = add(self.low, term.low, *index)
+        if isinstance(times, int) and times == 1:
+            return self._add_words(None, _rounded(value), index)
+        product = Sum.repeated_units(_rounded(value), jnp.int32(times))
+        return self._add_words(product.high, product.low, index)
+
+    def add_any_at(self, value: Array, *index: Number) -> "Sum":
+        """`add_at`, for terms of either sign that may lie outside [0, 1]. It is slower.
+
+        Args:
+          value: any number, so long as the sums stay below 2**33 in size.
+          *index: as in `add_at`.
+
+        Returns:
+          The updated table.
+        """
+        words = jnp.floor(value / _WORD)
+        high, low = words.astype(np.int32), ((value - words * _WORD) / UNIT).astype(np.uint32)
+        if not np.ndim(index[0]):
+            return self._add_words(high, low, index)
+        zeros = jnp.zeros_like(self.high)
+        raised = Sum(add(self.high, high, *index), self.low)
+        return raised + _in_halves(lambda half: add(zeros, half, *index), low)
+
+    def _add_words(self, high: Array | None, low: Array, index: tuple[Number, ...]) -> "Sum":
+        lows = add(self.low, low, *index)
         # The carry reads the updated table: reading the old one would copy it at every step.
-        return Sum(add(self.high, term.high + (at(low, *index) < term.low), *index), low)
+        carry = at(lows, *index) < low
+        return Sum(add(self.high, carry if high is None else high + carry, *index), lows)
 
     def total(self) -> "Sum":
         """Add up the whole table.

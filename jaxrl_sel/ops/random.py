@@ -38,6 +38,11 @@ def uniform(word: Array) -> Array:
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
 
 
+def normal(word: Array) -> Array:
+    """A standard normal draw, from a random uint32 `word`. It is symmetric about 0."""
+    return 2**0.5 * lax.erf_inv(2 * uniform(word) - 1)
+
+
 def categorical(weights: Float[Array, " A"], draw: Float[Array, ""]) -> Int[Array, ""]:
     """An index with probability proportional to `weights`, from a uniform `draw` in [0, 1)."""
     index = jnp.arange(len(weights), dtype=np.int32)

@@ -19,7 +19,7 @@ class TooLargeError(ValueError):
 
 
 class Graph(NamedTuple):
-    """The N reachable nodes, each a world state with a memory, and the E steps between them.
+    """The N reachable nodes, each a world state with a memory, and the E available steps.
 
     Attributes:
       states: the world's state at each node.
@@ -61,11 +61,28 @@ def first_observation(world: Any) -> Any:
 
 
 def is_searchable(world: object, model: Representation) -> bool:
-    """Whether `explore` applies: the world is finite, and the model's memory holds no floats."""
+    """Whether `explore` applies: the world is finite, and the model's memory holds no floats.
+
+    Gaussian rewards cannot be listed, so where they are the model must not read them either.
+    """
     if not isinstance(world, FiniteWorld):
         return False
     memory = jax.eval_shape(lambda m, x: m.init(x), model, first_observation(world))
-    return all(leaf.dtype.kind != "f" for leaf in jax.tree.leaves(memory))
+    if any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(memory)):
+        return False
+    return world.noise != "gaussian" or not _reads_rewards(world, model)
+
+
+def _reads_rewards(world: FiniteWorld, model: Representation) -> bool:
+    """Whether any operation of the model's update takes the reward."""
+
+    def update(reward: Any, seen: Any, model: Representation) -> Any:
+        return model.update(
+            model.init(seen), Transition(seen, np.zeros((), np.int32), reward, seen)
+        )
+
+    program = jax.make_jaxpr(update)(np.float32(0), first_observation(world), model).jaxpr
+    return any(x is program.invars[0] for equation in program.eqns for x in equation.invars)
 
 
 @runs_code_of("model")
@@ -139,6 +156,8 @@ def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...
         rewards = np.zeros_like(means) + np.arange(2)[:, None]
         reward_probabilities = np.concatenate([1 - means, means], 2)
     probabilities = reward_probabilities * np.asarray(world.probabilities)[states][:, :, None]
+    if world.available is not None:
+        probabilities = probabilities * np.asarray(world.available)[states][..., None, None]
     node, action, _, slot = found = probabilities.nonzero()
     next_state = np.asarray(world.successors)[states[node], action, slot]
     pair = states[node], action

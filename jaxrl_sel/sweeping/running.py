@@ -20,7 +20,7 @@ from jaxrl_sel._util.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import check_coverage
 from jaxrl_sel.engine.devices import Placement, Work, choose_placement
-from jaxrl_sel.engine.status import warn_of_trap
+from jaxrl_sel.engine.status import warn_of_world
 from jaxrl_sel.ops.vectorised import on_cpu
 from jaxrl_sel.results.merging import SOLVED, joined
 from jaxrl_sel.results.parts import Shard
@@ -94,7 +94,7 @@ class PreparedSweeps:
         check_size("the results, by seed and by agent's checkpoint,", shape, MAX_RECORDS)
         flag("measure", options.measure)
         for plan in plans:
-            warn_of_trap(plan.env, stacklevel=4)
+            warn_of_world(plan.env, stacklevel=4)
         self.local_seeds = hosts.local_seeds(self.seeds)
         self.facts = [facts_of(plan.env) for plan in plans]
         self.jobs = [self._jobs(plan) for plan in plans] if len(self.local_seeds) else []

@@ -147,6 +147,8 @@ def _causes(
             name, fired = "replan test", jnp.bool(new_plan)  # its rule only calls it at each step
         numbered = (name, *(f"{name} {i}" for i in range(2, len(causes) + 2)))
         causes[next(x for x in numbered if x not in causes)] = fired
+    if (lost := agent.state_map.lost_action(state.memory)) is not None:
+        causes["lost action"] = lost
     return causes
 
 

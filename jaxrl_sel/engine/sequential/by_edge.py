@@ -136,6 +136,8 @@ def by_edge_of(world: World, agent: Agent) -> ByEdge | None:
         return by_edge_of(world, agent.inner)
     if not isinstance(agent, PlannerAgent) or agent.chain is None:
         return None
+    if world.spec.noise_scale is not None:  # then an edge's rewards are not all the same
+        return None
     return ByEdge(world, agent, agent.chain)
 
 
