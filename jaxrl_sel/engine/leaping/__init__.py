@@ -1,0 +1,1 @@
+"""Leaping: the counts of many steps under a fixed policy, drawn without taking the steps."""

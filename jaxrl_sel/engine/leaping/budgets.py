@@ -1,0 +1,55 @@
+"""Finds how far each group of a stop rule may surely go, from the rule's `fires` alone."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_sel._util.pytrees import Array, Number
+from jaxrl_sel.core.stop_rules import StopRule
+
+
+def sure_budgets(
+    rule: StopRule,
+    counts: Array,
+    totals: Array | None,
+    most: Number,
+    terms: tuple[Number, Number] = (0.0, 1.0),
+) -> Array:
+    """For each group, the first of its further steps on which `rule` could fire, by bisection.
+
+    It assumes that a rule which fires would also fire on each later step of the group, if all the
+    terms were the lowest or all the highest. So `count >= 10` will do, but not `count == 10`. It
+    also assumes that a total passes if it lies between two totals that pass at the same count.
+
+    Args:
+      rule: the stop rule.
+      counts: [G] its counts now.
+      totals: [G] its sums now, in float64, or None if it only counts.
+      most: the most steps that matter, from 1 to 2⁶².
+      terms: the lowest and the highest term that a step can add, for all groups or [G] for each.
+        The closer they are, the larger the budgets of a sum that is near its threshold.
+
+    Returns:
+      [G] int64, from 1. It is `most + 1` if the rule cannot fire in `most` steps, unless the type
+      of `counts` would overflow sooner.
+    """
+    groups, wide = jnp.arange(len(counts), dtype=np.int32), counts.astype(np.int64)
+    fires = jax.vmap(rule.fires)
+
+    def may_fire(steps: Array) -> Array:
+        later = (wide + steps).astype(counts.dtype)
+        if totals is None:
+            return fires(groups, later, None)
+        lowest, highest = (fires(groups, later, totals + steps * jnp.float64(x)) for x in terms)
+        return lowest | highest
+
+    def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        safe, unsafe = bounds
+        middle = unsafe - (unsafe - safe) // 2
+        fired = may_fire(middle) | (middle == unsafe)
+        return jnp.where(fired, safe, middle), jnp.where(fired, middle, unsafe)
+
+    unsafe = jnp.minimum(jnp.int64(most) + 1, np.iinfo(counts.dtype).max - jnp.maximum(wide, 0))
+    first = jnp.zeros_like(unsafe), jnp.maximum(unsafe, 1)
+    return lax.while_loop(lambda bounds: (bounds[1] - bounds[0] > 1).any(), halve, first)[1]

@@ -1,0 +1,247 @@
+"""One leap: eliminate most nodes, walk the rest, and fill in the steps that the walk passed over.
+
+The walk decides when to stop from its own path and from expectations, never from what is filled in.
+So the counts have the law of plain stepping up to a stopping time.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Int
+
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.engine.leaping.elimination import Reduced, Workspace, reduced_chain
+from jaxrl_sel.engine.leaping.samplers import (
+    MAX_COUNT,
+    Stream,
+    geometric,
+    multinomial,
+    negative_binomial,
+    uniforms,
+)
+from jaxrl_sel.engine.leaping.slots import (
+    ROOMY,
+    Budget,
+    PolicyChain,
+    Slots,
+    node_after_sink,
+    slots_of,
+)
+from jaxrl_sel.ops.indexing import add, at, put, reduce_max, repeat, when
+
+MAX_NODES = 1024
+MAX_GROUPS = 2**14  # of all rules together; with the most nodes, the workspace is then 290 MB
+
+_NATS = 28  # a leap overruns any one budget with a probability under exp(-_NATS)
+_MAX_STAYS = 2**16  # in one walk, whose rounding errors then stay under 2⁻³² of a budget
+
+
+class Leap(NamedTuple):
+    """What a leap did.
+
+    Attributes:
+      counts: The steps taken in each slot, as int64.
+      node: Where they ended.
+      cost: Roughly how many ordinary steps take as long as the leap did.
+      draws: The uniform numbers that it used.
+    """
+
+    counts: Int[Array, "M K"]
+    node: Int[Array, ""]
+    cost: Int[Array, ""]
+    draws: Int[Array, ""]
+
+
+def workspace(n_nodes: int, n_groups: int) -> Workspace:
+    """The tables for leaps on `n_nodes` nodes, under rules that have `n_groups` groups in all."""
+    if n_nodes > MAX_NODES or n_groups > MAX_GROUPS:
+        raise ValueError(
+            f"leaping takes at most {MAX_NODES:,} states and {MAX_GROUPS:,} groups of stop rules, "
+            f"and this has {n_nodes:,} and {n_groups:,}; use a smaller problem or another schedule"
+        )
+    square, by_group = (n_nodes + 2,) * 2, (n_nodes + 2, n_groups + 1)
+    floats = (jnp.zeros(shape, np.float64) for shape in (square, by_group, by_group))
+    return Workspace(*floats, jnp.zeros(square, np.int32), jnp.zeros(square, np.int64))  # type: ignore[call-arg]
+
+
+def worth_leaping(budgets: Sequence[Budget], steps: Array, cost: Array) -> Array:
+    """Whether the budgets may allow more steps than a leap costs, judged without the chain.
+
+    Args:
+      budgets: those of the stop rules.
+      steps: the most steps to take.
+      cost: that of the last leap, or 0.
+    """
+    enough = jnp.maximum(cost, 4 * ROOMY)
+    worth = steps > enough
+    for budget in budgets:
+        worth &= jnp.minimum(budget.steps, enough).sum() >= enough
+    return worth
+
+
+def leap(
+    key: Array,
+    chain: PolicyChain,
+    node: Array,
+    budgets: Sequence[Budget],
+    steps: Array,
+    tables: Workspace,
+) -> tuple[Leap, Workspace]:
+    """Draws the counts of as many steps as the budgets safely allow, which may be none.
+
+    Only its last step can spend a budget. With a probability under e⁻²⁸ for each group, it overruns
+    that budget instead. Keep such a leap, since drawing again would bias the chain's law.
+
+    Args:
+      key: uint32 [2], a Threefry key for this leap alone.
+      chain: the chain.
+      node: the present node.
+      budgets: one for each stop rule.
+      steps: the most steps to take, from 1 to 2⁶².
+      tables: from `workspace`, or from the last leap.
+
+    Returns:
+      The leap, and the tables for the next.
+    """
+    if chain.probabilities.dtype != np.float64:
+        raise TypeError("a leap needs float64 probabilities; call it under jax.enable_x64")
+    slots = slots_of(chain, node, budgets, steps)
+    reduced = reduced_chain(slots, tables)
+    # These prices, in ordinary steps, follow the sizes of the loops. They affect only the speed.
+    size, n_groups = tables.uses.shape
+    per_row = 4 + (size + n_groups) // 32
+    cost = 64 + per_row * (4 * reduced.n_reached + reduced.n_through.sum(dtype=np.int64))
+
+    moves, last, n_stays, stream = _walk(
+        Stream(key, jnp.int64(0)), slots, reduced, cost, 2 * per_row
+    )
+    counts, moves, after = _filled_in(stream, slots, reduced, moves)
+    counts = counts[: slots.source]
+    last = jnp.where(last == slots.sink, node_after_sink(chain, slots, counts), last)
+    last = jnp.where(last == slots.source, node, last).astype(np.int32)
+    cost += 2 * per_row * n_stays + 2 * (after.counter - stream.counter)
+    return Leap(counts, last, cost, after.counter), reduced.tables._replace(moves=moves)
+
+
+def _allowances(budgets: Array, burst: Array) -> Array:
+    """[G] how many steps a walk may expect to take in each group.
+
+    If the expected steps are m, Chernoff's bound on reaching b is exp(-(√b - √m)² / burst).
+    """
+    sure = budgets - 1 - jnp.floor(budgets * 2.0**-32)
+    likely = jnp.maximum(jnp.sqrt(sure) - jnp.sqrt(_NATS * burst), 0) ** 2
+    return jnp.where(burst > 0, likely, sure)
+
+
+def _walk(
+    stream: Stream, slots: Slots, chain: Reduced, credit: Array, price: int
+) -> tuple[Array, Array, Array, Stream]:
+    """Walks the kept nodes from the source, a stay at a time, until an allowance is spent.
+
+    It also ends if its stays, at `price` each, have cost `credit` more than their steps would have.
+
+    Returns:
+      The moves [N, N], the last node, the number of stays, and the stream.
+    """
+    weights, n_kept = chain.tables.weights, chain.n_reached - chain.n_eliminated
+
+    def stay(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, allowed, credit, moves, node, n_stays, stream = carry
+
+        def weigh(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            other = at(chain.order, chain.n_eliminated + i)
+            total = sums[1] + jnp.where(other == node, 0, at(weights, node, other))
+            return put(sums[0], total, i), total
+
+        ends, leave = repeat(n_kept, weigh, (jnp.full(len(weights), np.inf), np.float64(0)))
+        loops, stream = geometric(stream, leave, at(weights, node, node))
+        u, stream = uniforms(stream, 1)
+        place = ((ends <= u[0] * leave) & (ends < leave)).sum(dtype=np.int32)
+        uses = at(chain.tables.uses, node)
+        room = -reduce_max(jnp.where(uses > 0, -allowed / uses, -np.inf))
+        room = jnp.clip(room, 0, float(MAX_COUNT)).astype(np.int64)
+
+        leaves = loops < room
+        after = jnp.where(leaves, at(chain.order, chain.n_eliminated + place), node)
+        moves = add(add(moves, jnp.minimum(loops, room), node, node), leaves, node, after)
+        spent = (loops + 1) * uses
+        credit += spent[-1] - price
+        going = leaves & (after != slots.sink) & (credit > 0) & (n_stays < _MAX_STAYS)
+        return going, allowed - spent, credit, moves, after, n_stays + 1, stream
+
+    allowed, source = _allowances(slots.budgets, chain.burst), jnp.int32(slots.source)
+    first = (True, allowed, jnp.float64(credit), chain.tables.moves, source, jnp.int64(0), stream)
+    return lax.while_loop(lambda carry: carry[0], stay, first)[3:]
+
+
+def _filled_in(
+    stream: Stream, slots: Slots, chain: Reduced, moves: Array
+) -> tuple[Array, Array, Stream]:
+    """The steps [N, K] in each slot, given the `moves` between kept nodes.
+
+    A move i → j is one step, or else a move i → e and a stay at e that ends in j, where e was
+    eliminated before both. Taking rows and columns in reverse order, each entry of `moves` is
+    complete by the time that it is shared out among these.
+
+    Returns:
+      The steps, the table that held the moves, and the stream.
+    """
+    weights, (size, n_slots) = chain.tables.weights, slots.successors.shape
+
+    def from_last(place: Array) -> Array:
+        return at(chain.order, chain.n_reached - 1 - place)
+
+    def fill_row(place: Array, carry: tuple[Array, Array, Stream]) -> tuple[Array, Array, Stream]:
+        counts, moves, stream = carry
+        i = from_last(place)
+        width, again = at(slots.widths, i), at(weights, i, i)
+
+        def add_loops(last: tuple[Array, Stream]) -> tuple[Array, Stream]:
+            row, stream = last
+            loops, stream = negative_binomial(stream, row.sum(), at(chain.leave, i), again)
+            return put(row, loops, i), stream
+
+        row, stream = when(
+            (at(chain.rank, i) < size) & (again > 0), add_loops, (at(moves, i), stream)
+        )
+
+        def fill_entry(carry: tuple[Array, Any, Stream]) -> tuple[Array, Any, Stream]:
+            place, tables, stream = carry
+            j = from_last(place)
+
+            def weight(way: Array) -> Array:
+                e = at(chain.tables.through, i, way - width)
+                step = at(slots.probabilities, i, way) * (at(slots.successors, i, way) == j)
+                earlier = at(chain.rank, e) < at(chain.rank, j)
+                return jnp.where(way < width, step, at(weights, i, e) * at(weights, e, j) * earlier)
+
+            def receive(tables: tuple[Array, ...], way: Array, n: Array) -> tuple[Array, ...]:
+                counts, row, moves = tables
+                e, steps = at(chain.tables.through, i, way - width), n * (way < width)
+                return (
+                    add(counts, steps, i, way),
+                    add(row, n - steps, e),
+                    add(moves, n - steps, e, j),
+                )
+
+            n, n_ways = at(tables[1], j), width + at(chain.n_through, i)
+            tables, stream = multinomial(stream, n, weight, n_ways, n_slots + size, receive, tables)
+            return next_entry(place + 1, tables[1]), tables, stream
+
+        def next_entry(place: Array, row: Array) -> Array:
+            return lax.while_loop(
+                lambda p: (p < chain.n_reached) & (at(row, from_last(p)) == 0),
+                lambda p: p + 1,
+                place,
+            )
+
+        first = next_entry(jnp.int32(0), row), (counts, row, moves), stream
+        _, (counts, _, moves), stream = lax.while_loop(
+            lambda x: x[0] < chain.n_reached, fill_entry, first
+        )
+        return counts, moves, stream
+
+    return repeat(chain.n_reached, fill_row, (jnp.zeros((size, n_slots), np.int64), moves, stream))

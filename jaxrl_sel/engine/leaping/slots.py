@@ -1,0 +1,112 @@
+"""The chain and the budgets that a leap is given, and the form in which it works on them.
+
+M is the number of nodes, K the slots of each, and G the groups of all rules plus one for all steps.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.indexing import gather
+
+ROOMY = 128  # steps go uncounted only in stretches that use under 1 / ROOMY of each budget
+
+
+class PolicyChain(NamedTuple):
+    """A finite chain under a fixed policy. A slot is one way to take a step from a node.
+
+    Attributes:
+      probabilities: Of each slot, in float64. Each row sums to 1, and unused slots have 0.
+      successors: The node that each slot leads to. Several slots may lead to the same.
+    """
+
+    probabilities: Float[Array, "M K"]
+    successors: Int[Array, "M K"]
+
+
+class Budget(NamedTuple):
+    """How far one stop rule lets a leap go.
+
+    Attributes:
+      groups: The group of each slot's step. Those of unused slots must be in range too.
+      steps: For each group, the first of its further steps on which the rule could fire, from 1.
+    """
+
+    groups: Int[Array, "M K"]
+    steps: Int[Array, " groups"]
+
+
+class Slots(NamedTuple):
+    """A chain with two more nodes, and all its budgets in one list.
+
+    The source, node M, leads to the present node and takes no step. The sink, node M + 1, ends the
+    leap. A slot leads there if its group is nearly out of budget and not that of its whole node,
+    since such a step could not be counted in any other way.
+
+    Attributes:
+      probabilities: Of each slot.
+      successors: The next node, or the sink.
+      widths: Each node's slots, up to the last that it uses.
+      groups: Each slot's group under each of R rules, the last of which counts all steps.
+      uses: The steps that one move from the node is expected to take in the slot, for that rule.
+      by_chance: Whether the node's group under that rule depends on the slot.
+      budgets: Each group's, in float64.
+    """
+
+    probabilities: Float[Array, "M+2 K"]
+    successors: Int[Array, "M+2 K"]
+    widths: Int[Array, " M+2"]
+    groups: Int[Array, "R M+2 K"]
+    uses: Float[Array, "R M+2 K"]
+    by_chance: Bool[Array, "R M+2"]
+    budgets: Float[Array, " G"]
+
+    @property
+    def source(self) -> int:
+        return len(self.widths) - 2
+
+    @property
+    def sink(self) -> int:
+        return len(self.widths) - 1
+
+
+def slots_of(chain: PolicyChain, node: Array, budgets: Sequence[Budget], steps: Array) -> Slots:
+    """The arguments of `leap`, put together."""
+    (n_nodes, n_slots), used = chain.probabilities.shape, chain.probabilities > 0
+    budgets = [*budgets, Budget(jnp.zeros(used.shape, np.int32), jnp.reshape(steps, 1))]
+    starts = np.cumsum([0, *(len(budget.steps) for budget in budgets[:-1])], dtype=np.int32)
+    groups = jnp.stack([b.groups.astype(np.int32) for b in budgets]) + starts[:, None, None]
+    limits = jnp.concatenate([budget.steps.astype(np.float64) for budget in budgets])
+
+    highest = jnp.where(used, groups, 0).max(-1, keepdims=True)
+    by_chance = (used & (groups != highest)).any(-1, keepdims=True)
+    scarce = by_chance & (gather(limits, groups) < ROOMY)
+    numbers = jnp.arange(1, n_slots + 1, dtype=np.int32)
+    widths = jnp.where(used, numbers, 0).max(-1)
+    # A sure step is put down as exactly 1, which the sum of the probabilities might not be.
+    uses = jnp.where(by_chance, chain.probabilities * ~scarce, numbers == widths[:, None])
+
+    def padded(table: Array, axis: int = 0) -> Array:
+        return jnp.pad(table, [(0, 2 * (i == axis)) for i in range(table.ndim)])
+
+    source = jnp.arange(n_nodes + 2) == n_nodes
+    successors = jnp.where(scarce.any(0), n_nodes + 1, chain.successors)
+    return Slots(
+        probabilities=padded(chain.probabilities) + (source[:, None] & (numbers == 1)),
+        successors=jnp.where(source[:, None], node, padded(successors)).astype(np.int32),
+        widths=padded(widths) + source,
+        groups=padded(groups, 1),
+        uses=padded(uses, 1),
+        by_chance=padded(by_chance[..., 0], 1),
+        budgets=limits,
+    )
+
+
+def node_after_sink(chain: PolicyChain, slots: Slots, counts: Array) -> Array:
+    """Where the one step to the sink among `counts` [M, K] really led."""
+    taken = (counts > 0) & (slots.successors[: slots.source] == slots.sink)
+    return jnp.where(taken, chain.successors, 0).max()
