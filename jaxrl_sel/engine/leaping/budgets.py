@@ -1,4 +1,4 @@
-"""Finds how far each group of a stop rule may surely go, from the rule's `fires` alone."""
+"""Finds how far a stop rule lets a leap go."""
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +7,8 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.core.stop_rules import StopRule
+from jaxrl_sel.engine.leaping.samplers import MAX_COUNT
+from jaxrl_sel.engine.leaping.slots import LEAST_SLACK, NO_LIMIT, Margin
 
 
 def sure_budgets(
@@ -53,3 +55,29 @@ def sure_budgets(
     unsafe = jnp.minimum(jnp.int64(most) + 1, np.iinfo(counts.dtype).max - jnp.maximum(wide, 0))
     first = jnp.zeros_like(unsafe), jnp.maximum(unsafe, 1)
     return lax.while_loop(lambda bounds: (bounds[1] - bounds[0] > 1).any(), halve, first)[1]
+
+
+def budget_or_margin(
+    sure: Array, threshold: Number, count: Array, total: Array, terms: Array
+) -> tuple[Array, Margin]:
+    """The better limit for a rule of one group that fires only if total < threshold · count.
+
+    If the mean term is ε above the threshold, sure budgets need about 1/ε leaps to double the
+    count. A margin needs few, since it allows for the drift. But it needs some slack to begin with.
+
+    Args:
+      sure: [1] the rule's sure budget.
+      threshold: the rule's.
+      count: [1] its count now.
+      total: [1] its sum now, in float64.
+      terms: [M, K] the mean term of each slot's step.
+
+    Returns:
+      The budget's steps [1] and the margin, of which one is no limit. Give both to the leap.
+    """
+    threshold = jnp.maximum(jnp.float64(threshold), 0)
+    slack = total[0] - threshold * count[0]
+    # Without drift, a margin lasts for about slack² / ROOMY steps.
+    better = (slack >= LEAST_SLACK) & (slack**2 / LEAST_SLACK > sure[0])
+    margin = Margin(terms, threshold, jnp.where(better, slack, NO_LIMIT))
+    return jnp.where(better, MAX_COUNT, sure), margin

@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.engine.leaping.slots import ROOMY, Slots
+from jaxrl_sel.engine.leaping.slots import Slots
 from jaxrl_sel.ops.indexing import add, at, places_of, put, reduce_sum, repeat, when
 
 _STALE = 1.5  # a node whose priority has grown by more than this factor waits for its new turn
@@ -49,7 +49,7 @@ class Reduced(NamedTuple):
       order: The nodes that can be reached: the eliminated in their order, and then the kept.
       n_reached: The length of `order`.
       n_eliminated: How many of those are eliminated.
-      rank: An eliminated node's place in `order`, and N for any other.
+      rank: An eliminated node's place in `order`, N for one that remains, and -1 if unreached.
       n_through: The length of each row of `tables.through`.
       leave: For each eliminated node, the probability that a move ends its stay.
       burst: A bound on a group's expected steps before the next kept node, plus 1/2. It is 0 if the
@@ -73,8 +73,8 @@ def reduced_chain(slots: Slots, tables: Workspace) -> Reduced:
     is a node of each closed class and of each region that is slow to leave, and the nodes that are
     nearly out of budget.
     """
-    chain, reached = _explored(slots, tables)
-    nodes = jnp.arange(len(reached), dtype=np.int32)
+    chain = _whole_chain(slots, tables)
+    nodes = jnp.arange(len(chain.rank), dtype=np.int32)
 
     def turn(carry: tuple[Reduced, Array, Array]) -> tuple[Reduced, Array, Array]:
         chain, priorities, n_kept = carry
@@ -87,9 +87,9 @@ def reduced_chain(slots: Slots, tables: Workspace) -> Reduced:
         priority = jnp.where(leave > 0, jnp.minimum(stay[-1] * (exits > 0).sum(), 1e300), 0)
         due = priority <= _STALE * at(priorities, node)
 
-        # The second bound lets a very short stay go whatever came before. All such add 1 / ROOMY.
-        lead, share = at(chain.tables.lead, node), slots.budgets / ROOMY
-        light = (stay <= jnp.maximum(share - lead, share / chain.n_reached)).all()
+        # The second bound lets a very short stay go whatever came before. All such add one `unseen`.
+        lead = at(chain.tables.lead, node)
+        light = (stay <= jnp.maximum(slots.unseen - lead, slots.unseen / chain.n_reached)).all()
         light &= (leave > 0) & (node != slots.source)
         place = jnp.where(light, chain.n_eliminated, chain.n_reached - 1 - n_kept)
         chain = chain._replace(order=put(chain.order, node, place))
@@ -100,64 +100,63 @@ def reduced_chain(slots: Slots, tables: Workspace) -> Reduced:
             n_kept + (due & ~light),
         )
 
-    first = chain, jnp.where(reached, np.float64(1), np.inf), jnp.int32(0)
+    first = chain, jnp.where(chain.rank > 0, np.float64(1), np.inf), jnp.int32(0)
     return lax.while_loop(lambda x: x[0].n_eliminated + x[2] < x[0].n_reached, turn, first)[0]
 
 
-def _explored(slots: Slots, tables: Workspace) -> tuple[Reduced, Array]:
-    """The chain with no node eliminated, and [N] whether a search from the source reached each."""
-    size, n_groups = tables.uses.shape
+def _reachable(slots: Slots) -> tuple[Array, Array, Array]:
+    """[N] that begins with the nodes that the source reaches, their number, and [N] their flags."""
 
-    def visit(carry: tuple[Array, Reduced, Array]) -> tuple[Array, Reduced, Array]:
-        head, chain, reached = carry
-        node = at(chain.order, head)
+    def visit(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        head, found = carry
+        node = at(found[0], head)
 
-        def follow(k: Array, found: tuple[Array, ...]) -> tuple[Array, ...]:
-            row, uses, burst, queue, length, places = found
-            probability, successor = at(slots.probabilities, node, k), at(slots.successors, node, k)
-            for rule in range(len(slots.groups)):
-                group, use = at(slots.groups, rule, node, k), at(slots.uses, rule, node, k)
-                uses = add(uses, use, group)
-                burst = add(burst, at(slots.by_chance, rule, node) & (use > 0), group)
-            place = jnp.where(probability > 0, length, size)
-            places = put(places, jnp.minimum(at(places, successor), place), successor)
-            queue, new = put(queue, successor, length), at(places, successor) == length
-            return add(row, probability, successor), uses, burst, queue, length + new, places
+        def follow(k: Array, found: Any) -> Any:
+            other = at(slots.successors, node, k)
+            new = (at(slots.probabilities, node, k) > 0) & ~at(found[2], other)
+            return when(
+                new, lambda x: (put(x[0], other, x[1]), x[1] + 1, put(x[2], True, other)), found
+            )
 
-        blank = jnp.zeros(size), jnp.zeros(n_groups)
-        row, uses, burst, queue, length, reached = repeat(
-            at(slots.widths, node),
-            follow,
-            (*blank, chain.burst, chain.order, chain.n_reached, reached),
+        return head + 1, repeat(at(slots.widths, node), follow, found)
+
+    nodes = jnp.arange(len(slots.widths), dtype=np.int32)
+    first = jnp.full_like(nodes, slots.source), jnp.int32(1), nodes == slots.source
+    return lax.while_loop(lambda x: x[0] < x[1][1], visit, (jnp.int32(0), first))[1]
+
+
+def _whole_chain(slots: Slots, tables: Workspace) -> Reduced:
+    """The chain with no node eliminated."""
+    (size, n_groups), n_rules = tables.uses.shape, len(slots.groups)
+    order, n_reached, reached = _reachable(slots)
+
+    def write_row(place: Array, carry: tuple[Workspace, Array]) -> tuple[Workspace, Array]:
+        (tables, burst), node = carry, at(order, place)
+        width, no_nodes, no_groups = at(slots.widths, node), jnp.zeros(size), jnp.zeros(n_groups)
+
+        def add_move(k: Array, row: Array) -> Array:
+            return add(row, at(slots.probabilities, node, k), at(slots.successors, node, k))
+
+        def add_use(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            rule, k = lax.rem(i, np.int32(n_rules)), lax.div(i, np.int32(n_rules))
+            group, use = at(slots.groups, rule, node, k), at(slots.uses, rule, node, k)
+            least = 0.5 * (at(slots.by_chance, rule, node) & (use > 0))
+            return add(sums[0], use, group), put(
+                sums[1], jnp.maximum(at(sums[1], group), least), group
+            )
+
+        uses, burst = repeat(width * n_rules, add_use, (no_groups, burst))
+        tables = tables._replace(
+            weights=put(tables.weights, repeat(width, add_move, no_nodes), node),
+            uses=put(tables.uses, uses, node),
+            lead=put(tables.lead, no_groups, node),
+            moves=put(tables.moves, no_nodes, node),
         )
-        tables = chain.tables._replace(
-            weights=put(chain.tables.weights, row, node),
-            uses=put(chain.tables.uses, uses, node),
-            lead=put(chain.tables.lead, blank[1], node),
-            moves=put(chain.tables.moves, blank[0], node),
-        )
-        return (
-            head + 1,
-            chain._replace(tables=tables, order=queue, n_reached=length, burst=burst),
-            reached,
-        )
+        return tables, burst
 
-    nodes = jnp.arange(size, dtype=np.int32)
-    chain = Reduced(
-        tables=tables,
-        order=jnp.full(size + 1, slots.source, np.int32),  # the search writes one past the end
-        n_reached=jnp.int32(1),
-        n_eliminated=jnp.int32(0),
-        rank=jnp.full(size, size, np.int32),
-        n_through=jnp.zeros(size, np.int32),
-        leave=jnp.zeros(size),
-        burst=jnp.zeros(n_groups),
-    )
-    first: Any = jnp.int32(0), chain, jnp.where(nodes == slots.source, np.int32(0), np.int32(size))
-    _, chain, places = lax.while_loop(lambda x: x[0] < x[1].n_reached, visit, first)
-    reached = places < size
-    rank = jnp.where(reached, chain.rank, -1)
-    return chain._replace(rank=rank, burst=jnp.where(chain.burst > 0, np.float64(0.5), 0)), reached
+    tables, burst = repeat(n_reached, write_row, (tables, jnp.zeros(n_groups)))
+    rank, none = jnp.where(reached, np.int32(size), -1), jnp.zeros(size, np.int32)
+    return Reduced(tables, order, n_reached, jnp.int32(0), rank, none, jnp.zeros(size), burst)
 
 
 def _without(

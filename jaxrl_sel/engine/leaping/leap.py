@@ -23,8 +23,10 @@ from jaxrl_sel.engine.leaping.samplers import (
     uniforms,
 )
 from jaxrl_sel.engine.leaping.slots import (
+    NO_LIMIT,
     ROOMY,
     Budget,
+    Margin,
     PolicyChain,
     Slots,
     node_after_sink,
@@ -62,7 +64,7 @@ def workspace(n_nodes: int, n_groups: int) -> Workspace:
             f"leaping takes at most {MAX_NODES:,} states and {MAX_GROUPS:,} groups of stop rules, "
             f"and this has {n_nodes:,} and {n_groups:,}; use a smaller problem or another schedule"
         )
-    square, by_group = (n_nodes + 2,) * 2, (n_nodes + 2, n_groups + 1)
+    square, by_group = (n_nodes + 2,) * 2, (n_nodes + 2, n_groups + 2)
     floats = (jnp.zeros(shape, np.float64) for shape in (square, by_group, by_group))
     return Workspace(*floats, jnp.zeros(square, np.int32), jnp.zeros(square, np.int64))  # type: ignore[call-arg]
 
@@ -89,6 +91,7 @@ def leap(
     budgets: Sequence[Budget],
     steps: Array,
     tables: Workspace,
+    margin: Margin | None = None,
 ) -> tuple[Leap, Workspace]:
     """Draws the counts of as many steps as the budgets safely allow, which may be none.
 
@@ -102,13 +105,15 @@ def leap(
       budgets: one for each stop rule.
       steps: the most steps to take, from 1 to 2⁶².
       tables: from `workspace`, or from the last leap.
+      margin: a limit on a sum, which it passes with a probability under e⁻²⁸ too.
 
     Returns:
       The leap, and the tables for the next.
     """
     if chain.probabilities.dtype != np.float64:
         raise TypeError("a leap needs float64 probabilities; call it under jax.enable_x64")
-    slots = slots_of(chain, node, budgets, steps)
+    margin = margin or Margin(*np.array([0, 0, NO_LIMIT]))
+    slots = slots_of(chain, node, budgets, margin, steps)
     reduced = reduced_chain(slots, tables)
     # These prices, in ordinary steps, follow the sizes of the loops. They affect only the speed.
     size, n_groups = tables.uses.shape
@@ -116,7 +121,7 @@ def leap(
     cost = 64 + per_row * (4 * reduced.n_reached + reduced.n_through.sum(dtype=np.int64))
 
     moves, last, n_stays, stream = _walk(
-        Stream(key, jnp.int64(0)), slots, reduced, cost, 2 * per_row
+        Stream(key, jnp.int64(0)), slots, reduced, margin, cost, 2 * per_row
     )
     counts, moves, after = _filled_in(stream, slots, reduced, moves)
     counts = counts[: slots.source]
@@ -136,8 +141,20 @@ def _allowances(budgets: Array, burst: Array) -> Array:
     return jnp.where(burst > 0, likely, sure)
 
 
+def _margin_allowance(margin: Margin, burst: Array) -> tuple[Array, Array]:
+    """How much of the slack a walk may expect to use, and a step's charge before its term.
+
+    With θ = 56 / slack, a charge of threshold + θB / (1 - θB) makes exp θ(use - expected use) a
+    supermartingale, where B bounds the expected length of a move. So the use never exceeds its
+    expectation by half of the slack, except with probability e⁻²⁸.
+    """
+    length = burst[-1] + 1
+    spread = 2 * _NATS * length / margin.slack
+    return margin.slack / 2 - length, margin.threshold + spread / (1 - spread)
+
+
 def _walk(
-    stream: Stream, slots: Slots, chain: Reduced, credit: Array, price: int
+    stream: Stream, slots: Slots, chain: Reduced, margin: Margin, credit: Array, price: int
 ) -> tuple[Array, Array, Array, Stream]:
     """Walks the kept nodes from the source, a stay at a time, until an allowance is spent.
 
@@ -147,6 +164,8 @@ def _walk(
       The moves [N, N], the last node, the number of stays, and the stream.
     """
     weights, n_kept = chain.tables.weights, chain.n_reached - chain.n_eliminated
+    slack, charge = _margin_allowance(margin, chain.burst)
+    is_margin = jnp.arange(len(chain.burst)) == len(chain.burst) - 2
 
     def stay(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         _, allowed, credit, moves, node, n_stays, stream = carry
@@ -161,6 +180,7 @@ def _walk(
         u, stream = uniforms(stream, 1)
         place = ((ends <= u[0] * leave) & (ends < leave)).sum(dtype=np.int32)
         uses = at(chain.tables.uses, node)
+        uses = jnp.where(is_margin, charge * uses[-1] - uses, uses)
         room = -reduce_max(jnp.where(uses > 0, -allowed / uses, -np.inf))
         room = jnp.clip(room, 0, float(MAX_COUNT)).astype(np.int64)
 
@@ -172,7 +192,8 @@ def _walk(
         going = leaves & (after != slots.sink) & (credit > 0) & (n_stays < _MAX_STAYS)
         return going, allowed - spent, credit, moves, after, n_stays + 1, stream
 
-    allowed, source = _allowances(slots.budgets, chain.burst), jnp.int32(slots.source)
+    allowed = jnp.where(is_margin, slack, _allowances(slots.budgets, chain.burst))
+    source = jnp.int32(slots.source)
     first = (True, allowed, jnp.float64(credit), chain.tables.moves, source, jnp.int64(0), stream)
     return lax.while_loop(lambda carry: carry[0], stay, first)[3:]
 

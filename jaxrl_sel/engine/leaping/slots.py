@@ -1,6 +1,7 @@
 """The chain and the budgets that a leap is given, and the form in which it works on them.
 
-M is the number of nodes, K the slots of each, and G the groups of all rules plus one for all steps.
+M is the number of nodes, and K the slots of each. G counts the groups of all rules, and two more:
+one for a margin's terms, and last, one for all steps.
 """
 
 from collections.abc import Sequence
@@ -11,9 +12,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.ops.indexing import gather
+from jaxrl_sel.ops.indexing import gather, put
 
 ROOMY = 128  # steps go uncounted only in stretches that use under 1 / ROOMY of each budget
+LEAST_SLACK = 4 * ROOMY
+NO_LIMIT = 1e30
 
 
 class PolicyChain(NamedTuple):
@@ -40,6 +43,20 @@ class Budget(NamedTuple):
     steps: Int[Array, " groups"]
 
 
+class Margin(NamedTuple):
+    """A limit on a sum: over the steps of a leap, Σ (threshold - term) stays under `slack`.
+
+    Attributes:
+      terms: The mean term of each slot's step. Terms are in [0, 1], and independent given the slots.
+      threshold: A number in [0, 1].
+      slack: From `LEAST_SLACK` to `NO_LIMIT`.
+    """
+
+    terms: Float[Array, "M K"]
+    threshold: Float[Array, ""]
+    slack: Float[Array, ""]
+
+
 class Slots(NamedTuple):
     """A chain with two more nodes, and all its budgets in one list.
 
@@ -51,10 +68,11 @@ class Slots(NamedTuple):
       probabilities: Of each slot.
       successors: The next node, or the sink.
       widths: Each node's slots, up to the last that it uses.
-      groups: Each slot's group under each of R rules, the last of which counts all steps.
+      groups: Each slot's group under each of R rules, of which the last two are those added.
       uses: The steps that one move from the node is expected to take in the slot, for that rule.
       by_chance: Whether the node's group under that rule depends on the slot.
       budgets: Each group's, in float64.
+      unseen: The most that each group may expect to take in steps that go uncounted.
     """
 
     probabilities: Float[Array, "M+2 K"]
@@ -64,6 +82,7 @@ class Slots(NamedTuple):
     uses: Float[Array, "R M+2 K"]
     by_chance: Bool[Array, "R M+2"]
     budgets: Float[Array, " G"]
+    unseen: Float[Array, " G"]
 
     @property
     def source(self) -> int:
@@ -74,10 +93,13 @@ class Slots(NamedTuple):
         return len(self.widths) - 1
 
 
-def slots_of(chain: PolicyChain, node: Array, budgets: Sequence[Budget], steps: Array) -> Slots:
+def slots_of(
+    chain: PolicyChain, node: Array, budgets: Sequence[Budget], margin: Margin, steps: Array
+) -> Slots:
     """The arguments of `leap`, put together."""
     (n_nodes, n_slots), used = chain.probabilities.shape, chain.probabilities > 0
-    budgets = [*budgets, Budget(jnp.zeros(used.shape, np.int32), jnp.reshape(steps, 1))]
+    alike = jnp.zeros(used.shape, np.int32)
+    budgets = [*budgets, *(Budget(alike, jnp.reshape(x, 1)) for x in (NO_LIMIT, steps))]
     starts = np.cumsum([0, *(len(budget.steps) for budget in budgets[:-1])], dtype=np.int32)
     groups = jnp.stack([b.groups.astype(np.int32) for b in budgets]) + starts[:, None, None]
     limits = jnp.concatenate([budget.steps.astype(np.float64) for budget in budgets])
@@ -89,6 +111,7 @@ def slots_of(chain: PolicyChain, node: Array, budgets: Sequence[Budget], steps: 
     widths = jnp.where(used, numbers, 0).max(-1)
     # A sure step is put down as exactly 1, which the sum of the probabilities might not be.
     uses = jnp.where(by_chance, chain.probabilities * ~scarce, numbers == widths[:, None])
+    uses = put(uses, chain.probabilities * margin.terms, len(budgets) - 2)
 
     def padded(table: Array, axis: int = 0) -> Array:
         return jnp.pad(table, [(0, 2 * (i == axis)) for i in range(table.ndim)])
@@ -103,6 +126,7 @@ def slots_of(chain: PolicyChain, node: Array, budgets: Sequence[Budget], steps: 
         uses=padded(uses, 1),
         by_chance=padded(by_chance[..., 0], 1),
         budgets=limits,
+        unseen=put(limits, jnp.minimum(steps, margin.slack / 2), len(limits) - 1) / ROOMY,
     )
 
 
