@@ -77,7 +77,7 @@ def budget_or_margin(
     """
     threshold = jnp.maximum(jnp.float64(threshold), 0)
     slack = total[0] - threshold * count[0]
-    # Without drift, a margin lasts for about slack² / ROOMY steps.
+    # Without drift, a margin lasts for about slack² / LEAST_SLACK steps.
     better = (slack >= LEAST_SLACK) & (slack**2 / LEAST_SLACK > sure[0])
     margin = Margin(terms, threshold, jnp.where(better, slack, NO_LIMIT))
     return jnp.where(better, MAX_COUNT, sure), margin

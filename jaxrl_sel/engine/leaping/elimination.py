@@ -87,7 +87,7 @@ def reduced_chain(slots: Slots, tables: Workspace) -> Reduced:
         priority = jnp.where(leave > 0, jnp.minimum(stay[-1] * (exits > 0).sum(), 1e300), 0)
         due = priority <= _STALE * at(priorities, node)
 
-        # The second bound lets a very short stay go whatever came before. All such add one `unseen`.
+        # A very short stay may go whatever its lead. A burst is then at most twice `unseen`.
         lead = at(chain.tables.lead, node)
         light = (stay <= jnp.maximum(slots.unseen - lead, slots.unseen / chain.n_reached)).all()
         light &= (leave > 0) & (node != slots.source)

@@ -47,7 +47,8 @@ class Margin(NamedTuple):
     """A limit on a sum: over the steps of a leap, Σ (threshold - term) stays under `slack`.
 
     Attributes:
-      terms: The mean term of each slot's step. Terms are in [0, 1], and independent given the slots.
+      terms: The mean term of each slot's step. Terms are in [0, 1], and depend only on the slot
+        and on independent noise.
       threshold: A number in [0, 1].
       slack: From `LEAST_SLACK` to `NO_LIMIT`.
     """
@@ -69,8 +70,8 @@ class Slots(NamedTuple):
       successors: The next node, or the sink.
       widths: Each node's slots, up to the last that it uses.
       groups: Each slot's group under each of R rules, of which the last two are those added.
-      uses: The steps that one move from the node is expected to take in the slot, for that rule.
-      by_chance: Whether the node's group under that rule depends on the slot.
+      uses: What the slot adds to its group's expected count in one step from the node.
+      by_chance: Whether the node's group under each rule depends on the slot.
       budgets: Each group's, in float64.
       unseen: The most that each group may expect to take in steps that go uncounted.
     """

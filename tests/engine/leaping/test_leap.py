@@ -227,8 +227,7 @@ CASES = {
     "nodes nearly out of budget": case(river(6, 0.1, 0.4), [6000, 6000, 400, 100, 20, 3]),
     "slots nearly out of budget": case(
         [[(0, 1), (1, 1), (1, 0.002), (2, 0.1)], [(0, 2), (2, 1), (0, 0.001)], [(0, 1), (2, 1)]],
-        groups=np.int32([[0, 0, 1, 2, 0], [0, 3, 4, 0, 0], [3, 1, 0, 0, 0]] + [[0] * K] * 4)
-        * (np.arange(M * K).reshape(M, K) != 11),
+        groups=np.int32([[0, 0, 1, 2, 0], [0, 3, 4, 0, 0], [3, 0, 0, 0, 0]] + [[0] * K] * 4),
         group_budgets=[5000, 4, 200, 1400, 1],
     ),
     "a falling mean": case(COIN, rewards=WINS, threshold=0.75, earned=2000.0),
@@ -283,7 +282,7 @@ def test_a_door_of_chance_1e_20_is_taken_as_often_as_it_should_be():
         case([[(0, 1), (1, 1e-15)], [(0, 1)]], [10**18, 20]),
         case(
             [[(0, 1), (0, 1e-15)]],
-            groups=BY_NODE * 0 + np.int32([0, 1, 0, 0, 0]),
+            groups=np.eye(M, K, 1, np.int32),
             group_budgets=[NEVER, 9],
         ),
         case(COIN, rewards=WINS, threshold=0.5 - 1e-6, earned=3e7, steps=10**18),
