@@ -46,7 +46,7 @@ def sure_budgets(
         lowest, highest = (fires(groups, later, totals + steps * jnp.float64(x)) for x in terms)
         return lowest | highest
 
-    def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         safe, unsafe = bounds
         middle = unsafe - (unsafe - safe) // 2
         fired = may_fire(middle) | (middle == unsafe)

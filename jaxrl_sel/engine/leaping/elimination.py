@@ -100,7 +100,7 @@ def reduced_chain(slots: Slots, tables: Workspace) -> Reduced:
             n_kept + (due & ~light),
         )
 
-    first = chain, jnp.where(chain.rank > 0, np.float64(1), np.inf), jnp.int32(0)
+    first: Any = chain, jnp.where(chain.rank > 0, np.float64(1), np.inf), jnp.int32(0)
     return lax.while_loop(lambda x: x[0].n_eliminated + x[2] < x[0].n_reached, turn, first)[0]
 
 

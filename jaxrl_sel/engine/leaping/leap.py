@@ -14,12 +14,11 @@ from jaxtyping import Int
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.engine.leaping.elimination import Reduced, Workspace, reduced_chain
+from jaxrl_sel.engine.leaping.filling import filled_in
 from jaxrl_sel.engine.leaping.samplers import (
     MAX_COUNT,
     Stream,
     geometric,
-    multinomial,
-    negative_binomial,
     uniforms,
 )
 from jaxrl_sel.engine.leaping.slots import (
@@ -32,7 +31,7 @@ from jaxrl_sel.engine.leaping.slots import (
     node_after_sink,
     slots_of,
 )
-from jaxrl_sel.ops.indexing import add, at, put, reduce_max, repeat, when
+from jaxrl_sel.ops.indexing import add, at, put, reduce_max, repeat
 
 MAX_NODES = 1024
 MAX_GROUPS = 2**14  # of all rules together; with the most nodes, the workspace is then 290 MB
@@ -65,8 +64,8 @@ def workspace(n_nodes: int, n_groups: int) -> Workspace:
             f"and this has {n_nodes:,} and {n_groups:,}; use a smaller problem or another schedule"
         )
     square, by_group = (n_nodes + 2,) * 2, (n_nodes + 2, n_groups + 2)
-    floats = (jnp.zeros(shape, np.float64) for shape in (square, by_group, by_group))
-    return Workspace(*floats, jnp.zeros(square, np.int32), jnp.zeros(square, np.int64))  # type: ignore[call-arg]
+    weights, uses, lead = (jnp.zeros(shape, np.float64) for shape in (square, by_group, by_group))
+    return Workspace(weights, uses, lead, jnp.zeros(square, np.int32), jnp.zeros(square, np.int64))
 
 
 def worth_leaping(budgets: Sequence[Budget], steps: Array, cost: Array) -> Array:
@@ -123,7 +122,7 @@ def leap(
     moves, last, n_stays, stream = _walk(
         Stream(key, jnp.int64(0)), slots, reduced, margin, cost, 2 * per_row
     )
-    counts, moves, after = _filled_in(stream, slots, reduced, moves)
+    counts, moves, after = filled_in(stream, slots, reduced, moves)
     counts = counts[: slots.source]
     last = jnp.where(last == slots.sink, node_after_sink(chain, slots, counts), last)
     last = jnp.where(last == slots.source, node, last).astype(np.int32)
@@ -175,7 +174,7 @@ def _walk(
             total = sums[1] + jnp.where(other == node, 0, at(weights, node, other))
             return put(sums[0], total, i), total
 
-        ends, leave = repeat(n_kept, weigh, (jnp.full(len(weights), np.inf), np.float64(0)))
+        ends, leave = repeat(n_kept, weigh, (jnp.full(len(weights), np.inf), jnp.float64(0)))
         loops, stream = geometric(stream, leave, at(weights, node, node))
         u, stream = uniforms(stream, 1)
         place = ((ends <= u[0] * leave) & (ends < leave)).sum(dtype=np.int32)
@@ -196,73 +195,3 @@ def _walk(
     source = jnp.int32(slots.source)
     first = (True, allowed, jnp.float64(credit), chain.tables.moves, source, jnp.int64(0), stream)
     return lax.while_loop(lambda carry: carry[0], stay, first)[3:]
-
-
-def _filled_in(
-    stream: Stream, slots: Slots, chain: Reduced, moves: Array
-) -> tuple[Array, Array, Stream]:
-    """The steps [N, K] in each slot, given the `moves` between kept nodes.
-
-    A move i → j is one step, or else a move i → e and a stay at e that ends in j, where e was
-    eliminated before both. Taking rows and columns in reverse order, each entry of `moves` is
-    complete by the time that it is shared out among these.
-
-    Returns:
-      The steps, the table that held the moves, and the stream.
-    """
-    weights, (size, n_slots) = chain.tables.weights, slots.successors.shape
-
-    def from_last(place: Array) -> Array:
-        return at(chain.order, chain.n_reached - 1 - place)
-
-    def fill_row(place: Array, carry: tuple[Array, Array, Stream]) -> tuple[Array, Array, Stream]:
-        counts, moves, stream = carry
-        i = from_last(place)
-        width, again = at(slots.widths, i), at(weights, i, i)
-
-        def add_loops(last: tuple[Array, Stream]) -> tuple[Array, Stream]:
-            row, stream = last
-            loops, stream = negative_binomial(stream, row.sum(), at(chain.leave, i), again)
-            return put(row, loops, i), stream
-
-        row, stream = when(
-            (at(chain.rank, i) < size) & (again > 0), add_loops, (at(moves, i), stream)
-        )
-
-        def fill_entry(carry: tuple[Array, Any, Stream]) -> tuple[Array, Any, Stream]:
-            place, tables, stream = carry
-            j = from_last(place)
-
-            def weight(way: Array) -> Array:
-                e = at(chain.tables.through, i, way - width)
-                step = at(slots.probabilities, i, way) * (at(slots.successors, i, way) == j)
-                earlier = at(chain.rank, e) < at(chain.rank, j)
-                return jnp.where(way < width, step, at(weights, i, e) * at(weights, e, j) * earlier)
-
-            def receive(tables: tuple[Array, ...], way: Array, n: Array) -> tuple[Array, ...]:
-                counts, row, moves = tables
-                e, steps = at(chain.tables.through, i, way - width), n * (way < width)
-                return (
-                    add(counts, steps, i, way),
-                    add(row, n - steps, e),
-                    add(moves, n - steps, e, j),
-                )
-
-            n, n_ways = at(tables[1], j), width + at(chain.n_through, i)
-            tables, stream = multinomial(stream, n, weight, n_ways, n_slots + size, receive, tables)
-            return next_entry(place + 1, tables[1]), tables, stream
-
-        def next_entry(place: Array, row: Array) -> Array:
-            return lax.while_loop(
-                lambda p: (p < chain.n_reached) & (at(row, from_last(p)) == 0),
-                lambda p: p + 1,
-                place,
-            )
-
-        first = next_entry(jnp.int32(0), row), (counts, row, moves), stream
-        _, (counts, _, moves), stream = lax.while_loop(
-            lambda x: x[0] < chain.n_reached, fill_entry, first
-        )
-        return counts, moves, stream
-
-    return repeat(chain.n_reached, fill_row, (jnp.zeros((size, n_slots), np.int64), moves, stream))

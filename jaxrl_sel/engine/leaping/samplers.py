@@ -71,7 +71,7 @@ def _first_accepted(
         u, stream = uniforms(last[2], size)
         return *offer(u), stream
 
-    value, _, stream = lax.while_loop(lambda last: last[1], attempt, (np.float64(0), True, stream))
+    value, _, stream = lax.while_loop(lambda last: last[1], attempt, (jnp.float64(0), True, stream))
     return value, stream
 
 
@@ -160,7 +160,7 @@ def _rarer_outcomes(stream: Stream, n: Any, p: Array) -> tuple[Array, Stream]:
             k, mass, left = carry
             return k + 1, mass * odds * (n - k) / (k + 1), left - mass
 
-        first = (np.float64(0), jnp.exp(n * jnp.log1p(-p)), u[0])
+        first = (jnp.float64(0), jnp.exp(n * jnp.log1p(-p)), u[0])
         k, mass, _ = lax.while_loop(lambda x: (x[2] > x[1]) & (x[1] > 0), go_on, first)
         return k, mass <= 0  # only if rounding left the masses' sum under u
 

@@ -106,7 +106,7 @@ def slots_of(
     limits = jnp.concatenate([budget.steps.astype(np.float64) for budget in budgets])
 
     highest = jnp.where(used, groups, 0).max(-1, keepdims=True)
-    by_chance = (used & (groups != highest)).any(-1, keepdims=True)
+    by_chance = jnp.any(used & (groups != highest), -1, keepdims=True)
     scarce = by_chance & (gather(limits, groups) < ROOMY)
     numbers = jnp.arange(1, n_slots + 1, dtype=np.int32)
     widths = jnp.where(used, numbers, 0).max(-1)
