@@ -38,6 +38,11 @@ def streams_of(key: Array) -> Streams:
     return Streams(*random.bits(key, (len(Streams._fields), 2), np.uint32))
 
 
+def words_at(stream: Array, t: Array) -> tuple[jax.Array, jax.Array]:
+    """The two hashed words of a `stream` at each time `t`, which may have 64 bits."""
+    return threefry(stream, t, t >> 32 if t.dtype == np.int64 else 0)
+
+
 def _bits(words: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
     size = math.prod(shape)
     if width != 32:

@@ -84,7 +84,7 @@ def finite_world(
         scales = scales * reached[:, None]
     units = units or Units.default(possible_rewards, bernoulli=bernoulli)
     unit_rewards = np.clip(units.scaled(table.rewards), 0, 1)
-    gain, span, gaps, trap = _solve_reachable(table, reached)
+    gain, bias, gaps, trap = _solve_reachable(table, reached)
     if (largest_gap := abs(gaps).max()) > _MAX_GAP * min(1, units.width):
         raise ValueError(
             f"one action in this world costs {largest_gap:.1e} in the long run, which is too much "
@@ -132,7 +132,8 @@ def finite_world(
         observations=observations,
         reachable=None if visible.all() else visible,
         state_gain=np.float64(gain),
-        span=np.float64(span),
+        bias=bias,
+        span=np.float64(np.ptp(bias[reached])),
         gaps=gaps,
         gap_scale=np.float32(2 ** np.ceil(np.log2(max(1, largest_gap / units.width)))),
         trap=np.int32(trap),
@@ -190,13 +191,13 @@ def _sorted_rows(
 
 def _solve_reachable(
     table: Table, reached: Bool[np.ndarray, " S"]
-) -> tuple[float, float, Float[np.ndarray, "S A"], int]:
-    """The gain, the span, the gaps and the trap of the MDP on the states `reached`."""
-    part, gaps = table.within(reached), np.zeros(table.rewards.shape)
+) -> tuple[float, Float[np.ndarray, " S"], Float[np.ndarray, "S A"], int]:
+    """The gain, the bias, the gaps and the trap of the MDP on the states `reached`."""
+    part, bias, gaps = table.within(reached), np.zeros(len(reached)), np.zeros(table.rewards.shape)
     optimum = solve_table(part)
-    gaps[reached], trap = optimum.gaps, find_trap(part, optimum)
+    bias[reached], gaps[reached], trap = optimum.bias, optimum.gaps, find_trap(part, optimum)
     trap = -1 if trap < 0 else np.flatnonzero(reached)[trap]
-    return optimum.gain, np.ptp(optimum.bias), gaps, trap
+    return optimum.gain, bias, gaps, trap
 
 
 def _alias_slots(

@@ -57,7 +57,8 @@ class FiniteWorld(Declared, InUnits):
         the state.
       reachable: whether each observation can occur, or None if agents plan for all of them.
       state_gain: the optimal gain of an agent that sees the state.
-      span: max h - min h, for the optimal bias h of an agent that sees the state.
+      bias: the optimal bias h of an agent that sees the state. It is 0 in unreachable states.
+      span: max h - min h.
       gaps: the Bellman gaps g* + h(s) - r(s, a) - P(s, a)·h. They are 0 in unreachable states.
       gap_scale: a power of two that bounds the size of the gaps, for rewards in [0, 1].
       trap: a reachable state from which the best rewards can no longer be reached, or -1.
@@ -96,6 +97,7 @@ class FiniteWorld(Declared, InUnits):
     observations: Real[Array, "S ..."] | None
     reachable: Bool[Array, " O"] | None
     state_gain: float
+    bias: Float[Array, " S"]
     span: Number
     gaps: Float[Array, "S A"]
     gap_scale: Number

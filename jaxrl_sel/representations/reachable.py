@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
+from jaxrl_sel.envs.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.versioning.context import runs_code_of
 
@@ -27,6 +28,7 @@ class Graph(NamedTuple):
       start: the probability of starting at each node.
       sources: the node that each step leaves, in increasing order.
       actions: each step's action.
+      outcomes: the number of each step's outcome among its pair's `Outcomes`.
       rewards: each step's reward, in [0, 1].
       means: the mean of that reward in the user's units, given the next state too.
       probabilities: each step's probability, given its node and action.
@@ -39,6 +41,7 @@ class Graph(NamedTuple):
     start: Float[np.ndarray, " N"]
     sources: Int[np.ndarray, " E"]
     actions: Int[np.ndarray, " E"]
+    outcomes: Int[np.ndarray, " E"]
     rewards: Float[np.ndarray, " E"]
     means: Float[np.ndarray, " E"]
     probabilities: Float[np.ndarray, " E"]
@@ -90,7 +93,7 @@ def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODE
     """Search the product of the world's states and the model's memories, breadth first."""
     world, machine = jax.tree.map(np.asarray, (world, model.machine))
     observations = np.arange(world.n_states) if world.observations is None else world.observations
-    states = np.flatnonzero(world.start)
+    states, outcomes = np.flatnonzero(world.start), outcomes_of(world)
     start, memory = world.start[states], machine.init(observations[states])
     numbers: dict[int, int] = {}  # each node's number, by its hash
     nodes, memories, steps, targets = [], [], [], []
@@ -114,18 +117,19 @@ def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODE
             raise out_of_range(model, indices[wrong], observations[states[wrong]])
         nodes.append((states, indices.astype(np.int64)))
         memories.append(memory)
-        node, action, reward, mean, probability, next_state = _steps_from(world, states)
-        steps.append((first + node, action, reward, mean, probability))
+        node, action, number, outcome = _steps_from(world, outcomes, states)
+        probability, next_state, reward, mean = outcome
+        steps.append((first + node, action, number, reward, mean, probability))
         step = Transition(
             observations[states[node]], action, reward.astype(np.float32), observations[next_state]
         )
         states = next_state
         memory = machine.update(jax.tree.map(lambda x, node=node: x[node], memory), step)
     states, indices = map(np.concatenate, zip(*nodes, strict=True))
-    sources, actions, rewards, means, weights = map(np.concatenate, zip(*steps, strict=True))
+    by_step: Any = map(np.concatenate, zip(*steps, strict=True))
     start, ends = np.bincount(targets[0], start, len(numbers)), np.concatenate(targets[1:])
     memory = jax.tree.map(lambda *leaves: np.concatenate(leaves), *memories)
-    return Graph(states, indices, start, sources, actions, rewards, means, weights, ends, memory)
+    return Graph(states, indices, start, *by_step, ends, memory)
 
 
 def _batch(tree: Any, length: int) -> Any:
@@ -147,19 +151,11 @@ def _identify(numbers: dict[int, int], tables: list[np.ndarray]) -> tuple[np.nda
     return found[inverse], firsts[found >= known]
 
 
-def _steps_from(world: FiniteWorld, states: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each step's index in `states`, action, reward, mean, probability and next state."""
-    payouts = world.unit_rewards[..., None] if world.unit_payouts is None else world.unit_payouts
-    means = np.broadcast_to(payouts, world.probabilities.shape)[states][:, :, None]
-    rewards, reward_probabilities = means, np.ones_like(means)
-    if world.noise == "bernoulli":
-        rewards = np.zeros_like(means) + np.arange(2)[:, None]
-        reward_probabilities = np.concatenate([1 - means, means], 2)
-    probabilities = reward_probabilities * np.asarray(world.probabilities)[states][:, :, None]
+def _steps_from(world: FiniteWorld, outcomes: Outcomes, states: np.ndarray) -> tuple[Any, ...]:
+    """Each step's index in `states`, its action, the number of its outcome, and that outcome."""
+    possible = outcomes.probabilities[states] > 0
     if world.available is not None:
-        probabilities = probabilities * np.asarray(world.available)[states][..., None, None]
-    node, action, _, slot = found = probabilities.nonzero()
-    next_state = np.asarray(world.successors)[states[node], action, slot]
-    pair = states[node], action
-    mean: Any = world.rewards[pair] if world.payouts is None else world.payouts[(*pair, slot)]
-    return node, action.astype(np.int32), rewards[found], mean, probabilities[found], next_state
+        possible &= np.asarray(world.available)[states][..., None]
+    node, action, number = possible.nonzero()
+    found = Outcomes(*(table[states[node], action, number] for table in outcomes))
+    return node, action.astype(np.int32), number, found

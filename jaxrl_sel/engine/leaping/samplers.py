@@ -87,6 +87,14 @@ def gamma(stream: Stream, shape: Array) -> tuple[Array, Stream]:
     return _first_accepted(stream, 3, offer)
 
 
+def normal_sums(stream: Stream, n: Array) -> tuple[Array, Array, Stream]:
+    """The sum of `n` ≥ 1 standard normal numbers, and of their squared distances from their mean."""
+    u, stream = uniforms(stream, 3)
+    shape = (n - 1) / 2  # of the chi-squared law. It may be under 1, so it is drawn from the next
+    larger, stream = gamma(stream, shape + 1)
+    return jnp.sqrt(n) * _box_muller(u), 2 * larger * jnp.exp(jnp.log(u[2]) / shape), stream
+
+
 def geometric(stream: Stream, success: Array, failure: Array) -> tuple[Array, Stream]:
     """The failures before the first success. The two weights need not sum to 1."""
     u, stream = uniforms(stream, 2)

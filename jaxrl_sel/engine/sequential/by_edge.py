@@ -7,8 +7,6 @@ edge is counted under all the models at once for all its uses. The edges are tak
 which they first occurred, so the tables are exactly those that single steps would have made.
 """
 
-import dataclasses
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -18,14 +16,13 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.agent import Agent, Transition
-from jaxrl_sel.core.internal.wrappers import Wrapper
 from jaxrl_sel.core.traits import Entries, traits_of, unwrapped
 from jaxrl_sel.core.world import World
 from jaxrl_sel.counts.models import ModelCounts
-from jaxrl_sel.engine.adapter import PlannerAgent, PlannerState, action_in, with_tallies
-from jaxrl_sel.engine.recording import Recording
+from jaxrl_sel.engine.adapter import PlannerAgent, action_in, with_tallies
+from jaxrl_sel.engine.on_chain import at_node, inner_agent, inner_state, node_of, with_inner_state
 from jaxrl_sel.engine.state import RandomWords, State, after_step, world_step
-from jaxrl_sel.ops.indexing import add, at, first_true, once, put, repeat
+from jaxrl_sel.ops.indexing import add, at, once, put, repeat
 
 
 class Pending(NamedTuple):
@@ -57,12 +54,9 @@ class ByEdge(NamedTuple):
 
     def first(self, state: State) -> Pending:
         """No steps, at the node where `state` stands."""
-        now = jax.tree.leaves((state.world, self.agent.carried(_inner(state.agent))))
-        nodes = jax.tree.leaves((self.chain.states, self.chain.memories))
-        same = ((x == y).reshape(len(x), -1).all(1) for x, y in zip(nodes, now, strict=True))
         n_edges = 2 * self.chain.edges.size
         return Pending(
-            node=first_true(reduce(jnp.logical_and, same)),
+            node=node_of(self.agent, self.chain, state),
             uses=jnp.zeros(n_edges, np.int32),
             order=jnp.zeros(n_edges + 1, np.int32),
             rewards=jnp.zeros(n_edges + 1, np.float32),
@@ -73,7 +67,7 @@ class ByEdge(NamedTuple):
         self, state: State, pending: Pending, words: RandomWords
     ) -> tuple[State, Pending, Entries]:
         """As `state.step`, but it leaves the observation, the memories and the counts for later."""
-        world, chain, learner = self.world, self.chain, _inner(state.agent)
+        world, chain, learner = self.world, self.chain, inner_state(state.agent)
         plan = learner.plan
         world_key, agent_key = state.keys(words)
         model_state = once(at(chain.model_states, pending.node, plan.model))
@@ -101,12 +95,12 @@ class ByEdge(NamedTuple):
         next_state = at(chain.model_states, node, plan.model)
         played = taken._replace(observation=model_state, next_observation=next_state)
         learner, over = with_tallies(learner, played)
-        learner = _around(state.agent, learner)
+        learner = with_inner_state(state.agent, learner)
         return after_step(state, hidden, learner, over, logged), pending, logged.entries
 
     def counted(self, state: State, pending: Pending) -> tuple[State, Pending]:
         """`state` as single steps would have left it, and no pending steps."""
-        chain, learner = self.chain, _inner(state.agent)
+        chain, learner = self.chain, inner_state(state.agent)
         _, n_actions, width = chain.thresholds.shape
 
         def count(i: Array, carry: tuple[ModelCounts, Array]) -> tuple[ModelCounts, Array]:
@@ -120,34 +114,15 @@ class ByEdge(NamedTuple):
 
         model_counts, uses = repeat(pending.length, count, (learner.model_counts, pending.uses))
         uses = repeat(pending.length, lambda i, uses: put(uses, 0, at(pending.order, i)), uses)
-        memory = self.agent.state_map.at_node(learner.memory, pending.node)
-        learner = dataclasses.replace(learner, model_counts=model_counts, memory=memory)
-        state = dataclasses.replace(
-            state,
-            observation=unwrapped(self.world).observe(state.world),
-            agent=_around(state.agent, learner),
-        )
+        state = at_node(self.world, self.agent, state, pending.node, model_counts)
         return state, pending._replace(uses=uses, length=jnp.int32(0))
 
 
 def by_edge_of(world: World, agent: Agent) -> ByEdge | None:
     """That of an agent on representations, if their product with the world is a small chain."""
-    if isinstance(agent, Recording) or (isinstance(agent, Wrapper) and agent.passes_steps):
-        return by_edge_of(world, agent.inner)
+    agent = inner_agent(agent)
     if not isinstance(agent, PlannerAgent) or agent.chain is None:
         return None
     if world.spec.noise_scale is not None:  # then an edge's rewards are not all the same
         return None
     return ByEdge(world, agent, agent.chain)
-
-
-def _inner(state: Any) -> PlannerState:
-    """The planner's state, from within those of any wrappers."""
-    return state if isinstance(state, PlannerState) else _inner(state.inner)
-
-
-def _around(state: Any, inner: PlannerState) -> Any:
-    """`state`, with that `inner` one."""
-    if isinstance(state, PlannerState):
-        return inner
-    return dataclasses.replace(state, inner=_around(state.inner, inner))
