@@ -129,13 +129,16 @@ def tree_where(condition: Number, if_true: T, if_false: T) -> T:
 
 def narrow(tree: T) -> T:
     """A user's `tree` as 32-bit arrays, so that it keeps its types from step to step."""
+    return with_types(tree, np.int32, np.float32)
+
+
+def with_types(tree: T, integer: type, real: type) -> T:
+    """`tree` as arrays, with one type for its signed integers and one for its floats."""
 
     def leaf(value: Any) -> Array:
         array = jax.numpy.asarray(value)
         kind = getattr(array.dtype, "kind", None)  # a key has none
-        return (
-            array.astype(np.int32 if kind == "i" else np.float32) if kind in ("i", "f") else array
-        )
+        return array.astype(integer if kind == "i" else real) if kind in ("i", "f") else array
 
     return jax.tree.map(leaf, tree)
 

@@ -22,6 +22,7 @@ from jaxrl_sel.core.agent_traits import (
 from jaxrl_sel.core.descriptions import Described, Description, describe
 from jaxrl_sel.core.internal.wrappers import Wrapper
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.ops.precision import as_count
 
 
 class AfterState(NamedTuple):
@@ -60,7 +61,7 @@ class After(Wrapper, Described):
         return AgentTraits(blockwise=inner.blockwise, guesses_sizes=inner.guesses_sizes)
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> AfterState:
-        return AfterState(self.inner.init(spec, observation, key), jnp.int32(self.steps), spec)
+        return AfterState(self.inner.init(spec, observation, key), as_count(self.steps), spec)
 
     def plan(self, state: AfterState, key: jax.Array, t: Array) -> AfterState:
         return state._replace(inner=self.inner.plan(state.inner, key, t))

@@ -20,6 +20,7 @@ from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.precision import as_real, max_count, real_type
 from jaxrl_sel.ops.random import gamma, normal, threefry, uniform
 from jaxrl_sel.ops.vectorised import unrolling
 from jaxrl_sel.planning.moves import Entries, TransitionList, moves_in
@@ -70,7 +71,7 @@ class Sampling(Described):
 
     def init(self, spec: Spec) -> SamplingState:
         return SamplingState(
-            jnp.zeros(spec.capacity, np.float32), jnp.float32(0), known_mean_rewards(self, spec)
+            jnp.zeros(spec.capacity, real_type()), as_real(0), known_mean_rewards(self, spec)
         )
 
     def plan(
@@ -80,9 +81,9 @@ class Sampling(Described):
         size += _WORK_PER_SWEEP
         # Where a drawn MDP hopes for a state that is seldom reached, value iteration takes as many
         # sweeps as there are samples. So its work is rationed, and it carries on at the next plan.
-        ration = (_FIRST_WORK + _WORK_PER_STEP * jnp.float32(t) - state.work) / size
+        ration = (_FIRST_WORK + _WORK_PER_STEP * as_real(t) - state.work) / size
         cap = jnp.clip(ration, _FEWEST_SWEEPS, MAX_SWEEPS).astype(np.int32)
-        tolerance = jax.lax.rsqrt(jnp.float32(t + 1))
+        tolerance = jax.lax.rsqrt(as_real(t + 1))
         solution = evi(
             backup,
             state.bias,
@@ -92,7 +93,7 @@ class Sampling(Described):
             max_sweeps=cap,
         )
         unsettled = ~solution.converged & (solution.sweeps == cap)
-        longest = np.iinfo(np.int32).max if self.is_psrl else jnp.maximum(32, t // 20)
+        longest = max_count() if self.is_psrl else jnp.maximum(32, t // 20)
         plan = Plan(
             policy=greedy(solution.values, key, counts.reachable),
             rules=(
@@ -129,7 +130,7 @@ class Sampling(Described):
         wins, losses, unseen = (
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
-        rewards = wins / (wins + losses) if mean_rewards is None else jnp.float32(mean_rewards)
+        rewards = wins / (wins + losses) if mean_rewards is None else as_real(mean_rewards)
         if mean_rewards is None and counts.noise_scale is not None:
             rewards = _normal_rewards(counts, counts.noise_scale, keys[1])
         rewards = if_available(counts.available, rewards)
@@ -144,7 +145,7 @@ class Sampling(Described):
             return rewards + scale * (seen.sums(visits.shape, bias) + unseen * elsewhere(bias))
 
         n_pairs = n_states * visits.shape[1]
-        return backup, jnp.float32(seen.length) + jnp.float32(1 + reads) * n_pairs
+        return backup, as_real(seen.length) + as_real(1 + reads) * n_pairs
 
     def _spread(
         self, key: Array, shape: tuple[int, ...], n_states: int | Array, reachable: Array | None
@@ -155,17 +156,17 @@ class Sampling(Described):
 
         def break_off(left: Any, stick: Any) -> tuple[Any, Any]:
             where, size = threefry(key, pairs, stick)
-            rest = left * jnp.exp(jnp.log(uniform(size)) / jnp.float32(self.prior))
+            rest = left * jnp.exp(jnp.log(uniform(size)) / as_real(self.prior))
             return rest, (where % jnp.uint32(n_states), left - rest)
 
         sticks = jnp.arange(self.sticks, dtype=np.int32)
-        whole = jnp.ones(shape, np.float32)
+        whole = jnp.ones(shape, real_type())
         left, (ranks, masses) = jax.lax.scan(break_off, whole, sticks, unroll=unrolling())
         states = state_of(reachable, ranks)
 
         def expect(bias: jax.Array) -> jax.Array:
             broken = sum_slots(lambda state, mass: mass * gather(bias, state), states, masses)
-            return broken + left * reduce_sum(bias) / jnp.float32(n_states)
+            return broken + left * reduce_sum(bias) / as_real(n_states)
 
         return expect
 

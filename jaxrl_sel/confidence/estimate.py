@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree, static
@@ -15,6 +14,7 @@ from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.counts.rewards import square_unit
 from jaxrl_sel.counts.rows import Rows, of_pairs
 from jaxrl_sel.counts.transitions import TransitionCounts
+from jaxrl_sel.ops.precision import as_real, real_type
 
 _BY_PAIR = (
     *("visits", "rewards", "squares", "transitions", "successors", "classes"),
@@ -97,12 +97,12 @@ class Estimate:
                 )
             counts = jax.tree.map(lambda table: table[(0,) * len(leading)], counts)
         table, visits, n_states = counts.table, counts.visits, counts.real_states
-        n = jnp.maximum(visits, 1).astype(np.float32)
+        n = jnp.maximum(visits, 1).astype(real_type())
         known = mean_rewards is not None
         transitions, successors = table.most_frequent()
         estimate = cls(
             visits=visits,
-            rewards=jnp.float32(mean_rewards) if known else counts.rewards.value() / n,
+            rewards=as_real(mean_rewards) if known else counts.rewards.value() / n,
             squares=counts.squares.value() / n,
             transitions=transitions,
             successors=successors,
@@ -122,7 +122,7 @@ class Estimate:
             )
         if counts.noise_scale is None:
             return estimate
-        scale = jnp.broadcast_to(jnp.float32(counts.noise_scale), visits.shape)
+        scale = jnp.broadcast_to(as_real(counts.noise_scale), visits.shape)
         squares = estimate.squares * square_unit(scale)
         return dataclasses.replace(estimate, squares=squares, noise_scale=scale)
 
@@ -173,7 +173,7 @@ class Estimate:
     @property
     def probabilities(self) -> Float[Array, "S A K"]:
         """p̂, the frequency of the state in each slot, and 0 in unused slots."""
-        return self.transitions / jnp.maximum(self.visits, 1).astype(np.float32)[..., None]
+        return self.transitions / jnp.maximum(self.visits, 1).astype(real_type())[..., None]
 
     @property
     def variances(self) -> Float[Array, "S A"]:

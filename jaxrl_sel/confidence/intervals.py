@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array, tree_index
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
+from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Rows, favourite_of, rounding
 from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
 from jaxrl_sel.ops.sorting import in_order, order_of, ranks, running_total
 from jaxrl_sel.ops.vectorised import unrolling
@@ -124,7 +124,7 @@ class Box(MaskedRowSet):
         filled = jnp.minimum(unlisted / self.each_other, len(bias))
         # Filling often ends just at a listed state; the margin keeps rounding from deciding that.
         among = map_slots(
-            lambda n: (self.each_other * n + ROUNDING < unlisted).astype(n.dtype), others
+            lambda n: (self.each_other * n + rounding() < unlisted).astype(n.dtype), others
         )
         end = filled + sum_slots(jnp.positive, among)
         last = jnp.minimum(end.astype(np.int32), len(bias) - 1)
@@ -146,11 +146,11 @@ class Box(MaskedRowSet):
         lower, upper, listed, successors, each_other, all_others = self.intervals
         slots = Rows(listed.astype(np.int32), successors)
         inside, outside = rows.on(slots), jnp.where(slots.on(rows) > 0, 0, rows.values)
-        within = (inside >= lower - ROUNDING) & (inside <= upper + ROUNDING)
+        within = (inside >= lower - rounding()) & (inside <= upper + rounding())
         return (
             (within | ~listed).all(-1)
-            & (reduce_max(outside, -1) <= each_other + ROUNDING)
-            & (reduce_sum(outside, -1) <= all_others + ROUNDING)
+            & (reduce_max(outside, -1) <= each_other + rounding())
+            & (reduce_sum(outside, -1) <= all_others + rounding())
         )
 
 

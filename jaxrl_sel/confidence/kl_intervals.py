@@ -2,16 +2,16 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.precision import as_real, by_precision, real_type
 from jaxrl_sel.ops.vectorised import unrolling
 
 _NEWTON_STEPS = 3
-_TINY = 1e-12  # stands in for a mean of 0, and is far below any other frequency
+_TINY = 1e-12, 1e-30  # a mean of 0 in 32 and 64 bits, far below any other frequency
 
 
 def kl_interval(
@@ -35,7 +35,7 @@ def kl_interval(
       The lower bounds and the upper bounds. They are 0 and 1 where the count is 0.
     """
     mean, divergence = jnp.broadcast_arrays(
-        jnp.asarray(mean, np.float32), _max_divergence(count, delta)
+        jnp.asarray(mean, real_type()), _max_divergence(count, delta)
     )
     down, up = _distance_up(jnp.stack([1 - mean, mean]), jnp.stack([mean, 1 - mean]), divergence)
     return (
@@ -50,8 +50,8 @@ def kl_upper_of_zero(count: Int[Array, "..."] | int, delta: ArrayLike) -> Float[
 
 
 def _max_divergence(count: ArrayLike, delta: ArrayLike) -> jax.Array:
-    n = jnp.maximum(count, 1).astype(np.float32)
-    return (0.5 * jnp.log(n) + jnp.log(2 / jnp.float32(delta))) / n
+    n = jnp.maximum(count, 1).astype(real_type())
+    return (0.5 * jnp.log(n) + jnp.log(2 / as_real(delta))) / n
 
 
 def _distance_up(p: Array, rest: Array, divergence: Array) -> jax.Array:
@@ -60,7 +60,7 @@ def _distance_up(p: Array, rest: Array, divergence: Array) -> jax.Array:
     In y = -ln(1 - x/rest) the divergence is convex and has no pole. So Newton's method stays above
     the root from its first step on, and stopping early only widens the interval.
     """
-    p, rest = jnp.maximum(p, _TINY), jnp.maximum(rest, _TINY)
+    p, rest = (jnp.maximum(x, by_precision(*_TINY)) for x in (p, rest))
 
     def newton(_: Array, y: Array) -> Array:
         x = -rest * jnp.expm1(-y)

@@ -12,14 +12,16 @@ from jaxtyping import Float, Int
 from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
+from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Rows, favourite_of, rounding
 from jaxrl_sel.ops.indexing import Slots, gather, map_slots, reduce_max, reduce_sum, sum_slots
+from jaxrl_sel.ops.precision import as_real, by_precision, real_type
 from jaxrl_sel.ops.sorting import first_largest
 from jaxrl_sel.ops.vectorised import unrolling
 
 _NEWTON_STEPS, _MAX_STEP = 4, 4.0
-_MIN_X = 1e-6  # as a fraction of the mean gap. This floor raises the maximum by no more.
-_MAX_RADIUS = 40.0  # a larger radius holds every distribution, as far as float32 can tell
+# In 32 and 64 bits, as a fraction of the mean gap. This floor raises the maximum by no more.
+_MIN_X = 1e-6, 1e-13
+_MAX_RADIUS = 40.0  # a larger radius holds every distribution, as far as a float can tell
 _TINY = 1e-20
 
 
@@ -42,6 +44,7 @@ class KLBall(MaskedRowSet):
 
     def _solve(self, bias: jax.Array) -> tuple[Array, Slots, Array]:
         """The mean gap m = p·g, each slot's deviation (g - m) / m, and the minimising x / m."""
+        min_x = by_precision(*_MIN_X)
         gaps: Any = reduce_max(bias) - bias
         if self.successors is None:
             gaps = jnp.expand_dims(gaps, range(1, self.p.ndim))
@@ -61,10 +64,10 @@ class KLBall(MaskedRowSet):
             f = jnp.maximum(logs + jnp.log1p(first), _TINY)
             slope = jnp.maximum(second - first**2, _TINY) / (1 + first) * x / (1 + x)
             step = jnp.clip(jnp.log(f / self.radius) * f / slope, -_MAX_STEP, _MAX_STEP)
-            return jnp.maximum(x * jnp.exp(step), _MIN_X)
+            return jnp.maximum(x * jnp.exp(step), min_x)
 
         variance = sum_slots(lambda p, deviation: p * deviation**2, self.p, deviations)
-        guess = jnp.sqrt(variance / 2 / self.radius) * jnp.exp(-self.radius) + _MIN_X
+        guess = jnp.sqrt(variance / 2 / self.radius) * jnp.exp(-self.radius) + min_x
         x = lax.fori_loop(0, _NEWTON_STEPS, newton, guess, unroll=unrolling())
         return mean, deviations, lax.stop_gradient(x)  # a minimum is flat in its minimiser
 
@@ -93,7 +96,7 @@ class KLBall(MaskedRowSet):
     def contains(self, rows: Rows) -> jax.Array:
         p, q = self.centres.values, rows.on(self.centres)
         divergence = reduce_sum(jnp.where(p > 0, p * jnp.log(p / jnp.maximum(q, _TINY)), 0), -1)
-        return divergence <= self.radius.T + ROUNDING
+        return divergence <= self.radius.T + rounding()
 
 
 def kl_ball(
@@ -136,9 +139,9 @@ def kl_balls(estimate: Estimate, delta: Number) -> Bounds:
     Returns:
       The optimistic rewards, and a `kl_ball` for each pair.
     """
-    n, n_states = jnp.maximum(estimate.visits, 1).astype(np.float32), jnp.float32(estimate.n_states)
-    log_t = jnp.log(jnp.maximum(jnp.float32(estimate.t), 2))
-    union_size = jnp.float32(estimate.n_groups) * log_t / delta
+    n, n_states = jnp.maximum(estimate.visits, 1).astype(real_type()), as_real(estimate.n_states)
+    log_t = jnp.log(jnp.maximum(as_real(estimate.t), 2))
+    union_size = as_real(estimate.n_groups) * log_t / delta
     log_term = jnp.log(2 * np.e * n_states * union_size)
     peeled = log_term + 1 / log_t
     radius = n_states * (log_term + (1 + 1 / peeled) * jnp.log(peeled)) / n

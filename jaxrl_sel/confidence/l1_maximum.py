@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.confidence.intervals import box
-from jaxrl_sel.confidence.rows import ROUNDING, Favourite, MaskedRowSet, Rows, favourite_of
+from jaxrl_sel.confidence.rows import Favourite, MaskedRowSet, Rows, favourite_of, rounding
 from jaxrl_sel.ops.indexing import UNROLLED, at, gather, reduce_max, reduce_sum
 from jaxrl_sel.ops.sorting import first_largest, order_of, ranks
 from jaxrl_sel.ops.vectorised import unrolling
@@ -46,7 +46,7 @@ class L1Ball(MaskedRowSet):
 
     def contains(self, rows: Rows) -> jax.Array:
         moved = reduce_sum(jnp.maximum(self.centres.values - rows.on(self.centres), 0), -1)
-        return moved <= self.movable.T + ROUNDING
+        return moved <= self.movable.T + rounding()
 
 
 def l1_ball(

@@ -7,15 +7,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.ops.precision import as_real, real_type
 
 
 def _at_least_one(count: ArrayLike) -> jax.Array:
-    return jnp.maximum(count, 1).astype(np.float32)
+    return jnp.maximum(count, 1).astype(real_type())
 
 
 def log_subsets(n_states: ArrayLike) -> jax.Array:
     """ln(2^K - 2) without overflow, from a union bound over subsets of K states. 1 counts as 2."""
-    k = jnp.maximum(n_states, 2).astype(np.float32)
+    k = jnp.maximum(n_states, 2).astype(real_type())
     return k * float(np.log(2)) + jnp.log1p(-jnp.exp2(1 - k))
 
 
@@ -39,7 +40,7 @@ def hoeffding_radius(count: Int[Array, "..."] | int, delta: ArrayLike) -> Float[
       0.174
     """
     n = _at_least_one(count)
-    log_term = 0.5 * jnp.log(n + 1) + jnp.log(2 / jnp.float32(delta))
+    log_term = 0.5 * jnp.log(n + 1) + jnp.log(2 / as_real(delta))
     return jnp.where(count > 0, jnp.sqrt((n + 1) / (n * n) * log_term / 2), 1)
 
 
@@ -73,7 +74,7 @@ def weissman_radius(
       0.436
     """
     n = _at_least_one(count)
-    log_term = 0.5 * jnp.log(n + 1) + (log_subsets(n_states) - jnp.log(jnp.float32(delta)))
+    log_term = 0.5 * jnp.log(n + 1) + (log_subsets(n_states) - jnp.log(as_real(delta)))
     return jnp.where(count > 0, jnp.sqrt((n + 1) / (n * n) * log_term * 2), 2)
 
 
@@ -93,7 +94,7 @@ def jaksch_reward_radius(
     Returns:
       The radii.
     """
-    log_term = jnp.log(2 * _at_least_one(t) * n_pairs) - jnp.log(jnp.float32(delta))
+    log_term = jnp.log(2 * _at_least_one(t) * n_pairs) - jnp.log(as_real(delta))
     return jnp.sqrt(3.5 * log_term / _at_least_one(count))
 
 
@@ -118,7 +119,7 @@ def jaksch_transition_radius(
     Returns:
       The radii.
     """
-    log_term = jnp.log(2 * _at_least_one(t) * n_actions) - jnp.log(jnp.float32(delta))
+    log_term = jnp.log(2 * _at_least_one(t) * n_actions) - jnp.log(as_real(delta))
     return jnp.sqrt(14 * log_term * n_states / _at_least_one(count))
 
 
@@ -140,6 +141,6 @@ def union_radii(
       The radii for the means, and the L1 radii for the distributions.
     """
     n, t = _at_least_one(count), _at_least_one(t)
-    log_term = 2 * jnp.log(t) + jnp.log1p(t) - jnp.log(jnp.float32(delta))
+    log_term = 2 * jnp.log(t) + jnp.log1p(t) - jnp.log(as_real(delta))
     mean_radius = jnp.sqrt((log_term + float(np.log(2))) / (2 * n))
     return mean_radius, jnp.sqrt(2 * (log_term + log_subsets(n_states)) / n)

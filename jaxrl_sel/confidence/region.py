@@ -11,6 +11,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.core.agent_traits import has_method
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.available import if_available
+from jaxrl_sel.ops.precision import widened
 
 AnySet = ConfidenceSet | RememberingSet
 """A set with or without a memory. A `Combinator` is called as one without."""
@@ -69,7 +70,7 @@ class Region(NamedTuple):
             bounds = bounds._replace(rewards=self.estimate.rewards)
         if (available := self.estimate.available) is not None:
             bounds = bounds._replace(rewards=if_available(available, bounds.rewards))
-        return BuiltSet(bounds, memory)
+        return BuiltSet(bounds, widened(memory))
 
 
 class Combinator(ABC):
@@ -91,4 +92,4 @@ class Combinator(ABC):
 
 def first_memory(part: Any, spec: Spec) -> Any:
     """The first memory of a set or a solver, or None if it keeps none."""
-    return part.init(spec) if has_method(part, "init") else None
+    return widened(part.init(spec)) if has_method(part, "init") else None

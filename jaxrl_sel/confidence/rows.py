@@ -13,11 +13,15 @@ from jaxtyping import Bool, Float, Int
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.counts.rows import Rows as Rows
 from jaxrl_sel.ops.indexing import Slots, reduce_max
-
-ROUNDING = 1e-6  # by how much a row may miss a set and still count as inside it
+from jaxrl_sel.ops.precision import by_precision
 
 Maximiser = Callable[[jax.Array], jax.Array]
 """Maps a bias u [S] to the largest p·u in each pair's set of next-state distributions, [S, A]."""
+
+
+def rounding() -> float:
+    """By how much a row may miss a set and still count as inside it."""
+    return by_precision(1e-6, 2e-15)
 
 
 class Favourite(NamedTuple):

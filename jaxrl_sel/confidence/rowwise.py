@@ -17,6 +17,7 @@ from jaxrl_sel.confidence.rows import Favourite, Rows
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.transitions import Block, TransitionCounts
+from jaxrl_sel.ops.precision import count_type
 
 
 class RowwiseMemory(NamedTuple):
@@ -65,7 +66,7 @@ class Rowwise(Combinator):
             raise ValueError("a pooled set is not rowwise, since a pair's bounds depend on others")
         blocks = _first_memories(self.confidence, self.confidence, spec)
         pairs = spec.capacity, spec.n_actions
-        return RowwiseMemory(blocks, None if blocks[0] is None else jnp.zeros(pairs, np.int32))
+        return RowwiseMemory(blocks, None if blocks[0] is None else jnp.zeros(pairs, count_type()))
 
     def build(self, region: Region) -> BuiltSet:
         """Builds the set for each block of the counts.

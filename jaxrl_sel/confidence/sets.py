@@ -8,6 +8,7 @@ from jaxrl_sel.confidence import radii
 from jaxrl_sel.confidence.bounds import Bounds, bounds_on
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.l1_maximum import l1_ball
+from jaxrl_sel.ops.precision import widened
 
 
 def l1_bounds(
@@ -119,7 +120,7 @@ def _jaksch_radii(
     visits, size, t = estimate.visits, support_size(estimate, support), estimate.t
     # The paper's union bound is over SA pairs, so A is the mean number of actions of a state.
     every = estimate.available is None
-    n_actions = estimate.n_actions if every else estimate.n_pairs / estimate.n_states
+    n_actions = estimate.n_actions if every else widened(estimate.n_pairs) / estimate.n_states
     return (
         estimate.for_noise(radii.jaksch_reward_radius(visits, estimate.n_groups, t, delta)),
         radii.jaksch_transition_radius(visits, size, n_actions, t, delta),

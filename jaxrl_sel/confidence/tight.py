@@ -14,6 +14,7 @@ from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.kl_intervals import kl_interval, kl_upper_of_zero
 from jaxrl_sel.confidence.radii import sub_gaussian_upper
 from jaxrl_sel.core.world import Spec
+from jaxrl_sel.ops.precision import count_type, real_type
 
 
 def missing_mass(
@@ -31,7 +32,7 @@ def missing_mass(
     Returns:
       The bounds, which are 1 where the wait is 0.
     """
-    k, w = (jnp.maximum(x, 1).astype(np.float32) for x in (n_seen, wait))
+    k, w = (jnp.maximum(x, 1).astype(real_type()) for x in (n_seen, wait))
     return jnp.where(wait > 0, -jnp.expm1(jnp.log(delta / (k * (k + 1))) / w), 1)
 
 
@@ -52,7 +53,7 @@ class SupportHistory(NamedTuple):
 
 
 def empty_history(spec: Spec) -> SupportHistory:
-    return SupportHistory(*jnp.zeros((2, spec.capacity, spec.n_actions), np.int32))
+    return SupportHistory(*jnp.zeros((2, spec.capacity, spec.n_actions), count_type()))
 
 
 def tight_intervals(

@@ -15,6 +15,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.intervals import Box, Intervals
 from jaxrl_sel.confidence.radii import hoeffding_radius, sub_gaussian_upper
 from jaxrl_sel.core.world import check_bounded
+from jaxrl_sel.ops.precision import as_real, by_precision, real_type
 from jaxrl_sel.ops.vectorised import unrolling
 
 _ETA = 1.12  # η, the ratio of the geometric grid of sample sizes in the peeling argument
@@ -38,7 +39,7 @@ def bernstein_radius(
     Returns:
       The radii.
     """
-    n = jnp.maximum(count, 1).astype(np.float32)
+    n = jnp.maximum(count, 1).astype(real_type())
     log_term = jnp.log(n / delta) / n
     return 2 * jnp.sqrt(variance * log_term) + 6 * log_term
 
@@ -70,7 +71,7 @@ def bernstein(estimate: Estimate, delta: Number) -> Bounds:
 
 def peeled_log_term(count: ArrayLike, delta: ArrayLike) -> jax.Array:
     """l = η ln(ln(ηn) ln(η²n) / (δ ln²η)) / n, for Bernstein bounds at every n at once."""
-    n, step = jnp.maximum(count, 1).astype(np.float32), float(np.log(_ETA))
+    n, step = jnp.maximum(count, 1).astype(real_type()), float(np.log(_ETA))
     return _ETA * jnp.log((jnp.log(n) / step + 1) * (jnp.log(n) / step + 2) / delta) / n
 
 
@@ -96,7 +97,7 @@ def ucrl3_interval(
       The lower bounds and the upper bounds. They are 0 and 1 where the count is 0.
     """
     log_term, radius = peeled_log_term(count, delta), 2 * hoeffding_radius(count, delta)
-    signs = np.array([-1, 1], np.float32).reshape(2, *[1] * np.ndim(mean))
+    signs = np.array([-1, 1], real_type()).reshape(2, *[1] * np.ndim(mean))
     # Bernstein's bounds solve a quadratic, and the other test then cuts them by bisection.
     edge = jnp.clip(mean + signs * log_term / 3, 0, 1)
     root = jnp.sqrt(log_term * (log_term + 2 * edge * (1 - edge)))
@@ -105,7 +106,7 @@ def ucrl3_interval(
     def bisect(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         distance, step = carry
         trial = distance - step
-        q = jnp.clip(mean + signs * trial, 1e-12, 1 - 1e-7)
+        q = jnp.clip(mean + signs * trial, *by_precision((1e-12, 1 - 1e-7), (1e-30, 1 - 2e-16)))
         use_variance = (jnp.abs(q - 0.5) < 1e-3) | (signs > 0) & (q > 0.5)
         variance_proxy = jnp.where(use_variance, q * (1 - q), (0.5 - q) / jnp.log((1 - q) / q))
         return jnp.where(trial**2 > variance_proxy * radius**2, trial, distance), step / 2
@@ -134,7 +135,7 @@ def ucrl3_set(
     Returns:
       The optimistic rewards, and a `box` for each pair.
     """
-    bound_delta = delta / (jnp.float32(estimate.n_groups) * 3 * (1 + estimate.n_states))
+    bound_delta = delta / (as_real(estimate.n_groups) * 3 * (1 + estimate.n_states))
     log_term = peeled_log_term(estimate.visits, bound_delta)
     bonus = jnp.minimum(
         jnp.sqrt(2 * estimate.variances * log_term) + 7 * log_term / 3,
@@ -143,7 +144,7 @@ def ucrl3_set(
 
     def interval(p: Array, count: Array) -> tuple[Array, Array]:
         lower, upper = ucrl3_interval(p, count, bound_delta)
-        n = jnp.maximum(count, 1).astype(np.float32)
+        n = jnp.maximum(count, 1).astype(real_type())
         deterministic = trust_repeats & (p > 1 - 0.5 / n)
         return jnp.where(deterministic, jnp.maximum(lower, jnp.exp2(-1 / n)), lower), upper
 

@@ -13,6 +13,7 @@ from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import gather
+from jaxrl_sel.ops.precision import as_count
 
 
 @pytree
@@ -173,7 +174,8 @@ class StepBudget(_OneGroup, _Countdown):
     """Stop after a number of steps.
 
     Attributes:
-      steps: That number, up to 2**31 - 1. At least one step is always taken.
+      steps: That number, up to 2**31 - 1, or 2**62 on the leaping schedule. At least one step is
+        always taken.
     """
 
     steps: Int[Array, ""] | int
@@ -184,7 +186,7 @@ class StepBudget(_OneGroup, _Countdown):
         Returns:
           Minus `steps`, in one group.
         """
-        return Tally(-jnp.int32(self.steps)[None])
+        return Tally(-as_count(self.steps)[None])
 
 
 @pytree
@@ -211,7 +213,7 @@ class RewardTest(_OneGroup):
         Returns:
           The earlier steps and their reward, in one group.
         """
-        earlier = Tally(jnp.int32(self.steps), self.earned or Sum.zeros())
+        earlier = Tally(as_count(self.steps), self.earned or Sum.zeros())
         return jax.tree.map(lambda scalar: scalar[None], earlier)
 
     def term(self, step: Transition) -> Float[Array, ""]:

@@ -16,6 +16,7 @@ from jaxrl_sel.counts.reachable import if_reachable, n_reachable
 from jaxrl_sel.counts.transitions import TransitionCounts, empty_rows
 from jaxrl_sel.counts.transitions import row_width as row_width
 from jaxrl_sel.ops.fixed_point import Sum
+from jaxrl_sel.ops.precision import by_precision, count_type, max_count
 
 _ROUNDING = 1e-4  # the fraction by which a sum of rewards may exceed its count
 
@@ -35,17 +36,18 @@ def _refuse_derivative(primals: object, tangents: object) -> NoReturn:
 
 
 def _as_counts(transitions: Array) -> Array:
-    """`transitions` as int32, if that changes no entry. Traced floats are checked as they run."""
+    """`transitions` as counts, if that changes no entry. Traced floats are checked as they run."""
     if not is_concrete(transitions):
         if transitions.dtype.kind != "f":
-            return transitions.astype(np.int32)
+            return transitions.astype(count_type())
         floats = _without_derivative(transitions)
-        like = jax.ShapeDtypeStruct(transitions.shape, np.int32)
+        like = jax.ShapeDtypeStruct(transitions.shape, count_type())
         return jax.pure_callback(_as_counts, like, floats, vmap_method="expand_dims")
     counts = numbers("transitions", transitions, copy=None)
-    whole = (counts == np.rint(counts)) & (counts >= 0) & (counts < 2**31)
-    check_entries("transitions", counts, whole, "a count: a whole number from 0 to 2**31 - 1")
-    return counts.astype(np.int32)
+    whole = (counts == np.rint(counts)) & (counts >= 0) & (counts <= max_count())
+    limit = by_precision("2**31 - 1", "2**62")
+    check_entries("transitions", counts, whole, f"a count: a whole number from 0 to {limit}")
+    return counts.astype(count_type())
 
 
 def _as_sums(name: str, sums: Float[Array, "S A"], counts: Int[Array, "S A S"]) -> Sum:

@@ -16,6 +16,7 @@ from jaxtyping import Int
 from jaxrl_sel._util.pytrees import Array, Number, T, pytree, static
 from jaxrl_sel.counts.rows import Rows
 from jaxrl_sel.ops.indexing import NOWHERE, UNROLLED, add, at, gather
+from jaxrl_sel.ops.precision import count_type
 from jaxrl_sel.ops.sorting import first_largest
 
 _STATES_PER_CROWDED = 8  # with more crowded states than one in so many, a second table saves little
@@ -59,7 +60,7 @@ class CrowdedRows:
         matches = states == jnp.arange(n_states, dtype=np.int32)[:, None]
         firsts = jnp.where(matches, np.arange(0, size, n_actions, dtype=np.int32), size).min(1)
         rows = jnp.minimum(firsts[:, None] + np.arange(n_actions, dtype=np.int32), size)
-        return cls(states, rows.ravel(), jnp.zeros((size + 1, n_states), np.int32))
+        return cls(states, rows.ravel(), jnp.zeros((size + 1, n_states), count_type()))
 
     def add(self, pair: Array, next_state: Array, n: Number = 1) -> tuple["CrowdedRows", Array]:
         """Count a step `n` times, or a block [N], and give the next state for the main table.

@@ -14,11 +14,12 @@ import numpy as np
 
 from jaxrl_sel._util.checks import check_size
 from jaxrl_sel._util.pytrees import Array, Number, pytree, static
-from jaxrl_sel.counts.rewards import RewardSums, empty_reward_sums
+from jaxrl_sel.counts.rewards import Moments, RewardSums, empty_reward_sums
 from jaxrl_sel.counts.step import Transition
 from jaxrl_sel.counts.transitions import MAX_COUNTS, row_width
 from jaxrl_sel.ops.blocks import claim_slots
 from jaxrl_sel.ops.indexing import NOWHERE, add, at, once, put, slot_of
+from jaxrl_sel.ops.precision import as_count, count_type
 
 _BUCKET = 16  # its last cell takes the combinations that find no other, and is never read
 _CELLS_PER_STATE = 24
@@ -85,10 +86,10 @@ class Joint:
         return cls(
             tags=jnp.full((buckets, _BUCKET), -1, np.int32),
             states=jnp.zeros((buckets * _BUCKET, len(widths)), np.int32),
-            visits=jnp.zeros(rows, np.int32),
+            visits=jnp.zeros(rows, count_type()),
             reward_sums=empty_reward_sums(rows, binary=binary),
-            following=jnp.zeros(rows * sum(widths), np.int32),
-            skipped=jnp.int32(0),
+            following=jnp.zeros(rows * sum(widths), count_type()),
+            skipped=as_count(0),
             capacities=capacities,
             widths=widths,
         )
@@ -108,12 +109,14 @@ class Joint:
         cells = jnp.arange(len(self.visits), dtype=np.int32) // self.n_actions
         return (self.visits > 0) & (cells % _BUCKET < _BUCKET - 1)
 
-    def record(self, step: Transition, n: Number = 1) -> tuple["Joint", Array]:
+    def record(
+        self, step: Transition, n: Number = 1, moments: Moments | None = None
+    ) -> tuple["Joint", Array]:
         """Count a step from the states [J], `n` times. Give each model's offset in `following`."""
         bucket, tag = self._hashed(step.observation)
         cell = once(_cell(bucket, slot_of(at(self.tags, bucket), tag)))
         tags = put(self.tags, tag, cell // _BUCKET, cell % _BUCKET)
-        return self._count(tags, cell, step, lambda index: index, n)
+        return self._count(tags, cell, step, lambda index: index, n, moments)
 
     def record_block(self, steps: Transition, kept: Array) -> tuple["Joint", Array]:
         """`record` for those of `steps` [N] that are `kept` [N]."""
@@ -140,6 +143,7 @@ class Joint:
         step: Transition,
         if_kept: Callable[[Array], Array],
         n: Number = 1,
+        moments: Moments | None = None,
     ) -> tuple["Joint", Array]:
         row = cell * self.n_actions + step.action
         skipped = (cell % _BUCKET == _BUCKET - 1) & (if_kept(cell) == cell)
@@ -148,7 +152,7 @@ class Joint:
             tags=tags,
             states=put(self.states, step.observation, if_kept(cell)),
             visits=add(self.visits, n, if_kept(row)),
-            reward_sums=self.reward_sums.record(if_kept(row), step.reward, n),
+            reward_sums=self.reward_sums.record(if_kept(row), step.reward, n, moments),
             skipped=self.skipped + n * skipped.sum(dtype=np.int32),
         )
         return joint, row[..., None] * sum(self.widths) + self.starts

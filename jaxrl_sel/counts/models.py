@@ -19,6 +19,7 @@ from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import Joint, JointSize
 from jaxrl_sel.counts.rewards import (
     FixedRewardSums,
+    Moments,
     RewardSums,
     empty_reward_sums,
     empty_unbounded_sums,
@@ -28,6 +29,7 @@ from jaxrl_sel.counts.step import Transition
 from jaxrl_sel.counts.transitions import TransitionCounts, empty_transition_counts
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import NOWHERE, at, once, repeat
+from jaxrl_sel.ops.precision import as_count, real_type
 from jaxrl_sel.ops.size_buckets import in_size_bucket, size_buckets_for
 
 
@@ -69,16 +71,23 @@ class ModelCounts:
         """As in `Counts`, for all models."""
         return self.table.successors
 
-    def record(self, step: Transition, n: Number = 1) -> "ModelCounts":
-        """Count one step `n` times, whose observations are the models' states [J]."""
+    def record(
+        self, step: Transition, n: Number = 1, moments: Moments | None = None
+    ) -> "ModelCounts":
+        """Count one step `n` times, whose observations are the models' states [J].
+
+        If the `n` rewards differ, give their `moments`, which replace the step's reward.
+        """
         n_models, pairs = self.shape[0], self._pairs(step)
         if n_models == 1 and self.joint is None:
-            return self._count(once(pairs[0]), step.reward, step.next_observation[0], n)[0]
-        joint, offsets = (None, pairs) if self.joint is None else self.joint.record(step, n)
+            return self._count(once(pairs[0]), step.reward, step.next_observation[0], n, moments)[0]
+        joint, offsets = (
+            (None, pairs) if self.joint is None else self.joint.record(step, n, moments)
+        )
 
         def count(model: Array, counts: ModelCounts) -> ModelCounts:
             next_state = at(step.next_observation, model)
-            counts, slot = counts._count(at(pairs, model), step.reward, next_state, n)
+            counts, slot = counts._count(at(pairs, model), step.reward, next_state, n, moments)
             if counts.joint is None:
                 return counts
             joint = counts.joint.add_next_state(at(offsets, model) + slot, n)
@@ -104,11 +113,16 @@ class ModelCounts:
         return (firsts + step.observation) * n_actions + step.action[..., None]
 
     def _count(
-        self, pair: Array, reward: Array, next_state: Array, n: Number = 1
+        self,
+        pair: Array,
+        reward: Array,
+        next_state: Array,
+        n: Number = 1,
+        moments: Moments | None = None,
     ) -> tuple["ModelCounts", Array]:
         """Count one step of one model `n` times, or a block [N] of them, and give its slot."""
         table, slot, overflowed = self.table.add(pair, next_state, self.overflowed, n)
-        sums = self.reward_sums.record(pair, reward, n)
+        sums = self.reward_sums.record(pair, reward, n, moments)
         return dataclasses.replace(self, table=table, reward_sums=sums, overflowed=overflowed), slot
 
     def counts(self, model: int | Array, rows: int | None = None) -> Counts:
@@ -205,7 +219,7 @@ def empty_model_counts(
     n_pairs, width = table.counts.shape
     reward_sums = empty_reward_sums(n_pairs, binary=binary)
     if fixed is not None:
-        reward_sums = FixedRewardSums(jnp.asarray(fixed, np.float32).ravel())
+        reward_sums = FixedRewardSums(jnp.asarray(fixed, real_type()).ravel())
     if noise_scale is not None:
         reward_sums = empty_unbounded_sums(shape, noise_scale)
     return ModelCounts(
@@ -213,7 +227,7 @@ def empty_model_counts(
         reward_sums=reward_sums,
         n_states=jnp.full(shape[0], shape[1], np.int32),
         joint=None if joint is None else Joint.empty(joint, shape[2], width, binary=binary),
-        overflowed=jnp.int32(0),
+        overflowed=as_count(0),
         reachable=reachable,
         shape=shape,
         size_buckets=size_buckets_for(shape[1], shape[2] * width, smallest or shape[1]),

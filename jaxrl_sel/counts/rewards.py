@@ -2,19 +2,26 @@
 
 from typing import Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import add, gather
+from jaxrl_sel.ops.precision import as_count, as_real, count_type
+
+Moments = tuple[Array, Array]
+"""The sum of some rewards, and the sum of their squares. Rewards of 0 or 1 may give integers."""
 
 
 class RewardSums(Protocol):
     """The rewards that each of P pairs has given."""
 
-    def record(self, pair: Array, reward: Array, n: Number = 1) -> "RewardSums":
-        """Count one step `n` times, or a block [N] of them."""
+    def record(
+        self, pair: Array, reward: Array, n: Number = 1, moments: Moments | None = None
+    ) -> "RewardSums":
+        """Count one step `n` times, or a block [N] of them, or `n` steps with these `moments`."""
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         """[P] sums of rewards and of their squares, given the `visits` [P]."""
@@ -26,12 +33,18 @@ class GeneralRewardSums:
 
     moments: Sum
 
-    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
+    def record(
+        self, pair: Array, reward: Array, n: Number = 1, moments: Moments | None = None
+    ) -> RewardSums:
+        if moments is not None:
+            return GeneralRewardSums(self.moments.add_any_at(jnp.stack(moments), pair))
         return GeneralRewardSums(self.moments.add_at(_powers(reward, reward), pair, times=n))
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
-        high, low = self.moments.high, self.moments.low
-        return Sum(high[:, 0], low[:, 0]), Sum(high[:, 1], low[:, 1])
+        def column(i: int) -> Sum:
+            return jax.tree.map(lambda words: words[:, i], self.moments)
+
+        return column(0), column(1)
 
 
 @pytree
@@ -40,10 +53,15 @@ class UnboundedRewardSums(GeneralRewardSums):
 
     square_units: Array
 
-    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
+    def record(
+        self, pair: Array, reward: Array, n: Number = 1, moments: Moments | None = None
+    ) -> RewardSums:
         unit = gather(self.square_units, jnp.minimum(pair, len(self.square_units) - 1))
-        moments = self.moments.add_any_at(n * _powers(reward, reward / unit), pair)
-        return UnboundedRewardSums(moments, self.square_units)
+        if moments is None:
+            terms = n * _powers(reward, reward / unit)
+        else:
+            terms = jnp.stack([moments[0], moments[1] / unit])
+        return UnboundedRewardSums(self.moments.add_any_at(terms, pair), self.square_units)
 
 
 @pytree
@@ -52,8 +70,11 @@ class BinaryRewardSums:
 
     ones: Array
 
-    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
-        return BinaryRewardSums(add(self.ones, n * (reward > 0), pair))
+    def record(
+        self, pair: Array, reward: Array, n: Number = 1, moments: Moments | None = None
+    ) -> RewardSums:
+        ones = n * (reward > 0) if moments is None else as_count(moments[0])
+        return BinaryRewardSums(add(self.ones, ones, pair))
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
         return (Sum.repeated(1.0, self.ones),) * 2
@@ -65,7 +86,9 @@ class FixedRewardSums:
 
     rewards: Array
 
-    def record(self, pair: Array, reward: Array, n: Number = 1) -> RewardSums:
+    def record(
+        self, pair: Array, reward: Array, n: Number = 1, moments: Moments | None = None
+    ) -> RewardSums:
         return self
 
     def sums(self, visits: Array) -> tuple[Sum, Sum]:
@@ -79,7 +102,7 @@ def _powers(reward: Array, factor: Array) -> Array:
 
 def square_unit(noise_scale: Array) -> Array:
     """1 + σ², which bounds a mean squared reward. In this unit no run's sum of them overflows."""
-    return 1 + jnp.float32(noise_scale) ** 2
+    return 1 + as_real(noise_scale) ** 2
 
 
 def empty_unbounded_sums(shape: tuple[int, ...], noise_scale: Array) -> RewardSums:
@@ -91,5 +114,5 @@ def empty_unbounded_sums(shape: tuple[int, ...], noise_scale: Array) -> RewardSu
 def empty_reward_sums(n_pairs: int, *, binary: bool) -> RewardSums:
     """No rewards yet, in a world whose rewards are `binary`, 0 or 1, or are not."""
     if binary:
-        return BinaryRewardSums(jnp.zeros(n_pairs, np.int32))
+        return BinaryRewardSums(jnp.zeros(n_pairs, count_type()))
     return GeneralRewardSums(Sum.zeros((n_pairs, 2)))

@@ -14,6 +14,7 @@ from jaxrl_sel.counts.crowded import CrowdedRows
 from jaxrl_sel.counts.rows import Rows, of_pairs
 from jaxrl_sel.ops.blocks import claim_slots
 from jaxrl_sel.ops.indexing import NOWHERE, add, at, gather, put, reduce_sum, slot_of, sum_slots
+from jaxrl_sel.ops.precision import as_real, count_type
 
 MAX_COUNTS = 2**27
 VAST = 2**20  # entries of a table that is too large for a CPU's caches, so plans avoid reading it
@@ -36,7 +37,7 @@ def empty_rows(shape: tuple[int, ...], branching: int) -> Rows:
     dense = is_dense(shape[-2], branching)
     table = (*shape, row_width(shape[-2], branching))
     check_size("the table of counts, by model, state, action and next state,", table, MAX_COUNTS)
-    return Rows(jnp.zeros(table, np.int32), None if dense else jnp.full(table, -1, np.int32))
+    return Rows(jnp.zeros(table, count_type()), None if dense else jnp.full(table, -1, np.int32))
 
 
 class Block(NamedTuple):
@@ -95,7 +96,7 @@ class TransitionCounts:
     def visits(self) -> Int[jax.Array, "*pairs"]:
         """N(s, a), how often each pair was played."""
         if self.totals is None:
-            return jnp.sum(self.counts, -1, dtype=np.int32)
+            return jnp.sum(self.counts, -1, dtype=count_type())
         return jnp.asarray(self.totals)
 
     def add(
@@ -158,8 +159,8 @@ class TransitionCounts:
             return 0.0
         if weights is None:
             return len(self.crowded.states) / len(self.counts)
-        n_crowded = reduce_sum(jnp.float32(gather(weights, self.crowded.states)))
-        return n_crowded / reduce_sum(jnp.float32(weights))
+        n_crowded = reduce_sum(as_real(gather(weights, self.crowded.states)))
+        return n_crowded / reduce_sum(as_real(weights))
 
 
 def empty_transition_counts(
@@ -168,5 +169,5 @@ def empty_transition_counts(
     """No steps yet, for (J, S, A) pairs on one flat axis. Only J = 1 allows `crowded` states."""
     flat = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), empty_rows(shape, branching))
     second = None if crowded is None else CrowdedRows.empty(crowded, *shape[1:])
-    totals = jnp.zeros(len(flat.values), np.int32) if flat.values.size >= VAST else None
+    totals = jnp.zeros(len(flat.values), count_type()) if flat.values.size >= VAST else None
     return TransitionCounts(flat.values, flat.successors, totals, second)

@@ -44,6 +44,7 @@ from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts, under
 from jaxrl_sel.ops.indexing import add, at, first_true, put, reduce_max, reduce_sum
+from jaxrl_sel.ops.precision import as_count, real_type, widened
 from jaxrl_sel.ops.random import categorical, uniform
 
 _INT32_MAX = np.iinfo(np.int32).max
@@ -167,7 +168,7 @@ class PlannerAgent:
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> PlannerState:
         spec = dataclasses.replace(self.state_map.spec, mean_rewards=spec.mean_rewards)
         model_counts = self.no_counts()
-        planner, zero = self.planner.first_state(spec, model_counts, key), jnp.int32(0)
+        planner, zero = self.planner.first_state(spec, model_counts, key), as_count(0)
         _, *shapes = jax.eval_shape(_plan, self.planner, planner, model_counts, key, zero)
         plan, tallies = zeros_like_shapes(shapes)
         if any(isinstance(getattr(rule, "rule", rule), RewardTest) for rule in plan.rules):
@@ -175,7 +176,7 @@ class PlannerAgent:
         memory, by_model = self.state_map.init(observation), None
         if not isinstance(self.state_map, IdentityMap):
             policies = jnp.zeros(model_counts.shape[:2], np.int32)
-            by_model = PlayByModel(policies[:, 0], zero, policies)
+            by_model = PlayByModel(as_count(policies[:, 0]), zero, policies)
         return PlannerState(
             planner, model_counts, memory, plan, tallies, EpisodeStats(*[zero] * 5), by_model
         )
@@ -318,11 +319,11 @@ def _plan(
     state, plan = planner.plan(state, model_counts, key, t)
     plan = dataclasses.replace(
         plan,
-        policy=plan.policy.astype(np.int32 if plan.policy.ndim == 1 else np.float32),
+        policy=plan.policy.astype(np.int32 if plan.policy.ndim == 1 else real_type()),
         model=jnp.int32(plan.model),
         sweeps=jnp.int32(plan.sweeps),
     )
-    return state, plan, tuple(rule.start() for rule in plan.rules)
+    return state, plan, tuple(widened(rule.start()) for rule in plan.rules)
 
 
 def check_coverage(learners: Iterable[Any]) -> None:

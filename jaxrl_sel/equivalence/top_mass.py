@@ -23,6 +23,7 @@ from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.transitions import empty_rows
 from jaxrl_sel.equivalence.pooling import KnownPooling
 from jaxrl_sel.ops.indexing import at, gather, reduce_max, reduce_sum, sum_by_group
+from jaxrl_sel.ops.precision import count_type
 from jaxrl_sel.ops.sorting import in_order, ranks, running_total
 
 
@@ -54,7 +55,7 @@ class TightByClass:
     def init(self, spec: Spec) -> TopMass:
         self.known.check((spec.capacity, spec.n_actions))
         rows = empty_rows(self.known.classes.shape, spec.branching)
-        nothing = jnp.zeros((rows.values.shape[-1], self.known.n_classes), np.int32)
+        nothing = jnp.zeros((rows.values.shape[-1], self.known.n_classes), count_type())
         return TopMass(empty_history(spec), rows, nothing, nothing)
 
     def __call__(

@@ -1,7 +1,6 @@
 """Running sums that do not drift, whatever the order of addition."""
 
 from collections.abc import Callable
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,8 @@ import numpy as np
 from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, pytree
-from jaxrl_sel.ops.indexing import add, at
+from jaxrl_sel.ops.indexing import add, at, reduce_sum
+from jaxrl_sel.ops.precision import as_count, as_real, is_wide
 
 BITS = 30
 UNIT = 2.0**-BITS
@@ -23,6 +23,7 @@ class Sum:
 
     A float32 total stops growing after some millions of terms, and depends on their order. Whole
     numbers do neither. Each is held in two words, so that it works with JAX's x64 mode off.
+    On the leaping schedule, sums have the same methods but 64-bit words, and reach 9e18.
 
     Attributes:
       high: [...] int32.
@@ -33,7 +34,7 @@ class Sum:
     low: Array
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...] = ()) -> Self:
+    def zeros(cls, shape: tuple[int, ...] = ()) -> "Sum":
         """Empty sums.
 
         Args:
@@ -42,6 +43,8 @@ class Sum:
         Returns:
           A table of sums that are all 0.
         """
+        if is_wide():
+            return _split(jnp.zeros(shape))
         return cls(jnp.zeros(shape, np.int32), jnp.zeros(shape, np.uint32))
 
     @classmethod
@@ -54,6 +57,8 @@ class Sum:
         Returns:
           [...] their sums.
         """
+        if is_wide():
+            return _split(reduce_sum(as_real(terms), -1))
         return cls.over_units(_units(terms))
 
     @classmethod
@@ -82,7 +87,7 @@ class Sum:
         return _in_halves(add_up, _rounded(terms).astype(np.int32))
 
     @classmethod
-    def of(cls, value: Number) -> Self:
+    def of(cls, value: Number) -> "Sum":
         """Sums that have reached given values.
 
         Args:
@@ -91,6 +96,8 @@ class Sum:
         Returns:
           [...] the sums.
         """
+        if is_wide():
+            return _split(value)
         high, rest = jnp.divmod(jnp.asarray(value, np.float32), _WORD)
         return cls(high.astype(np.int32), (rest / UNIT).astype(np.uint32))
 
@@ -105,6 +112,8 @@ class Sum:
         Returns:
           [...] the products.
         """
+        if is_wide():
+            return _product(value, times)
         return cls.repeated_units(_units(value), times)
 
     @classmethod
@@ -139,7 +148,7 @@ class Sum:
         Returns:
           The sum there.
         """
-        return Sum(at(self.high, *index), at(self.low, *index))
+        return type(self)(at(self.high, *index), at(self.low, *index))
 
     def add_at(self, value: Array, *index: Number, times: Number = 1) -> "Sum":
         """Add a term to one entry of the table, or a block of terms to theirs.
@@ -224,6 +233,49 @@ class Sum:
           [...] their values in float64.
         """
         return np.asarray(self.high) * _WORD + np.asarray(self.low) * UNIT
+
+
+@pytree
+class WideSum(Sum):
+    """The `Sum` that `zeros`, `of`, `over` and `repeated` make within `precision.wide`.
+
+    `high` adds up the terms' whole parts in int64, and `low` their fractions in float64. So one
+    more reward still counts in a total of 1e18, and two such totals have a precise difference.
+    """
+
+    def __add__(self, other: Sum) -> Sum:
+        return WideSum(self.high + other.high, self.low + other.low)
+
+    def __sub__(self, other: Sum) -> Sum:
+        return WideSum(self.high - other.high, self.low - other.low)
+
+    def add_at(self, value: Array, *index: Number, times: Number = 1) -> Sum:
+        single = isinstance(times, int) and times == 1
+        term = _split(value) if single else _product(value, times)
+        return WideSum(add(self.high, term.high, *index), add(self.low, term.low, *index))
+
+    def add_any_at(self, value: Array, *index: Number) -> Sum:
+        return self.add_at(value, *index)
+
+    def total(self) -> Sum:
+        return jax.tree.map(lambda words: reduce_sum(words.ravel()), self)
+
+    def value(self) -> jax.Array:
+        return as_real(self.high) + as_real(self.low)
+
+    def precise_value(self) -> np.ndarray:
+        return np.asarray(self.high) + np.asarray(self.low)
+
+
+def _split(value: Number) -> Sum:
+    whole = as_count(value)
+    return WideSum(whole, as_real(value - whole))
+
+
+def _product(value: Number, times: Number) -> Sum:
+    # A float holds each part of the count exactly, so rewards of 1 add up exactly.
+    rest = as_count(times) & 0xFFFFFFFF
+    return _split(as_real(value) * (times - rest)) + _split(as_real(value) * rest)
 
 
 def _units(value: Number) -> jax.Array:

@@ -16,6 +16,7 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array, Number, T, tree_index
 from jaxrl_sel.ops.kernel import in_sequence
+from jaxrl_sel.ops.precision import count_type, real_type
 from jaxrl_sel.ops.vectorised import is_vectorised, only_where
 
 UNROLLED = 8  # the most rows of a table for which writing out a loop is faster
@@ -63,8 +64,9 @@ def once(value: Array) -> jax.Array:
     """The scalar `value`, kept from being worked out afresh by every operation that reads it."""
     if is_vectorised():
         return jnp.asarray(value)
-    if value.dtype == np.float32:  # as bits, since inf times 0 is NaN
-        return lax.bitcast_convert_type(once(lax.bitcast_convert_type(value, np.int32)), np.float32)
+    if value.dtype == real_type():  # as bits, since inf times 0 is NaN
+        bits = lax.bitcast_convert_type(value, count_type())
+        return lax.bitcast_convert_type(once(bits), real_type())
     # XLA repeats cheap arithmetic but never a reduction, and LLVM then folds this one away.
     return (value * lax.iota(value.dtype, 2)).sum(dtype=value.dtype)
 

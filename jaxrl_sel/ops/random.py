@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, Number
 from jaxrl_sel.ops.indexing import reduce_sum, repeat
+from jaxrl_sel.ops.precision import as_real, is_wide, real_type
 from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 _BLOCK = 32  # gamma draws that are made, and retried, together
@@ -34,7 +35,9 @@ def threefry(key: Array, counter: Array, high: Number = 0) -> tuple[jax.Array, j
 
 
 def uniform(word: Array) -> Array:
-    """A float32 strictly between 0 and 1, from a random uint32 `word`."""
+    """A float strictly between 0 and 1, from a random uint32 `word`."""
+    if is_wide():
+        return (as_real(word) + 0.5) * 2.0**-32
     return ((word >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
 
 
@@ -65,20 +68,20 @@ def gamma(key: Array, shapes: Array, names: tuple[Array, Array], length: int | A
     def block(i: Number, drawn: Array) -> jax.Array:
         first = jnp.minimum(i * size, len(shapes) - size)
         shape, *name = (lax.dynamic_slice_in_dim(x, first, size) for x in (shapes, *names))
-        d = jnp.maximum(shape.astype(np.float32), 1) - 1 / 3
+        d = jnp.maximum(shape.astype(real_type()), 1) - 1 / 3
 
         def attempt(carry: tuple[Any, Any]) -> tuple[Any, Any]:
             number, values = carry
             offer = _offer(d, *map(uniform, threefry(key + number, *name)))
             return number + 1, jnp.where(values > 0, values, offer)
 
-        none = (jnp.uint32(0), jnp.zeros(size, np.float32))
+        none = (jnp.uint32(0), jnp.zeros(size, real_type()))
         _, values = lax.while_loop(
             lambda carry: max_over_batch((carry[1] <= 0).any()), attempt, none
         )
         return lax.dynamic_update_slice_in_dim(drawn, jnp.where(shape > 0, values, 0), first, 0)
 
-    blank = jnp.zeros(len(shapes), np.float32)
+    blank = jnp.zeros(len(shapes), real_type())
     return (
         block(np.int32(0), blank) if is_vectorised() else repeat(-(-length // size), block, blank)
     )

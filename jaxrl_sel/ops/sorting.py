@@ -7,6 +7,7 @@ from jax import lax
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.ops.indexing import at, first_true, put, sum_slots
+from jaxrl_sel.ops.precision import as_real, count_type
 from jaxrl_sel.ops.vectorised import is_vectorised
 
 
@@ -71,5 +72,5 @@ def running_total(values: Array) -> jax.Array:
 def first_largest(values: Array) -> jax.Array:
     """`argmax` of `values` [N], which are integers or at least 0, in passes that vectorise."""
     if values.dtype.kind == "f":  # such floats have the order of their bits
-        values = lax.bitcast_convert_type(jnp.float32(values), np.int32)
+        values = lax.bitcast_convert_type(as_real(values), count_type())
     return first_true(values == values.max())

@@ -18,6 +18,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Bool, Float
 
 from jaxrl_sel._util.pytrees import Array, is_concrete
+from jaxrl_sel.ops.precision import widened
 from jaxrl_sel.planning import value_iteration
 from jaxrl_sel.planning.value_iteration import (
     DAMPING,
@@ -72,7 +73,7 @@ def evi(
       >>> print(f"{value:.3f} {gradient[0, 0]:.3f}")
       0.500 0.500
     """
-    bias = jnp.asarray(bias)
+    bias = widened(jnp.asarray(bias))
     real = real_states(backup, len(bias), n_states, reachable)
     # A derivative rule sees only arguments, so what the backup closes over is made into some.
     traced = jax.make_jaxpr(lambda u: backup(u))(bias)  # a new function is always traced anew

@@ -15,6 +15,7 @@ from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.transitions import Block, TransitionCounts
 from jaxrl_sel.ops.indexing import add, at, gather, put, reduce_sum, repeat
+from jaxrl_sel.ops.precision import real_type
 from jaxrl_sel.ops.vectorised import is_vectorised
 
 
@@ -44,7 +45,7 @@ class Entries(NamedTuple):
             value = 1 if values is None else at(values, at(self.states, i))
             return add(sums, at(self.weights, i) * value, at(self.pairs, i))
 
-        return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], np.float32)).reshape(shape)
+        return repeat(self.length, one, jnp.zeros(shape[0] * shape[1], real_type())).reshape(shape)
 
 
 class TransitionList(NamedTuple):
@@ -90,7 +91,7 @@ def _entries_of(block: Block) -> Entries:
     rows = jax.tree.map(lambda table: table.reshape(-1, width), block.rows)
     if is_vectorised():
         pairs, states = jnp.indices(rows.values.shape, np.int32)[0], jnp.maximum(rows.states, 0)
-        weights, length = rows.values.astype(np.float32), (rows.values > 0).sum(dtype=np.int32)
+        weights, length = rows.values.astype(real_type()), (rows.values > 0).sum(dtype=np.int32)
         return Entries(pairs.ravel(), states.ravel(), weights.ravel(), length)
 
     def of_pair(pair: Array, entries: Entries) -> Entries:
@@ -103,6 +104,6 @@ def _entries_of(block: Block) -> Entries:
         played = True if block.totals is None else at(block.totals.ravel(), pair) > 0
         return repeat(played * jnp.minimum(width, block.n_real), of_slot, entries)
 
-    blanks = (jnp.zeros(rows.values.size, dtype) for dtype in (np.int32, np.int32, np.float32))
+    blanks = (jnp.zeros(rows.values.size, dtype) for dtype in (np.int32, np.int32, real_type()))
     empty = Entries(*blanks, jnp.int32(0))  # type: ignore[call-arg]
     return repeat(jnp.minimum(n_rows, block.n_real) * n_actions, of_pair, empty)

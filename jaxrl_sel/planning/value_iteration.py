@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from jaxrl_sel._util.pytrees import Array, tree_where
 from jaxrl_sel.counts.reachable import MaskedBackup, draws_by_rank
 from jaxrl_sel.ops.indexing import UNROLLED, reduce_max
+from jaxrl_sel.ops.precision import widened
 from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
@@ -81,7 +82,7 @@ def evi(
 
     That function is in `derivatives.py`, and its docstring describes the arguments.
     """
-    bias = jnp.asarray(bias)
+    bias = widened(jnp.asarray(bias))
     real = real_states(backup, len(bias), n_states, reachable)
 
     def top(x: jax.Array) -> jax.Array:

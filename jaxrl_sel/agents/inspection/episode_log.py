@@ -21,6 +21,7 @@ from jaxrl_sel.core.internal.tallies import Resumed, has_fired
 from jaxrl_sel.core.internal.wrappers import Wrapper
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.ops.indexing import put
+from jaxrl_sel.ops.precision import as_count, count_type
 
 MAX_EPISODES = 10**7
 ENDED_BY = "ended by "
@@ -69,8 +70,8 @@ class EpisodeLog(Wrapper, Described):
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> LoggedState:
         inner = self.inner.init(spec, observation, key)
-        columns = 2 + len(jax.eval_shape(_causes, self.inner, inner, np.int32(0)))
-        return LoggedState(inner, jnp.int32(0), jnp.zeros((self.limit + 2, columns), np.int32))
+        columns = 2 + len(jax.eval_shape(_causes, self.inner, inner, count_type()(0)))
+        return LoggedState(inner, jnp.int32(0), jnp.zeros((self.limit + 2, columns), count_type()))
 
     def plan(self, state: LoggedState, key: jax.Array, t: Array) -> LoggedState:
         inner = self.inner.plan(state.inner, key, t)
@@ -84,7 +85,7 @@ class EpisodeLog(Wrapper, Described):
         self, state: LoggedState, begins: Any, t: Array, model: Any, causes: dict[str, Array]
     ) -> Array:
         """The log with one more row, if an episode `begins` and there is room."""
-        row = jnp.stack([jnp.int32(x) for x in (t, model, *causes.values())])
+        row = jnp.stack([as_count(x) for x in (t, model, *causes.values())])
         spare = self.limit + 1
         return put(state.log, row, jnp.where(begins, jnp.minimum(state.count, spare), spare))
 

@@ -62,7 +62,7 @@ class Learner(NamedTuple):
         counts, index = self.counts.in_one_table(), self.index_of(pairs)
         table = np.asarray(counts.transitions)[index]
         if counts.successors is not None:
-            slots, table = table, np.zeros((len(pairs), len(counts.transitions)), np.int32)
+            slots, table = table, np.zeros((len(pairs), len(counts.transitions)), table.dtype)
             successors = np.asarray(counts.successors)[index]
             np.add.at(table, (np.arange(len(pairs))[:, None], successors), slots)
         return table[:, self.rows]

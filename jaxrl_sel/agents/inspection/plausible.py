@@ -19,6 +19,7 @@ from jaxrl_sel.agents.optimism.planner import Optimistic
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.counts.reachable import if_reachable
+from jaxrl_sel.ops.precision import as_real
 from jaxrl_sel.planning.audit import Audited
 from jaxrl_sel.planning.solver import PlanningProblem, Solved
 from jaxrl_sel.versioning.context import runs_code_of
@@ -88,7 +89,7 @@ def _transitions(
     real = if_reachable(counts.reachable, states < counts.n_states, False)
 
     def bounds(next_state: Array) -> Array:
-        indicators = jnp.float32(real & jnp.stack([states != next_state, states == next_state]))
+        indicators = as_real(real & jnp.stack([states != next_state, states == next_state]))
         others, own = jax.lax.map(lambda u: maximum(u)[index], indicators)
         return jnp.clip(jnp.stack([1 - others, own]), 0, 1)
 

@@ -9,15 +9,16 @@ from jaxtyping import Float, Int
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.agents.optimism.stopping import Outlook
 from jaxrl_sel.confidence.estimate import Estimate
-from jaxrl_sel.confidence.rows import ROUNDING, Maximiser, Rows, RowSet
+from jaxrl_sel.confidence.rows import Maximiser, Rows, RowSet, rounding
 from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.counts.transitions import is_dense
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.structure import misassigned, true_classes
 from jaxrl_sel.ops.indexing import at
+from jaxrl_sel.ops.precision import as_real, by_precision, real_type
 
-_PROBE_ROUNDING = 1e-5  # a user's maximiser may sum a whole row
+_PROBE_ROUNDING = 1e-5, 2e-14  # in 32 and 64 bits; a user's maximiser may sum a whole row
 
 
 @pytree
@@ -44,14 +45,14 @@ class CoverageCheck:
             notes["misassigned"] = misassigned(outlook.pooled.classes, self.classes, self.by_class)
             # Pairs that do not exist have no samples, so each is a cluster.
             if own.reachable is not None or own.available is not None:
-                notes["misassigned"] *= jnp.float32(self.classes.size) / own.n_pairs
+                notes["misassigned"] *= as_real(self.classes.size) / own.n_pairs
         if self.rows is not None and self.rewards is not None:
             rewards, transitions = outlook.bounds
             if isinstance(transitions, RowSet):
                 held = _in_every_pair(own, transitions.contains(self.rows))
             else:
                 held = _passes_probes(transitions, self.rows, outlook)
-            notes["covered"] = held & _in_every_pair(own, self.rewards <= rewards + ROUNDING)
+            notes["covered"] = held & _in_every_pair(own, self.rewards <= rewards + rounding())
         return notes
 
 
@@ -61,12 +62,12 @@ def coverage_check_for(world: FiniteWorld, *, clusters: bool, coverage: bool) ->
     by_class = None if classes is None else classes.ravel().argsort().astype(np.int32)
     if not coverage:
         return CoverageCheck(classes, by_class)
-    rows = Rows(jnp.float32(world.probabilities), world.successors)
+    rows = Rows(as_real(world.probabilities), world.successors)
     if is_dense(world.n_states, world.successors.shape[-1]):
         pairs = jnp.indices(world.successors.shape, sparse=True)[:2]
-        table = jnp.zeros((*world.unit_rewards.shape, world.n_states), np.float32)
+        table = jnp.zeros((*world.unit_rewards.shape, world.n_states), real_type())
         rows = Rows(table.at[*pairs, world.successors].add(rows.values), None)
-    return CoverageCheck(classes, by_class, jnp.float32(world.unit_rewards), rows)
+    return CoverageCheck(classes, by_class, as_real(world.unit_rewards), rows)
 
 
 def _in_every_pair(estimate: Estimate, holds: Array) -> Array:
@@ -86,8 +87,10 @@ def _passes_probes(maximise: Maximiser, truth: Rows, outlook: Outlook) -> jax.Ar
     estimate = Rows(outlook.pooled.probabilities, outlook.pooled.successors)
 
     def holds(direction: Array) -> Array:
-        u = jnp.float32(if_reachable(reachable, direction, 0))
-        below = truth.dot(u) <= maximise(u) + _PROBE_ROUNDING * (1 + outlook.bias.max())
+        u = as_real(if_reachable(reachable, direction, 0))
+        below = truth.dot(u) <= maximise(u) + by_precision(*_PROBE_ROUNDING) * (
+            1 + outlook.bias.max()
+        )
         return _in_every_pair(outlook.own, below)
 
     def probe(i: Array, held: Array) -> Array:

@@ -32,6 +32,7 @@ from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.equivalence.pooling import KnownPooling
+from jaxrl_sel.ops.precision import as_real, real_type
 from jaxrl_sel.planning.audit import Audited
 from jaxrl_sel.planning.lazy import LazyEvi
 from jaxrl_sel.planning.solver import Evi, PlanningProblem, Solved, Solver
@@ -78,7 +79,7 @@ class Optimistic(CoverageChecked, Described):
     def init(self, spec: Spec) -> OptimisticState:
         pairs = spec.capacity, spec.n_actions
         return OptimisticState(
-            bias=jnp.zeros(spec.capacity, np.float32),
+            bias=jnp.zeros(spec.capacity, real_type()),
             classes=None if self.pooling is None else jnp.zeros(pairs, np.int32),
             confidence=first_memory(self.confidence, spec),
             solver=first_memory(self.solver, spec),
@@ -89,10 +90,10 @@ class Optimistic(CoverageChecked, Described):
     def plan(
         self, state: OptimisticState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[OptimisticState, Plan]:
-        delta, tie_key = jnp.float32(self.delta), key if self.ties == "random" else None
+        delta, tie_key = as_real(self.delta), key if self.ties == "random" else None
         estimate = Estimate.of(counts, t + 1, state.mean_rewards)
         region = Region(self.confidence, estimate, delta, state.confidence, tie_key, delta)
-        tolerance = jax.lax.rsqrt(jnp.float32(estimate.t))
+        tolerance = jax.lax.rsqrt(as_real(estimate.t))
         problem = PlanningProblem(region, state.bias, tolerance, self.max_sweeps, state.solver)
         solved = _checked(self.solver(problem))
         solution, outlook = solved.solution, _outlook(region, solved)

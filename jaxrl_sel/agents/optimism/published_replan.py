@@ -22,6 +22,7 @@ from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.ops.indexing import at, reduce_sum
+from jaxrl_sel.ops.precision import count_type
 from jaxrl_sel.ops.sorting import first_largest
 
 
@@ -42,7 +43,7 @@ def printed_test_fails(test: ReplanTest, estimate: Estimate, pair: Array) -> Arr
     surprise = reduce_sum(jnp.where(group, seen - test.probabilities, 0).ravel()) / group.sum(
         dtype=np.int32
     )
-    return test.rejects(surprise, jnp.where(group, estimate.visits, 0).sum(dtype=np.int32))
+    return test.rejects(surprise, jnp.where(group, estimate.visits, 0).sum(dtype=count_type()))
 
 
 @pytree
@@ -53,7 +54,7 @@ class PublishedReplan(Optimistic):
         inner = Optimistic.init(self, spec)
         counts = Counts.empty((spec.capacity, spec.n_actions), spec.branching)
         shapes = jax.eval_shape(
-            Optimistic.plan, self, inner, counts, jax.random.key(0), np.int32(0)
+            Optimistic.plan, self, inner, counts, jax.random.key(0), count_type()(0)
         )
         return inner._replace(
             standing_plan=StandingPlan(zeros_like_shapes(shapes[1]), counts.visits)

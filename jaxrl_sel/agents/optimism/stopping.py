@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, pytree
@@ -17,6 +16,7 @@ from jaxrl_sel.core.stop_rules import ClassDoubling, PairDoubling, StopRule, Tal
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import sum_by_group
+from jaxrl_sel.ops.precision import as_real, count_type
 
 
 class Outlook(NamedTuple):
@@ -96,7 +96,7 @@ class ReplanTest:
 
     def start(self) -> Tally:
         shape = self.targets.shape[:1]
-        return Tally(jnp.zeros(shape, np.int32), Sum.zeros(shape))
+        return Tally(jnp.zeros(shape, count_type()), Sum.zeros(shape))
 
     def group(self, step: Transition) -> Array:
         return of_pair(self.targets, step)
@@ -141,5 +141,5 @@ def replan_test(outlook: Outlook, epsilon: float = 1.0) -> ReplanTest:
         )
     bias = if_reachable(outlook.own.reachable, outlook.bias, -1)  # so that they lose every tie
     targets, probabilities = rows.favourite(jnp.asarray(bias))
-    group_delta = outlook.delta / jnp.float32(outlook.own.n_states) ** 2
-    return ReplanTest(targets, jnp.clip(probabilities, 0, 1), 1 + jnp.float32(epsilon), group_delta)
+    group_delta = outlook.delta / as_real(outlook.own.n_states) ** 2
+    return ReplanTest(targets, jnp.clip(probabilities, 0, 1), 1 + as_real(epsilon), group_delta)

@@ -30,7 +30,13 @@ from jaxrl_sel.agents.optimism.planner import Optimistic
 from jaxrl_sel.agents.optimism.ucrl2 import ucrl2
 from jaxrl_sel.agents.parts import as_text
 from jaxrl_sel.agents.selection.base_learner import check_base
-from jaxrl_sel.agents.selection.blb_stages import N_STAGES, Stage, log2_plus_one, stages
+from jaxrl_sel.agents.selection.blb_stages import (
+    Stage,
+    log2_plus_one,
+    stages,
+    wide_diameters,
+    wide_stages,
+)
 from jaxrl_sel.agents.selection.selector import Selector, base_settings, with_settings
 from jaxrl_sel.agents.selection.turns import History, Turn
 from jaxrl_sel.core.agent_traits import AgentTraits
@@ -39,6 +45,7 @@ from jaxrl_sel.core.planner import Planner
 from jaxrl_sel.core.stop_rules import RewardTest, StepBudget
 from jaxrl_sel.core.world import Spec, check_bounded
 from jaxrl_sel.ops.indexing import at, put, reduce_max
+from jaxrl_sel.ops.precision import as_real, is_wide, real_type
 from jaxrl_sel.representations.model import Representation, check_models
 
 _DELTA = 0.05
@@ -89,6 +96,7 @@ class Blb(Selector):
 
     delta: float
     stages: Stage
+    wide_diameters: Array
     as_published: bool = static()
     f_name: str = static()
     default_f: bool = static()
@@ -97,7 +105,7 @@ class Blb(Selector):
     def init(self, spec: Spec) -> BlbState:
         check_bounded("BLB", spec.noise_scale)
         n_models, zero = len(self.models), jnp.int32(0)
-        never = jnp.full((N_STAGES, n_models), -1)
+        never = jnp.full((len(self._stages.end), n_models), -1)
         return BlbState(
             stage=zero,
             run=zero,
@@ -157,7 +165,7 @@ class Blb(Selector):
         """Step 2a, equation (2): the candidate with the best lower bound, the first if several."""
         # B is linear in the number of states, and may be so large that it rounds the means away.
         # So the smallest candidate's B is subtracted from all.
-        sizes = state.n_states.astype(np.float32)
+        sizes = state.n_states.astype(real_type())
         extra = sizes + reduce_max(jnp.where(state.candidates, -sizes, -np.inf))
         bounds = jnp.where(state.candidates, self._lower_bounds(state, extra), -np.inf)
         return jax.lax.argmax(bounds, 0, np.int32)
@@ -167,7 +175,7 @@ class Blb(Selector):
         stage = self._stage(state)
         if self.as_published:
             return state.means - 2 * stage.bound(n_states, state.n_actions, self.delta)
-        return state.means - 2 * jax.lax.rsqrt(stage.trial.astype(np.float32))
+        return state.means - 2 * jax.lax.rsqrt(stage.trial.astype(real_type()))
 
     def _test(self, state: BlbState, model: Array | int) -> RewardTest:
         """Step 2b, equation (4). During exploration its threshold is 0, so it never fails."""
@@ -195,8 +203,12 @@ class Blb(Selector):
         rules = turn.rules[0], self._test(state, turn.model)
         return state, dataclasses.replace(turn, rules=rules)
 
+    @property
+    def _stages(self) -> Stage:
+        return wide_stages(len(self.models), self.wide_diameters) if is_wide() else self.stages
+
     def _stage(self, state: BlbState) -> Stage:
-        return tree_index(self.stages, state.stage)
+        return tree_index(self._stages, state.stage)
 
     def _only(self, model: Array) -> Bool[Array, " J"]:
         return jnp.arange(len(self.models)) == model
@@ -230,7 +242,7 @@ def _at_stage_delta(base: Planner, stage: Stage) -> Planner:
     """`base` with δ_i of equation (1) in place of its δ, if it is a planner that has a δ."""
     if not isinstance(base, Optimistic):
         return base
-    return dataclasses.replace(base, delta=jnp.float32(base.delta) * stage.delta_ratio)
+    return dataclasses.replace(base, delta=as_real(base.delta) * stage.delta_ratio)
 
 
 def _first_time(
@@ -287,5 +299,5 @@ def blb(
     if not as_published and f is not log2_plus_one:
         raise ValueError("f enters only the printed bound; pass as_published=True with it")
     base = _default_base(delta, as_published) if base is None else check_base(base)
-    constants = stages(len(models), f)
-    return Blb(models, base, delta, constants, as_published, as_text(f), f is log2_plus_one)
+    constants = stages(len(models), f), wide_diameters(f)
+    return Blb(models, base, delta, *constants, as_published, as_text(f), f is log2_plus_one)

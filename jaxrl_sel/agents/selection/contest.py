@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.ops.indexing import add, at
+from jaxrl_sel.ops.precision import as_real, real_type
 
 _REFUTED = 50.0  # evidence past which a model is surely not Markov
 _NOISE = 2.5  # standard errors by which a record may mislead
@@ -57,7 +58,7 @@ class Contest(NamedTuple):
 
     @classmethod
     def first(cls, n_models: int) -> "Contest":
-        zeros, lost = jnp.zeros(n_models, np.float32), jnp.zeros(3, np.float32)
+        zeros, lost = jnp.zeros(n_models, real_type()), jnp.zeros(3, real_type())
         return cls(zeros, zeros, zeros, jnp.bool(False), jnp.int32(FAVOURITE), lost[0], lost)
 
     @property
@@ -99,7 +100,7 @@ class Contest(NamedTuple):
     def in_new_stage(self, evidence: Float[Array, " J"]) -> "Contest":
         """The contest with fresh allowances. It begins if the evidence refutes every model."""
         doubt = self.doubt | (evidence > _REFUTED).all()
-        return self._replace(doubt=doubt, shortfall=jnp.float32(0), lost=jnp.zeros(3, np.float32))
+        return self._replace(doubt=doubt, shortfall=as_real(0), lost=jnp.zeros(3, real_type()))
 
     def next_turn(
         self, favourite: Array, credit: Array, n_pairs: Array, t: Array
@@ -123,7 +124,7 @@ class Contest(NamedTuple):
         costs = jnp.where(hopeful, 1.01 * best * self.steps - self.reward, np.inf)
         models = jnp.stack([favourite, lax.argmin(costs, 0, np.int32), champion])
 
-        allowance = _LEAST_ALLOWANCE + _EARLY_ALLOWANCE / jnp.float32(t + 1) ** 2
+        allowance = _LEAST_ALLOWANCE + _EARLY_ALLOWANCE / as_real(t + 1) ** 2
         left = _FRACTIONS * allowance - self.lost / (best + 1e-6)
         role = jnp.where((self.role == BEST) & (left[HOPEFUL] > 0) & hopeful.any(), HOPEFUL, BEST)
         role = jnp.where(

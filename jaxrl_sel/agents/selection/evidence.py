@@ -30,12 +30,13 @@ from jaxrl_sel.ops.indexing import (
     reduce_sum,
     repeat,
 )
+from jaxrl_sel.ops.precision import as_real, real_type
 from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch, unrolling
 from jaxrl_sel.planning.moves import moves_in
 from jaxrl_sel.planning.value_iteration import evi
 
 _SWEEPS = 500  # any h gives a fair test, so one that has not settled is no fault
-_ROUNDING = 2.0**-21  # of a mean of y, relative to the largest y
+_ROUNDING = 4  # of a mean of y, in units of the last place of the largest y
 
 
 class Fit(NamedTuple):
@@ -56,15 +57,15 @@ class Fit(NamedTuple):
 
 def fit_model(bias: Float[Array, " S"], t: Array, counts: Counts) -> Fit:
     """Solves r = (1 + R)/(2 + N), p = (C + 1/S)/(N + 1), starting from the last `bias`."""
-    visits, n_states = counts.visits.astype(np.float32), counts.real_states
+    visits, n_states = counts.visits.astype(real_type()), counts.real_states
     reward_sums, moves = counts.rewards.value(), moves_in(counts)
 
     def backup(bias: jax.Array) -> jax.Array:
-        ahead = moves.sums(visits.shape, bias) + reduce_sum(bias) / jnp.float32(n_states)
+        ahead = moves.sums(visits.shape, bias) + reduce_sum(bias) / as_real(n_states)
         values = (1 + reward_sums) / (2 + visits) + ahead / (1 + visits)
         return if_available(counts.available, values)
 
-    tolerance = lax.rsqrt(jnp.float32(t + 1))
+    tolerance = lax.rsqrt(as_real(t + 1))
     solution = evi(backup, bias[: len(visits)], tolerance, n_states=n_states, max_sweeps=_SWEEPS)
     bias, gain = solution.bias, jnp.clip(solution.gain, 0, 1)
     n = jnp.maximum(visits, 1)
@@ -88,12 +89,12 @@ def evidence(model_counts: ModelCounts, fits: Fit) -> Float[Array, " J"]:
     in_pairs = _in_pairs(
         model_counts.joint, _residuals(model_counts, model_counts.joint, fits), starts
     )
-    rounding = _ROUNDING * (1 + reduce_max(fits.bias, 1))
+    rounding = _ROUNDING * float(np.finfo(real_type()).eps) * (1 + reduce_max(fits.bias, 1))
 
     def against(k: Array) -> Array:
         n_pairs = at(model_counts.n_states, k) * n_actions
         existing = n_pairs if model_counts.available is None else model_counts.n_pairs(k)
-        q = 1 / (1 + existing.astype(np.float32))
+        q = 1 / (1 + existing.astype(real_type()))
 
         def in_pair(pair: Array) -> tuple[int, Array]:
             figures = at(in_pairs, at(starts, k) + pair)
@@ -103,7 +104,7 @@ def evidence(model_counts: ModelCounts, fits: Fit) -> Float[Array, " J"]:
             odds = z**2 / (2 * noise) - jnp.log1p(n) / 2
             return 0, jnp.where(visits > 0, jnp.logaddexp(jnp.log1p(-q), jnp.log(q) + odds), 0)
 
-        return add_up(n_pairs, capacity * n_actions, in_pair, jnp.zeros((1, n_models), np.float32))
+        return add_up(n_pairs, capacity * n_actions, in_pair, jnp.zeros((1, n_models), real_type()))
 
     rivals = lax.map(against, jnp.arange(n_models, dtype=np.int32))
     return jnp.maximum(reduce_max(rivals[:, 0]), 0)
@@ -128,7 +129,7 @@ def _residuals(model_counts: ModelCounts, joint: Joint, fits: Fit) -> _Residuals
 
     def in_row(row: Array) -> Array:
         pairs = models * capacity * n_actions + _pairs_in_row(joint, row)
-        n = at(joint.visits, row).astype(np.float32)
+        n = at(joint.visits, row).astype(real_type())
         reward, ahead, variance = gather(figures, pairs).T
 
         def of_slot(i: Array) -> tuple[Array, Array]:
@@ -136,7 +137,7 @@ def _residuals(model_counts: ModelCounts, joint: Joint, fits: Fit) -> _Residuals
             if model_counts.successors is not None:
                 state = jnp.maximum(at(model_counts.successors, at(pairs, j), state), 0)
             surprise = at(biases, j * capacity + state) - at(ahead, j)
-            return j, at(joint.following, row * len(owners) + i).astype(np.float32) * surprise
+            return j, at(joint.following, row * len(owners) + i).astype(real_type()) * surprise
 
         z = add_up(len(owners), len(owners), of_slot, at(reward_sums, row) - n * reward)
         return jnp.concatenate([z, n * variance, n[None]])
@@ -162,7 +163,7 @@ def _in_pairs(joint: Joint, in_row: _Residuals, starts: np.ndarray) -> Array:
             table = add(table, *terms)
         return table
 
-    zeros = jnp.zeros((starts[-1], 2 * len(joint.capacities) + 1), np.float32)
+    zeros = jnp.zeros((starts[-1], 2 * len(joint.capacities) + 1), real_type())
     return repeat(
         max_over_batch(-(-length // few)), few_rows if is_vectorised() else one_row, zeros
     )

@@ -12,6 +12,7 @@ from jaxrl_sel.core.internal.state_map import StateMap, TableGrowth
 from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.world import Spec, World
 from jaxrl_sel.counts.models import ModelCounts
+from jaxrl_sel.ops.precision import widened
 from jaxrl_sel.representations.fitting import fit
 from jaxrl_sel.representations.model import Representation, check_models
 
@@ -30,7 +31,7 @@ class On(OverModels):
         return model_stack if len(self.models) == 1 else model_stack.only(self.choice)
 
     def first_state(self, spec: Spec, model_counts: ModelCounts, key: jax.Array) -> Any:
-        return self.base.init(spec)
+        return widened(self.base.init(spec))
 
     def plan(
         self, state: Any, model_counts: ModelCounts, key: jax.Array, t: Array

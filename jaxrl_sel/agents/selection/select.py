@@ -30,6 +30,7 @@ from jaxrl_sel.core.stop_rules import StepBudget
 from jaxrl_sel.core.world import Spec, check_bounded
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.indexing import add, at, each, reduce_max, reduce_sum, when
+from jaxrl_sel.ops.precision import as_count, as_real, count_type, max_count, real_type
 from jaxrl_sel.representations.model import Representation, check_models
 
 _SHORTEST = 8  # steps in a stage, and in a turn
@@ -73,8 +74,8 @@ class Select(Selector):
 
     def init(self, spec: Spec) -> SelectState:
         check_bounded("select", spec.noise_scale)
-        n_models, zero = len(self.models), jnp.int32(0)
-        biases = jnp.zeros((n_models, spec.capacity), np.float32)
+        n_models, zero = len(self.models), as_count(0)
+        biases = jnp.zeros((n_models, spec.capacity), real_type())
         return StageWeights(zero, zero, biases, *[biases[:, 0]] * 4), Contest.first(n_models)
 
     def choose(
@@ -86,10 +87,10 @@ class Select(Selector):
         larger = history.n_states > at(history.n_states, last)
         contest = contest.scored(
             last,
-            steps=jnp.float32(history.last_steps),
+            steps=as_real(history.last_steps),
             reward=history.last_reward,
             gain=at(stage.gains, last),
-            stage=jnp.float32(stage.length),
+            stage=as_real(stage.length),
             tested=at(plausible, last) & (plausible & larger).any(),
         )
 
@@ -101,7 +102,7 @@ class Select(Selector):
             favourite, at(stage.credit, favourite), model_counts.n_pairs(), t
         )
         longest = jnp.minimum(stage.end - t, jnp.maximum(_LONG_TURN, stage.length // 16))
-        steps = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(np.int32), longest))
+        steps = jnp.maximum(_SHORTEST, jnp.minimum(wanted.astype(count_type()), longest))
         credit = add(stage.credit, -steps * (contest.role == FAVOURITE), model)
 
         leader = jnp.where(contest.doubt, contest.champion, lax.argmax(stage.weights, 0, np.int32))
@@ -118,7 +119,7 @@ class Select(Selector):
     @property
     def _threshold(self) -> Float[Array, ""]:
         """ln(J/δ), the evidence up to which a model is plausible."""
-        return jnp.log(len(self.models) / jnp.float32(self.delta))
+        return jnp.log(len(self.models) / as_real(self.delta))
 
     def _weigh(
         self, last: StageWeights, model_counts: ModelCounts, t: Array, doubt: Bool[Array, ""]
@@ -133,8 +134,8 @@ class Select(Selector):
         weights = jnp.exp(scores - reduce_max(scores))
         weights /= reduce_sum(weights)
 
-        length = jnp.clip(t // _STAGE, _SHORTEST, np.iinfo(np.int32).max - t)
-        reserved = _RESERVE * (jnp.sqrt(jnp.float32(t + length)) - jnp.sqrt(jnp.float32(t)))
+        length = jnp.clip(t // _STAGE, _SHORTEST, max_count() - t)
+        reserved = _RESERVE * (jnp.sqrt(as_real(t + length)) - jnp.sqrt(as_real(t)))
         least = models == lax.argmin(against, 0, np.int32)
         plausible = least | (against <= self._threshold)
         allotted = reserved * plausible / plausible.sum(dtype=np.int32)

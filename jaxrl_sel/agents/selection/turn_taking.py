@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.checks import kind_of
-from jaxrl_sel._util.pytrees import Array, narrow, tree_index, tree_update, zeros_like_shapes
+from jaxrl_sel._util.pytrees import Array, T, tree_index, tree_update, with_types, zeros_like_shapes
 from jaxrl_sel.agents.selection.base_learner import OverModels, is_planner, plan_on
 from jaxrl_sel.agents.selection.turns import History, Turn
 from jaxrl_sel.core.agent_traits import agent_traits, check_names, has_method
@@ -28,6 +28,7 @@ from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import repeat
+from jaxrl_sel.ops.precision import as_count, count_type, real_type, widened
 
 _CHOICE_STREAM = 2**31 - 1  # folded into the key, so that `choose` draws independently of a plan
 
@@ -78,8 +79,8 @@ class TakesTurns(OverModels):
     findings: Callable[..., dict[str, Array]]
 
     def first_state(self, spec: Spec, model_counts: ModelCounts, key: jax.Array) -> SelectorState:
-        state, history = narrow(self.init(spec)), first_history(self, spec, model_counts)
-        shapes = jax.eval_shape(_next_turn, self, state, history, spec, key, jnp.int32(0))
+        state, history = _stable(self.init(spec)), first_history(self, spec, model_counts)
+        shapes = jax.eval_shape(_next_turn, self, state, history, spec, key, as_count(0))
         current = zeros_like_shapes(shapes)._replace(selector=state, over=jnp.bool(True))
         return SelectorState(current, history._base_states, spec)
 
@@ -106,7 +107,7 @@ class TakesTurns(OverModels):
             current,
         )
         revised = self.revise(current.selector, current.turn, history(current))
-        selector_state, turn = checked_choice(self, "revise", narrow(revised))
+        selector_state, turn = checked_choice(self, "revise", _stable(revised))
         current = current._replace(selector=selector_state, turn=turn)
 
         if turn.restart is None:
@@ -150,10 +151,12 @@ def first_history(selector: OverModels, spec: Spec, model_counts: ModelCounts) -
     """The history before any step."""
     base_states = jax.tree.map(
         lambda leaf: jnp.broadcast_to(leaf, (len(selector.models), *jnp.shape(leaf))),
-        selector.base.init(spec),
+        widened(selector.base.init(spec)),
     )
-    zero = jnp.int32(0)
-    return History(zero, model_counts, zero, zero, Sum.zeros(), selector.base, base_states)
+    zero = as_count(0)
+    return History(
+        zero.astype(np.int32), model_counts, zero, zero, Sum.zeros(), selector.base, base_states
+    )
 
 
 @jax.jit  # so that `first_state`, which needs a turn's shapes, shares one trace with `plan`
@@ -161,13 +164,19 @@ def _next_turn(
     selector: TakesTurns, state: Any, history: History, spec: Spec, key: jax.Array, t: Array
 ) -> CurrentTurn:
     choice = selector.choose(state, history, jax.random.fold_in(key, _CHOICE_STREAM), t)
-    state, turn = checked_choice(selector, "choose", narrow(choice))
-    tallies, reward = tuple(rule.start() for rule in turn.rules), history.model_counts.total_reward
+    state, turn = checked_choice(selector, "choose", _stable(choice))
+    tallies = tuple(widened(rule.start()) for rule in turn.rules)
+    reward = history.model_counts.total_reward
     current = CurrentTurn(state, turn, tallies, jnp.bool(False), t, reward)
     if turn.restart is None:
         return current
     counts = history.counts(turn.model).tallies
-    return current._replace(counts_before=counts, restarted=turn.restart.init(spec))
+    return current._replace(counts_before=counts, restarted=widened(turn.restart.init(spec)))
+
+
+def _stable(tree: T) -> T:
+    """A selector's `tree` in the types of counts and reals, which it keeps from turn to turn."""
+    return with_types(tree, count_type(), real_type())
 
 
 def checked_choice(selector: OverModels, method: str, choice: Any) -> tuple[Any, Turn]:
@@ -177,7 +186,7 @@ def checked_choice(selector: OverModels, method: str, choice: Any) -> tuple[Any,
     state, turn = choice
     leader = turn.model if turn.leader is None else turn.leader
     for name, index in (("model", turn.model), ("leader", leader)):
-        if getattr(index, "shape", None) != () or index.dtype != np.int32:
+        if getattr(index, "shape", None) != () or index.dtype != count_type():
             raise ValueError(f"a Turn's {name} must be one integer, not {kind_of(index)}")
     if not isinstance(turn.rules, Sequence) or not all(has_method(x, "fires") for x in turn.rules):
         raise ValueError("a Turn's rules must be a tuple of stop rules, as (StepBudget(100),) is")
@@ -185,4 +194,5 @@ def checked_choice(selector: OverModels, method: str, choice: Any) -> tuple[Any,
         raise ValueError("a Turn's restart must be the planner to start, such as self.base")
     if not agent_traits(selector).built_in:
         check_notes("a Turn's notes", turn.notes or {})
-    return state, dataclasses.replace(turn, leader=leader, rules=tuple(turn.rules))
+    model, leader = jnp.int32(turn.model), jnp.int32(leader)
+    return state, dataclasses.replace(turn, model=model, leader=leader, rules=tuple(turn.rules))

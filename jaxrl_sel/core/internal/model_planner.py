@@ -18,6 +18,7 @@ from jaxrl_sel.core.stop_rules import Tally
 from jaxrl_sel.core.world import Spec, World, check_states
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.models import ModelCounts
+from jaxrl_sel.ops.precision import widened
 
 _EPISODE_RECORDS = ("episode_length", "longest_episode", "sweeps", "model")  # the adapter's
 
@@ -58,7 +59,7 @@ class SingleModel(ModelPlanner):
         return IdentityMap(dataclasses.replace(check_states(world.spec), mean_rewards=None))
 
     def first_state(self, spec: Spec, model_counts: ModelCounts, key: jax.Array) -> Any:
-        return self.base.init(spec)
+        return widened(self.base.init(spec))
 
     def plan(
         self, state: Any, model_counts: ModelCounts, key: jax.Array, t: Int[Array, ""]
@@ -71,6 +72,7 @@ def checked_plan(
 ) -> tuple[Any, Plan]:
     """`planner.plan`, if its policy has the right type and shape, and its notes free names."""
     state, plan = planner.plan(state, counts, key, t)
+    state = widened(state)
     if agent_traits(planner).built_in:
         return state, plan
     if not isinstance(plan, Plan):
