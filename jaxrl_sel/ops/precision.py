@@ -5,14 +5,14 @@ indices are always int32. JAX's own x64 setting changes neither type.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_sel._util.pytrees import T, with_types
+from jaxrl_sel._util.pytrees import Array, T, with_types
 
 _wide = jax.make_user_context(False)
 
@@ -22,6 +22,11 @@ def wide() -> Iterator[None]:
     """Code within it counts in int64 and plans in float64. JAX's caches tell the two apart."""
     with jax.enable_x64(True), _wide(True):
         yield
+
+
+def precision_of(counts: Array) -> AbstractContextManager[None]:
+    """The context in which these `counts` were made, for reading a run after it has ended."""
+    return wide() if counts.dtype == np.int64 else nullcontext()
 
 
 def is_wide() -> bool:

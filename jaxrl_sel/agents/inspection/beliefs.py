@@ -19,6 +19,7 @@ from jaxrl_sel.core.descriptions import describe
 from jaxrl_sel.core.internal.origin import Origin, origin_of
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.traits import traits_of, unwrapped
+from jaxrl_sel.ops.precision import precision_of
 from jaxrl_sel.versioning.context import Context
 
 MAX_DENSE = 2**24
@@ -65,7 +66,7 @@ class Beliefs:
         self._learner, self._world = learner, unwrapped(origin.world)
         self._units = units = traits_of(origin.world).units
         self.label, self.t, self.model = describe(origin.learner).label, t, learner.number
-        self.states, self.visits = learner.states, np.asarray(learner.counts.visits)[learner.rows]
+        self.states, self.visits = learner.states, learner.visits
         earned = learner.counts.rewards.precise_value()[learner.rows]
         self.rewards = units.restored(earned / self._samples)
         self.policy = self._by_state(learner.policy)
@@ -199,7 +200,8 @@ def beliefs(run: Any, model: int | str | None = None) -> Any:
                 stacklevel=2,
             )
         t = int(run.final_state.t)
-        learner = learner_of(innermost(origin.fitted), state, t, model)
+        with precision_of(state.model_counts.transitions):
+            learner = learner_of(innermost(origin.fitted), state, t, model)
         return Beliefs(origin, learner, state.plan, t)
     if model is not None or not isinstance(state.planner, OptimisticState | SamplingState):
         raise ValueError(_NO_ORIGIN)

@@ -13,6 +13,7 @@ from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.agents.selection.on import On
 from jaxrl_sel.agents.selection.turn_taking import TakesTurns
 from jaxrl_sel.counts.counts import Counts
+from jaxrl_sel.ops.precision import precision_of
 from jaxrl_sel.representations.model import Representation
 
 
@@ -44,6 +45,12 @@ class Learner(NamedTuple):
     states: Int[np.ndarray, " S"]
 
     @property
+    def visits(self) -> Int[np.ndarray, "S A"]:
+        """How often each pair was played."""
+        with precision_of(self.counts.transitions):
+            return np.asarray(self.counts.visits)[self.rows]
+
+    @property
     def real(self) -> Bool[np.ndarray, " S"]:
         """Which of the states it plans for."""
         reachable = self.counts.reachable
@@ -59,7 +66,8 @@ class Learner(NamedTuple):
 
     def next_states(self, pairs: Int[np.ndarray, " N"]) -> Int[np.ndarray, "N S"]:
         """How often each state followed these `pairs`, each s·A + a."""
-        counts, index = self.counts.in_one_table(), self.index_of(pairs)
+        with precision_of(self.counts.transitions):
+            counts, index = self.counts.in_one_table(), self.index_of(pairs)
         table = np.asarray(counts.transitions)[index]
         if counts.successors is not None:
             slots, table = table, np.zeros((len(pairs), len(counts.transitions)), table.dtype)

@@ -6,6 +6,7 @@ bound is 1 less the upper bound that the set gives when each reward r is replace
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from jaxrl_sel.agents.optimism.planner import Optimistic
 from jaxrl_sel.confidence.bounds import Bounds
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.counts.reachable import if_reachable
-from jaxrl_sel.ops.precision import as_real
+from jaxrl_sel.ops.precision import as_real, count_type, precision_of
 from jaxrl_sel.planning.audit import Audited
 from jaxrl_sel.planning.solver import PlanningProblem, Solved
 from jaxrl_sel.versioning.context import runs_code_of
@@ -32,16 +33,22 @@ class Plausible:
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
-        self._given = learner.planner, learner.state, learner.counts, np.int32(learner.t)
+
+    def _read(self, function: Callable[..., Array], *more: Any) -> np.ndarray:
+        """`function` of the planner and all that it plans on, in the precision of its run."""
+        learner = self._learner
+        with precision_of(learner.counts.transitions):
+            given = learner.planner, learner.state, learner.counts, count_type()(learner.t)
+            return np.asarray(function(*given, *more), float)
 
     def rewards(self) -> np.ndarray:
         """[2, S, A] the lower and the upper bounds."""
-        return np.asarray(_rewards(*self._given), float)[:, self._learner.rows]
+        return self._read(_rewards)[:, self._learner.rows]
 
     def transitions(self, pairs: Int[np.ndarray, " N"], to: Int[np.ndarray, " Y"]) -> np.ndarray:
         """[2, N, Y] the bounds on the probability that these `pairs` lead `to` these states."""
         index, columns = self._learner.index_of(pairs), self._learner.rows[to]
-        return np.asarray(_transitions(*self._given, index, columns), float)
+        return self._read(_transitions, index, columns)
 
 
 def _next_plan(planner: Optimistic, *given: Any) -> tuple[PlanningProblem, Solved]:

@@ -38,11 +38,13 @@ class Credible:
         counts, rows = self._learner.counts, self._learner.rows
         if self._learner.state.mean_rewards is not None:
             return None
-        visits, earned = np.asarray(counts.visits)[rows], counts.rewards.precise_value()[rows]
+        visits, earned = self._learner.visits, counts.rewards.precise_value()[rows]
         if (noise := getattr(counts, "noise_scale", None)) is None:
             return scipy.stats.beta(1 + earned, 1 + visits - earned, units.low, units.width)
         # The prior N(1/2, 1/4) counts for as much as 4σ² samples.
-        weight = np.maximum(4 * np.broadcast_to(noise, counts.visits.shape)[rows] ** 2, 1e-12)
+        weight = np.maximum(
+            4 * np.broadcast_to(noise, counts.transitions.shape[:2])[rows] ** 2, 1e-12
+        )
         mean, scale = (
             (weight / 2 + earned) / (weight + visits),
             np.sqrt(weight / (weight + visits)) / 2,

@@ -22,7 +22,7 @@ from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.ops.indexing import at, reduce_sum
-from jaxrl_sel.ops.precision import count_type
+from jaxrl_sel.ops.precision import count_type, widened
 from jaxrl_sel.ops.sorting import first_largest
 
 
@@ -73,7 +73,7 @@ class PublishedReplan(Optimistic):
         state = state._replace(standing_plan=None)
         state, plan = jax.lax.cond(
             failed,
-            lambda: Optimistic.plan(self, state, counts, key, t),
+            lambda: widened(Optimistic.plan(self, state, counts, key, t)),
             lambda: (state, last.plan),
         )
         one_step = dataclasses.replace(plan, rules=(StepBudget(jnp.int32(1)),), new=failed)
