@@ -66,7 +66,11 @@ def run(
         str | None, Option(metavar="cpu|gpu", help="By default chosen by the work.")
     ] = None,
     schedule: Annotated[
-        str | None, Option(metavar="sequential|batched", help="By default the device's.")
+        str | None,
+        Option(
+            metavar="sequential|batched|leaping",
+            help="By default the device's, or past 2e9 steps leaping.",
+        ),
     ] = None,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Run the seeds that are I modulo N.")

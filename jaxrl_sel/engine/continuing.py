@@ -11,7 +11,7 @@ from jaxrl_sel._util.pytrees import Array, is_concrete, without_keys
 from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.internal.origin import Origin, origin_of
 from jaxrl_sel.core.world import World
-from jaxrl_sel.engine.checkpoints import padded
+from jaxrl_sel.engine.checkpoints import cuts_for, padded
 from jaxrl_sel.engine.keys import streams_of
 from jaxrl_sel.engine.state import shapes_of
 from jaxrl_sel.versioning.digests import digest
@@ -56,12 +56,23 @@ def _are_equal(first: Any, second: Any) -> bool:
 def check_shapes(earlier: Any, world: World, agent: Agent) -> None:
     """Refuse a run whose state or diagnostics do not fit `agent` in `world`."""
     state, record = shapes_of(world, agent)
+    if (state.leaps is None) != (earlier.final_state.leaps is None):
+        raise ValueError(
+            "a run that leaps and one that does not cannot carry each other on; pass schedule="
+            '"leaping" to both, or leave out resume'
+        )
     wanted = [(x.shape, x.dtype) for x in jax.tree.leaves(state)]
     found = [(x.shape, x.dtype) for x in jax.tree.leaves(earlier.final_state)]
     if found != wanted or earlier.diagnostics.keys() != record.diagnostics.keys():
         raise ValueError(
             f"the run to resume does not have the tables of this world and agent; {_REMEDY}"
         )
+
+
+def has_same_cuts(earlier: Any, times: np.ndarray) -> bool:
+    """Whether a leaping run through `times` stops where the `earlier` one did, up to its end."""
+    cuts, passed = cuts_for(times), np.asarray(earlier.times)
+    return np.array_equal(cuts[cuts <= passed[-1]], cuts_for(passed))
 
 
 def checkpoints_after(earlier: Any, key: Array, times: np.ndarray) -> tuple[Array, Array]:

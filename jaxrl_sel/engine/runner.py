@@ -1,4 +1,4 @@
-"""Compiled batches of runs, on either schedule, in pieces that are short enough to interrupt."""
+"""Compiled batches of runs, on any schedule, in pieces that are short enough to interrupt."""
 
 import math
 import time
@@ -14,6 +14,7 @@ from jaxrl_sel.core.agent import Agent
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
 from jaxrl_sel.engine.state import Record
+from jaxrl_sel.ops.precision import count_type
 
 Setting = tuple[World, Agent]
 States = Any
@@ -63,7 +64,7 @@ class Runner:
         states = self._start(setting, _padded(seeds.astype(np.uint32), self.width))
         states = _with_saved(states, saved) if saved else states
         t, (step_budget, seconds) = _clocks(states)[:n], self._first_budget(n)
-        stops = _padded(times.astype(np.int32), len(times) + self.window)
+        stops = _padded(times.astype(count_type()), len(times) + self.window)
         windows = np.lib.stride_tricks.sliding_window_view(stops, self.window)
         done = times.searchsorted(t, "right")
         while True:
@@ -78,7 +79,7 @@ class Runner:
             passed = jax.tree.map(partial(_entries, runs * self.window + slots), records)
             found = self._findings(setting, states) if reached.min() == len(times) else None
             found = jax.tree.map(lambda table: np.asarray(table)[:n], found)
-            yield Piece(int((t - before).sum()), runs, done[runs] + slots, passed, found, states)
+            yield Piece(sum((t - before).tolist()), runs, done[runs] + slots, passed, found, states)
             if found is not None:
                 return
             done = reached
@@ -92,7 +93,7 @@ class Runner:
     def _advance(
         self, setting: Any, states: States, times: np.ndarray, step_budget: int
     ) -> tuple[States, Record, Array | None]:
-        """The states, the records, and the steps simulated if those are more than were kept."""
+        """The states, the records, and the budget that was spent if that is not the steps kept."""
         raise NotImplementedError
 
     def _findings(self, setting: Any, states: States) -> dict[str, Array]:

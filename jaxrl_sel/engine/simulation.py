@@ -1,6 +1,7 @@
 """One run, as a pure function."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import flag, whole
 from jaxrl_sel._util.jax_defaults import under_defaults
-from jaxrl_sel._util.pytrees import Array, is_concrete, pytree
+from jaxrl_sel._util.pytrees import Array, is_concrete, is_key, pytree
 from jaxrl_sel.core.agent import Agent, Transition
 from jaxrl_sel.core.agent_traits import guesses_sizes
 from jaxrl_sel.core.internal.origin import Origin, origin_of
@@ -23,14 +24,29 @@ from jaxrl_sel.core.world import World, check_world
 from jaxrl_sel.engine.adapter import as_agent, check_coverage
 from jaxrl_sel.engine.batched import advance as batched
 from jaxrl_sel.engine.batched.seed_axis import together
-from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, padded
-from jaxrl_sel.engine.continuing import check_origin, check_shapes, checkpoints_after, joined
+from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times, cuts_for, padded
+from jaxrl_sel.engine.continuing import (
+    check_origin,
+    check_shapes,
+    checkpoints_after,
+    has_same_cuts,
+    joined,
+)
 from jaxrl_sel.engine.devices import choose_schedule
 from jaxrl_sel.engine.keys import key_of_seed
+from jaxrl_sel.engine.leaping import advance as leaping
+from jaxrl_sel.engine.leaping.limits import (
+    check_agent_leaps,
+    check_traced,
+    check_world_leaps,
+    leaping_on_cpu,
+    leaps,
+)
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.sequential import advance as sequential
 from jaxrl_sel.engine.state import Record, State, findings, in_units, start, transitions
 from jaxrl_sel.engine.status import FATAL, Status, growth_needed, refuse_bad_input, warn_of_world
+from jaxrl_sel.ops.precision import count_type, is_wide
 from jaxrl_sel.ops.vectorised import on_cpu, vectorised
 from jaxrl_sel.versioning.context import Context, runs_code_of
 from jaxrl_sel.versioning.program_cache import keeping_programs
@@ -44,7 +60,8 @@ class Run:
     """The history of one seed at N checkpoints, as `simulate` gives it.
 
     The curves are cumulative, in float32 and in the world's units. The regrets are None if the
-    optimal gain g* is unknown.
+    optimal gain g* is unknown. A run that leaps holds NumPy arrays of float64 and int64, which JAX
+    would round to 32 bits.
 
     Attributes:
       times: the steps t taken at each checkpoint.
@@ -117,14 +134,15 @@ def simulate(
       env: a world from `js.envs`, or a problem from `js.problems`.
       agent: an agent or a planner, such as `agents.ucrl2()`.
       key: any JAX key. `js.key(17)` gives the run of seed 17 in `sweep`.
-      horizon: the number of steps, at most 2e9. It must be static.
+      horizon: the number of steps, at most 2e9, or 2e18 if the run leaps. It must be static.
       checkpoints: the times to record, or a count of evenly spaced ones. By default they are a
         geometric grid. The horizon is always the last.
       coverage: whether an optimistic agent also records "covered": that the true MDP was in its
         confidence set at every plan so far. The run is the same.
       record: maps the agent's state to an array, or a dict of them, to add to the diagnostics.
       schedule: "sequential" runs the entries of a `vmap` one by one, and "batched" runs them all
-        at once. By default it is the first if JAX's default device is a CPU.
+        at once. By default it is the first if JAX's default device is a CPU. "leaping" draws
+        the counts of many steps at once, and is the default past 2e9 steps.
       resume: a shorter run with the same world, agent, key, `coverage` and `record`, to carry on
         from. The result is the same as without it, but only the further steps are taken.
 
@@ -140,15 +158,20 @@ def simulate(
     times = checkpoint_times(horizon, checkpoints)
     if flag("coverage", coverage):
         check_coverage([agent])
-    run = _batched if choose_schedule(schedule, cpu=on_cpu()) == "batched" else _sequential
+    schedule = "leaping" if leaps(schedule, times[-1]) else choose_schedule(schedule, cpu=on_cpu())
     check_key(key)
     check_world(env)
+    if schedule == "leaping":
+        check_world_leaps(env)
+        check_traced((env, agent, key), resume)
     warn_of_world(env, stacklevel=3)
     origin = Origin(env, agent, (bool(coverage), record), Context.current().version)
-    continued = None if resume is None else _continued(origin, key, times, run, resume)
-    origin, outputs = continued or _from_start(origin, key, times, run)
+    run = {"sequential": _sequential, "batched": _batched, "leaping": _leaping}[schedule]
+    with leaping_on_cpu() if schedule == "leaping" else nullcontext():
+        continued = None if resume is None else _continued(origin, key, times, run, resume)
+        origin, outputs = continued or _from_start(origin, key, times, run)
+        steps, outputs = _handed_out((times.astype(count_type()), outputs))
     curves, diagnostics, found, status, state = outputs
-    steps = jax.device_put(times.astype(np.int32))
     result = Run(
         steps, **curves, diagnostics=diagnostics, findings=found, status=status, final_state=state
     )
@@ -198,6 +221,13 @@ _Program = Callable[[World, Agent, Array | State, Array], _Outputs]
 """Runs through some padded times, from a key or from where an earlier run stands."""
 
 
+def _handed_out(result: tuple[np.ndarray, _Outputs]) -> tuple[Array, _Outputs]:
+    """The times and the outputs on the device, or those of a leaping run in NumPy."""
+    if not is_wide():
+        return jax.device_put(result[0]), result[1]
+    return jax.tree.map(lambda x: np.asarray(x) if is_concrete(x) and not is_key(x) else x, result)
+
+
 def _from_start(
     origin: Origin, key: Array, times: np.ndarray, run: _Program
 ) -> tuple[Origin, _Outputs]:
@@ -220,7 +250,7 @@ def _from_start(
 def _continued(
     origin: Origin, key: Array, times: np.ndarray, run: _Program, earlier: Run
 ) -> tuple[Origin, _Outputs] | None:
-    """As `_from_start`, but on from the `earlier` run. None if it outgrows that run's tables."""
+    """As `_from_start`, but on from the `earlier` run. None if it has to begin again."""
     if not isinstance(earlier, Run):
         raise TypeError(f"resume is a {type(earlier).__name__}; it must be a Run from js.simulate")
     if earlier.times.ndim != 1:
@@ -229,6 +259,8 @@ def _continued(
     origin = _with_fitted(origin, (origin_of(earlier) or origin).growth)
     check_shapes(earlier, origin.world, origin.fitted)
     ahead, rows = checkpoints_after(earlier, key, times)
+    if is_wide() and not has_same_cuts(earlier, times):
+        return None
     outputs, growth = _attempt(origin, earlier.final_state, ahead, run)
     if growth != origin.growth:
         return None
@@ -240,6 +272,8 @@ def _continued(
 def _with_fitted(origin: Origin, growth: TableGrowth) -> Origin:
     coverage, record = origin.options
     fitted = recording(as_agent(origin.learner, origin.world, coverage, growth), record)
+    if is_wide():
+        check_agent_leaps(origin.world, fitted)
     return origin._replace(fitted=fitted, growth=growth)
 
 
@@ -270,9 +304,8 @@ def _sequential(world: World, agent: Agent, begin: Array | State, times: Array) 
     def one(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
         with vectorised(False):
             first = _first(world, agent, begin)
-            return _outputs(
-                world, agent, times, *sequential.advance(world, agent, first, times, MAX_HORIZON)
-            )
+            advance: Any = leaping.advance if is_wide() else sequential.advance
+            return _outputs(world, agent, times, *advance(world, agent, first, times, MAX_HORIZON))
 
     return one(world, agent, begin, times)
 
@@ -288,11 +321,26 @@ def _batched(world: World, agent: Agent, begin: Array | State, times: Array) -> 
     return together(one, world, agent, begin, times)
 
 
+def _leaping(world: World, agent: Agent, begin: Array | State, times: Array) -> _Outputs:
+    """It stops at the default checkpoints too, and keeps the records of `times`."""
+    taken, asked = begin.t if isinstance(begin, State) else 0, np.asarray(times)
+    cuts = cuts_for(asked[asked > 0])
+    cuts = cuts[cuts > taken]
+    rows = cuts.searchsorted(asked)
+    outputs = _sequential(world, agent, begin, padded(cuts))
+    curves, diagnostics = jax.tree.map(
+        lambda curve: np.asarray(curve)[rows] if is_concrete(curve) else curve[rows], outputs[:2]
+    )
+    return curves, diagnostics, *outputs[2:]
+
+
 def _first(world: World, agent: Agent, begin: Array | State) -> State:
     return begin if isinstance(begin, State) else start(world, agent, begin)
 
 
 def _outputs(world: World, agent: Agent, times: Array, state: State, records: Record) -> _Outputs:
-    curves = {k: in_units(world, k, x.value(), times, jnp.float32) for k, x in records.sums.items()}
+    curves = records.sums
+    if not is_wide():
+        curves = {k: in_units(world, k, x.value(), times, jnp.float32) for k, x in curves.items()}
     faults = (records.diagnostics.get(name, jnp.int32(0)).max() for name in Status._fields)
     return curves, records.diagnostics, findings(agent, state), Status(*faults), state

@@ -1,4 +1,4 @@
-"""A run's state, and the moves that both schedules make on it: a step, a plan and a record."""
+"""A run's state, and the moves that the schedules make on it: a step, a plan and a record."""
 
 import dataclasses
 from collections.abc import Callable
@@ -15,21 +15,35 @@ from jaxrl_sel.core.agent import Agent, Transition
 from jaxrl_sel.core.agent_traits import diagnostics_of, findings_of, spec_for
 from jaxrl_sel.core.traits import Entries, accounts_of, step_with_entries, traits_of
 from jaxrl_sel.core.world import World
-from jaxrl_sel.engine.keys import Streams, as_key, key_of_seed, streams_of, with_fitting_key
+from jaxrl_sel.engine.keys import (
+    Streams,
+    as_key,
+    key_of_seed,
+    streams_of,
+    with_fitting_key,
+    words_at,
+)
+from jaxrl_sel.engine.leaping.totals import no_totals
 from jaxrl_sel.engine.range_checks import (
     first_out_of_range,
     is_users_agent,
     is_users_world,
     out_of_range_in,
 )
-from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import once
 from jaxrl_sel.ops.kernel import inside_kernel
-from jaxrl_sel.ops.random import threefry
+from jaxrl_sel.ops.precision import as_count, as_real, is_wide
 from jaxrl_sel.ops.vectorised import vectorised
 
 RandomWords = tuple[tuple[Array, Array], ...]
 """The two hashed words of the world's key, and then of the agent's, for one step or several."""
+
+
+class Leaps(NamedTuple):
+    """The `cost` of a run's last leap in single steps, and its `overruns` of a budget so far."""
+
+    cost: Array
+    overruns: Array
 
 
 @pytree
@@ -44,9 +58,11 @@ class State:
       agent: the agent's state.
       over: whether the agent plans before its next step.
       episodes: plans made.
-      totals: [D] by name, as in the world's `Accounts`.
+      totals: [D] by name, as in the world's `Accounts`. On the leaping schedule they are the
+        curves themselves, in float64.
       out_of_range: by name, how often a user's code gave something out of range.
       true_threefry: whether the world, and whether the agent, needs keys of that slower kind.
+      leaps: what the leaping schedule keeps, or None on the others.
     """
 
     t: Array
@@ -56,9 +72,10 @@ class State:
     agent: Any
     over: Array
     episodes: Array
-    totals: dict[str, Sum]
+    totals: dict[str, Any]
     out_of_range: dict[str, Array]
     true_threefry: tuple[bool, bool] = static()
+    leaps: Leaps | None = None
 
     def keys(self, words: RandomWords) -> tuple[jax.Array, ...]:
         """The world's key and the agent's, for one step."""
@@ -75,9 +92,12 @@ class Logged(NamedTuple):
 
 @pytree
 class Record:
-    """What a checkpoint keeps: the exact `sums` [D] and the agent's `diagnostics`, both by name."""
+    """What a checkpoint keeps: the curves' `sums` and the agent's `diagnostics`, both by name.
 
-    sums: dict[str, Sum]
+    A sum is an exact `Sum` [D], or on the leaping schedule a float64 in the user's units.
+    """
+
+    sums: dict[str, Any]
     diagnostics: dict[str, Array]
 
 
@@ -87,16 +107,17 @@ def start(world: World, agent: Agent, key: Array) -> State:
     (hidden, observation), for_world = start_world(world, streams.world_start)
     learner, for_agent = start_agent(world, agent, observation, streams.agent_start)
     return State(
-        t=jnp.int32(0),
+        t=as_count(0),
         streams=streams,
         world=hidden,
         observation=observation,
         agent=learner,
         over=jnp.bool(True),
-        episodes=jnp.int32(0),
-        totals=accounts_of(world).zeros(),
+        episodes=as_count(0),
+        totals=no_totals(world) if is_wide() else accounts_of(world).zeros(),
         out_of_range=first_out_of_range(world, agent, observation),
         true_threefry=(for_world, for_agent),
+        leaps=Leaps(as_count(0), as_count(0)) if is_wide() else None,
     )
 
 
@@ -114,9 +135,9 @@ def start_agent(world: World, agent: Agent, observation: Array, words: Array) ->
     """Its first state, and whether it needs true Threefry keys."""
 
     def go_on(state: Any, key: jax.Array) -> Any:
-        state = agent.plan(state, key, jnp.int32(0))
+        state = agent.plan(state, key, as_count(0))
         action = jnp.int32(agent.act(state, observation, key))
-        return agent.update(state, Transition(observation, action, jnp.float32(0), observation))[0]
+        return agent.update(state, Transition(observation, action, as_real(0), observation))[0]
 
     # A planner's `init` traces its plan, so that tries any function of a user's that it holds.
     begin = partial(agent.init, spec_for(agent, world), observation)
@@ -126,7 +147,7 @@ def start_agent(world: World, agent: Agent, observation: Array, words: Array) ->
 def words_for(state: State, length: int) -> RandomWords:
     """[length] the randomness of the next steps, hashed at once."""
     clock = state.t + jnp.arange(length, dtype=np.int32)
-    return tuple(threefry(stream, clock) for stream in (state.streams.world, state.streams.acting))
+    return tuple(words_at(stream, clock) for stream in (state.streams.world, state.streams.acting))
 
 
 def world_step(
@@ -145,7 +166,7 @@ def world_step(
     action = once(jnp.int32(chosen))
     hidden, outcome, entries = step_with_entries(world, hidden, action, key)
     out_of_range = out_of_range_in(world, state.out_of_range, observation, chosen, outcome)
-    logged = Logged({name: entries[name] for name in state.totals}, out_of_range)
+    logged = Logged({name: entries[name] for name in state.totals if not is_wide()}, out_of_range)
     return hidden, Transition(observation, action, outcome.reward, outcome.observation), logged
 
 
@@ -197,7 +218,7 @@ def _first_few(n: Array, block: Array) -> Array:
 
 def plan(agent: Agent, state: State) -> State:
     """`state` at the start of a new episode."""
-    first, second = threefry(state.streams.planning, state.t)
+    first, second = words_at(state.streams.planning, state.t)
     key = as_key(first, second, state.true_threefry[1])
     learner = agent.plan(state.agent, key, state.t)
     return dataclasses.replace(
@@ -212,9 +233,15 @@ def plan_if_due(agent: Agent, state: State) -> State:
 
 def record(world: World, agent: Agent, state: State) -> Record:
     """What a checkpoint here would keep."""
-    sums = accounts_of(world).curves(state.totals, state.t, regrets=world.gain is not None)
+    sums, overruns = state.totals, {}
+    if state.leaps is None:
+        sums = accounts_of(world).curves(sums, state.t, regrets=world.gain is not None)
+    else:
+        overruns["overruns"] = state.leaps.overruns
     diagnostics = diagnostics_of(agent, state.agent, state.t)
-    return Record(sums, {"episodes": state.episodes, **state.out_of_range, **diagnostics})
+    return Record(
+        sums, {"episodes": state.episodes, **state.out_of_range, **overruns, **diagnostics}
+    )
 
 
 def in_units(world: World, name: str, digits: Array, t: Array, cast: Callable[[Any], Any]) -> Array:

@@ -33,6 +33,7 @@ class Status(NamedTuple):
       stray_observations: observations outside its states, the first included.
       stray_actions: actions that it does not have, or that were not available.
       stray_gaps: gaps or mean rewards too large to add up.
+      overruns: leaps that went past a stop rule or a checkpoint. Each has a chance of about e⁻²⁸.
     """
 
     unconverged: Array
@@ -43,6 +44,7 @@ class Status(NamedTuple):
     stray_observations: Array
     stray_actions: Array
     stray_gaps: Array
+    overruns: Array
 
     @property
     @under_defaults

@@ -16,7 +16,7 @@ from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.engine.batched.runner import BatchedRunner
 from jaxrl_sel.engine.devices import Placement, host_memory
 from jaxrl_sel.engine.runner import Piece, Runner, on_host
-from jaxrl_sel.engine.sequential.runner import SequentialRunner
+from jaxrl_sel.engine.sequential.runner import LeapingRunner, SequentialRunner
 from jaxrl_sel.engine.status import growth_needed, refuse_bad_input
 from jaxrl_sel.sweeping.jobs import Job
 from jaxrl_sel.sweeping.resume.folder import SECONDS, ResumeFolder
@@ -49,10 +49,11 @@ class JobGroup:
         self.rows = np.concatenate([job.unfinished for job in jobs])
         self.seeds = np.concatenate([job.seeds[job.unfinished] for job in jobs])
         settings, size = [(job.env, job.agent) for job in jobs], jobs[0].state_bytes
+        one_by_one = LeapingRunner if jobs[0].leaping else SequentialRunner
         self.runner: Runner = (
             BatchedRunner(settings, placement, size, len(self.rows), jobs[0].max_batch)
             if placement.batched
-            else SequentialRunner(settings[0], placement, size)
+            else one_by_one(settings[0], placement, size)
         )
         for job in jobs:
             job.compile_seconds += (time.perf_counter() - began) / len(jobs)
@@ -94,7 +95,7 @@ class JobGroup:
                 for job, runs in runs_by_job:
                     job.seconds += seconds * len(runs) / len(batch)
                     self._hand_over(job, runs, rows, piece)
-                report(piece.steps)
+                report(len(piece.runs) if self.jobs[0].leaping else piece.steps)
             stopped = stop.is_set()
             due = stopped or piece.findings is not None or last_piece > last_save + SECONDS
             if due and self.jobs[0].checkpointer and not self.outgrown:
@@ -135,12 +136,19 @@ def run_jobs(
 ) -> None:
     """Compile and run the fitted `jobs`. Ctrl-C or an error stops them within one `Piece`."""
     while jobs := [job for job in jobs if len(job.unfinished)]:
-        steps = sum(int((job.times[-1] - job.t[job.unfinished]).sum()) for job in jobs)
-        style = {"unit": "step", "unit_scale": True, "leave": False, "disable": not shown}
+        steps, unit = sum(map(_work_left, jobs)), "checkpoint" if jobs[0].leaping else "step"
+        style = {"unit": unit, "unit_scale": True, "leave": False, "disable": not shown}
         with tqdm(desc=f"On {placement}", total=steps, **style) as bar:
             job_groups = _run_once(jobs, placement, resume, bar)
         for job in (job for group in job_groups if group.outgrown for job in group.jobs):
             job.fit()
+
+
+def _work_left(job: Job) -> int:
+    """Its steps to go, or if it leaps its cuts, on which its time then depends."""
+    t = job.t[job.unfinished]
+    left = len(job.stops) - job.stops.searchsorted(t, "right") if job.leaping else job.times[-1] - t
+    return int(left.sum())
 
 
 def _run_once(

@@ -1,6 +1,7 @@
 """One agent's runs in a sweep, and their results so far."""
 
 import dataclasses
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -12,10 +13,13 @@ from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import as_agent
 from jaxrl_sel.engine.batched.runner import MAX_BATCH
+from jaxrl_sel.engine.checkpoints import checkpoint_times, cuts_for
+from jaxrl_sel.engine.leaping.limits import check_agent_leaps, check_world_leaps
 from jaxrl_sel.engine.recording import Recorder, recording
 from jaxrl_sel.engine.runner import bytes_of
 from jaxrl_sel.engine.state import Record, in_units, shapes_of
 from jaxrl_sel.engine.status import FATAL
+from jaxrl_sel.ops.precision import is_wide, wide
 from jaxrl_sel.results.losing import late_times, still_losing
 from jaxrl_sel.results.parts import SEEN, AgentResults
 from jaxrl_sel.sweeping.fingerprints import of_agent
@@ -30,6 +34,8 @@ class Job:
       learner: the agent as the user gave it. `fit` makes from it the `agent` that the engine runs.
       stops: the times at which runs are recorded: the checkpoints, and the further times that the
         late reward and `still_losing` need.
+      leaping: whether its runs leap. Their `stops` are then their cuts, and `half` is the default
+        checkpoint nearest to half of the horizon, since a further stop would change them.
       growth: how far the agent's tables are enlarged. If a run outgrows them, all runs begin again.
       state_bytes: the size of one run's state.
       max_batch: the largest number of runs that a device takes at once on the batched schedule.
@@ -48,15 +54,22 @@ class Job:
         times: np.ndarray,
         coverage: bool = False,
         record: Recorder | None = None,
+        *,
+        leaping: bool = False,
     ) -> None:
         self.label, self.env, self.learner = label, env, learner
-        self.coverage, self.record = coverage, record
+        self.coverage, self.record, self.leaping = coverage, record, leaping
         self.seeds, self.times, self.half = seeds, times, int(times[-1]) // 2
         self.stops = np.union1d(times, [self.half or 1, *late_times(int(times[-1]))])
+        if leaping:
+            check_world_leaps(env)
+            grid = np.append(0, checkpoint_times(times[-1])[:-1])
+            self.stops, self.half = cuts_for(times), int(grid[abs(grid - self.half).argmin()])
         self.seconds = self.compile_seconds = 0.0
         self.growth, self.max_batch = TableGrowth(), MAX_BATCH
         self.checkpointer: Any = None
-        self.context, self.fingerprint = Context.of(env, learner, record), ""
+        with wide() if leaping else nullcontext():
+            self.context, self.fingerprint = Context.of(env, learner, record), ""
 
     def fit(self) -> None:
         """Fit the agent to the world, with tables of the present `growth`, and discard any runs."""
@@ -64,9 +77,9 @@ class Job:
             fitted = as_agent(self.learner, self.env, self.coverage, self.growth)
             self.agent = recording(fitted, self.record)
             sizes = remembered(_sizes, self.env, self.agent)
+            # The first fit gives the fingerprint, since the tables of shards may grow differently.
+            self.fingerprint = self.fingerprint or of_agent(self.learner, self.env, self.agent)
         self.state_bytes, self._record_bytes = map(int, sizes.split())
-        # The first fit gives the fingerprint, since the tables of shards may grow differently.
-        self.fingerprint = self.fingerprint or of_agent(self.learner, self.env, self.agent)
         self.curves: dict[str, np.ndarray] = {}
         self.findings: dict[str, np.ndarray] = {}
         self.t = np.zeros(len(self.seeds), np.int64)
@@ -94,10 +107,12 @@ class Job:
 
     def add_records(self, rows: np.ndarray, columns: np.ndarray, records: Record) -> None:
         """Store the `records` [M] of the seeds in `rows` [M], at the stops in `columns` [M]."""
-        sums = {
-            name: in_units(self.env, name, total.precise_value(), self.stops[columns], float)
-            for name, total in records.sums.items()
-        }
+        sums = records.sums
+        if not self.leaping:
+            sums = {
+                name: in_units(self.env, name, total.precise_value(), self.stops[columns], float)
+                for name, total in sums.items()
+            }
         indices = rows * len(self.stops) + columns
         for name, values in (sums | records.diagnostics).items():
             if name not in FATAL:
@@ -141,7 +156,9 @@ class Job:
 
 
 def _sizes(world: World, agent: Any) -> str:
-    """The bytes of a run's state, and of a record."""
+    """The bytes of a run's state, and of a record. It refuses an agent that has to leap and cannot."""
+    if is_wide():
+        check_agent_leaps(world, agent)
     return " ".join(str(bytes_of(shapes)) for shapes in shapes_of(world, agent))
 
 

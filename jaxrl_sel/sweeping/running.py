@@ -20,6 +20,7 @@ from jaxrl_sel._util.checks import check_size, flag, one_of, whole
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import check_coverage
 from jaxrl_sel.engine.devices import Placement, Work, choose_placement
+from jaxrl_sel.engine.leaping.limits import leaps
 from jaxrl_sel.engine.status import warn_of_world
 from jaxrl_sel.ops.vectorised import on_cpu
 from jaxrl_sel.results.merging import SOLVED, joined
@@ -29,6 +30,7 @@ from jaxrl_sel.sweeping import hosts
 from jaxrl_sel.sweeping.facts import facts_of, measurements
 from jaxrl_sel.sweeping.job_groups import run_jobs, threads_for
 from jaxrl_sel.sweeping.jobs import Job
+from jaxrl_sel.sweeping.leaping_hint import suggest_leaping
 from jaxrl_sel.sweeping.resume.checkpointer import Checkpointer
 from jaxrl_sel.sweeping.resume.folder import ResumeFolder, opened
 from jaxrl_sel.version import __version__
@@ -115,15 +117,29 @@ class PreparedSweeps:
             records = dict.fromkeys(plan.agents, records)
         for label in records:
             one_of("agent in record", label, plan.agents)
-        jobs = []
+        jobs, leaping = [], leaps(self.options.schedule, plan.times[-1])
+        if leaping:
+            self._leaping_placement()  # which refuses a GPU
         for label, agent in plan.agents.items():
             began = time.perf_counter()
             record = records.get(label)
-            job = Job(label, plan.env, agent, self.local_seeds, plan.times, coverage, record)
+            job = Job(
+                label,
+                plan.env,
+                agent,
+                self.local_seeds,
+                plan.times,
+                coverage,
+                record,
+                leaping=leaping,
+            )
             jobs.append(job)
             job.fit()
             job.compile_seconds = time.perf_counter() - began
         return jobs
+
+    def _leaping_placement(self) -> Placement:
+        return self.options._replace(schedule="leaping").placement()
 
     def run(self, stacklevel: int = 2) -> list[Results]:
         parts = [[results] for results in self._run_local()] or [[] for _ in self.plans]
@@ -138,11 +154,14 @@ class PreparedSweeps:
 
     def by_placement(self) -> dict[Placement, list[Job]]:
         """This host's jobs, by where they run."""
-        if on_cpu() and self.all_jobs:  # then there is nothing to choose
-            return {self.placement: self.all_jobs}
         by_placement = defaultdict(list)
-        sharing = Counter(job.program for job in self.all_jobs)
-        for job in self.all_jobs:
+        if leaping := [job for job in self.all_jobs if job.leaping]:
+            by_placement[self._leaping_placement()] = leaping
+        stepping = [job for job in self.all_jobs if not job.leaping]
+        if on_cpu() and stepping:  # then there is nothing to choose
+            return by_placement | {self.placement: stepping}
+        sharing = Counter(job.program for job in stepping)
+        for job in stepping:
             work = Work(job.agent, sharing[job.program] * len(job.seeds), int(job.times[-1]))
             by_placement[self.options.placement(work)].append(job)
         return by_placement
@@ -160,6 +179,12 @@ class PreparedSweeps:
             measured = pool.map(measure, (plan.env for plan in self.plans), self.facts)
             shown = self.options.progress and hosts.is_first()
             for placement, jobs in self.by_placement().items():
+                if (
+                    self.options.schedule is None
+                    and placement.schedule == "sequential"
+                    and hosts.is_first()
+                ):
+                    suggest_leaping(jobs)
                 run_jobs(jobs, placement, self.resume, shown=shown)
             return [
                 Results(

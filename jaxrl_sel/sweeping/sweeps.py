@@ -49,10 +49,10 @@ def sweep(
       env: a world from `js.envs`, or a problem.
       agents: a dict of agents by label, as from `vary`. Or one agent or a list of them, which are
         labelled by their descriptions.
-      horizon: the number of steps of each run, at most 2e9.
+      horizon: the number of steps of each run. Past 2e9, and up to 2e18, the runs leap.
       seeds: a count n for the seeds 0 to n - 1, or a range or list of seeds.
       checkpoints: the times at which to record the curves, or a count of evenly spaced times. By
-        default they are a geometric grid of 40 a decade. The horizon is always the last.
+        default they are a geometric grid of 40 a decade, and 10 past 2e9. The last is the horizon.
       coverage: whether optimistic agents also record "covered", which says whether the true MDP was
         in their confidence set at every plan so far. It does not change the runs.
       record: a function from an agent's state to an array, or to a dict of arrays, to record at
@@ -64,7 +64,9 @@ def sweep(
       device: "cpu", or "gpu" for all the host's GPUs. By default a GPU takes the planners that have
         at least 1,024 runs and 4e9 steps in all, unless they learn classes.
       schedule: "sequential" runs one seed at a time on each core, and is the default on a CPU.
-        "batched" advances many seeds together, and is the default on a GPU.
+        "batched" advances many seeds together, and is the default on a GPU. "leaping" draws the
+        counts of many steps at once on a CPU, at a cost that grows with the log of the horizon.
+        It takes planners and selectors in finite worlds, and is the default past 2e9 steps.
       shard: a pair (I, N), to run only the seeds that equal I modulo N. `merge` joins the shards.
       resume: a folder in which to save the runs as they go. Repeating the call continues from
         there, also with more seeds, more agents or a longer horizon. Other changes raise an error.

@@ -8,7 +8,7 @@ that holds a digest of the user's code, which JAX adds to the key of all its cac
 import gc
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ import numpy as np
 
 from jaxrl_sel._util.jax_defaults import P, Result, jax_defaults
 from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.ops.precision import is_wide, wide
 from jaxrl_sel.versioning.digests import ATOMS, digest_and_objects, library_name
 
 _BUILT_IN = ("jaxrl_sel.", "builtins.", "jax.", "optax.")  # all that built-in agents hold
@@ -31,16 +32,19 @@ class Context(NamedTuple):
       version: a digest of the user's code, or None if there is none.
       x64: the user's `jax_enable_x64`, which only their own code feels.
       precision: likewise their `jax_default_matmul_precision`.
+      wide: whether counts have 64 bits, as on the leaping schedule.
     """
 
     version: str | None
     x64: bool
     precision: str | None
+    wide: bool
 
     @classmethod
     def current(cls) -> "Context":
         """The one that this thread is in."""
-        return cls(_version.value, jax.enable_x64.value, jax.default_matmul_precision.value)
+        settings = jax.enable_x64.value, jax.default_matmul_precision.value
+        return cls(_version.value, *settings, is_wide())
 
     @classmethod
     def of(cls, *trees: Any) -> "Context":
@@ -61,6 +65,7 @@ class Context(NamedTuple):
             _version(self.version),
             jax.enable_x64(self.x64),
             jax.default_matmul_precision(self.precision),
+            wide() if self.wide else nullcontext(),
         ):
             yield
 

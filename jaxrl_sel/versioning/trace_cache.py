@@ -79,7 +79,7 @@ def _name_of(function: Callable[..., Any], arguments: Any) -> str | None:
     parts = (
         (function.__module__, _SOURCE, [(file.st_size, file.st_mtime_ns) for file in files]),
         [getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES],
-        sorted(jax.config.values.items()),
+        (sorted(jax.config.values.items()), Context.current()),
         [(x.shape, x.dtype, x.weak_type) for x in map(jax.typeof, leaves)],
     )
     return f"{function.__name__}-{digest((repr(parts), *_definitions(), _nodes(structure)))}"

@@ -108,7 +108,8 @@ def _follow(
         over=last.over,
         totals=setting.terms.added(state.totals, sums, noise, state.world, hidden),
         out_of_range={
-            name: n | (strayed & (name == "stray_actions")) for name, n in state.out_of_range.items()
+            name: n | (strayed & (name == "stray_actions"))
+            for name, n in state.out_of_range.items()
         },
         leaps=Leaps(last.cost, last.overruns),
     )
@@ -139,9 +140,9 @@ def _counted(
             return model_counts.record(step, n), sums, noise, stream
         scale, unit_scale = (at(x.ravel(), outcome // terms.shape[2]) for x in gaussian[:2])
         total, scatter, stream = normal_sums(stream, n)
-        step = step._replace(reward=reward + unit_scale * total / n)
-        model_counts = model_counts.record(step, n, unit_scale**2 * scatter)
-        return model_counts, sums, noise + scale * total, stream
+        mean = reward + unit_scale * total / n
+        moments = n * mean, n * mean**2 + scatter * unit_scale**2
+        return model_counts.record(step, n, moments), sums, noise + scale * total, stream
 
     first = model_counts, jnp.zeros(terms.shape[-1]), jnp.float64(0), Stream(key, jnp.int64(0))
     return repeat(n_slots, count, first)[:3]

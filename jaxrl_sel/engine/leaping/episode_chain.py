@@ -10,7 +10,7 @@ from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.engine.adapter import PlannerAgent, are_probabilities
+from jaxrl_sel.engine.adapter import PlannerAgent
 from jaxrl_sel.engine.leaping.slots import PolicyChain
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.envs.outcomes import Outcomes, outcomes_of
@@ -61,7 +61,7 @@ def episode_chain(graph: Graph, plan: Plan) -> EpisodeChain:
     seen = at(nodes.model_states.T, plan.model)
     choices = gather(plan.policy, seen)
     if randomised := choices.ndim == 2:
-        valid = are_probabilities(choices)[:, None]
+        valid = (abs(reduce_sum(choices, 1) - 1) < 1e-3)[:, None]
         actions = jnp.broadcast_to(jnp.arange(n_actions, dtype=np.int32), choices.shape)
         weights = jnp.where(valid, choices.astype(np.float64), 1)
     else:

@@ -1,25 +1,28 @@
 """Which runs leap, and why some cannot."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import core
 
+from jaxrl_sel._util.pytrees import is_concrete
 from jaxrl_sel.core.agent import Agent, Transition
-from jaxrl_sel.core.agent_traits import agent_traits
 from jaxrl_sel.core.internal.state_map import IdentityMap
 from jaxrl_sel.core.stop_rules import Tally
 from jaxrl_sel.core.traits import unwrapped
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import PlannerAgent
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
+from jaxrl_sel.engine.devices import choose_placement
 from jaxrl_sel.engine.leaping.leap import MAX_GROUPS, MAX_NODES
 from jaxrl_sel.engine.leaping.rules import bare, n_groups
 from jaxrl_sel.engine.on_chain import inner_agent, inner_state
 from jaxrl_sel.engine.state import shapes_of
 from jaxrl_sel.envs.finite import FiniteWorld
+from jaxrl_sel.ops.precision import wide
 
 
 def leaps(schedule: str | None, horizon: int) -> bool:
@@ -30,6 +33,17 @@ def leaps(schedule: str | None, horizon: int) -> bool:
             "steps; leave out schedule, so that the run leaps"
         )
     return schedule == "leaping" or horizon > MAX_HORIZON
+
+
+@contextmanager
+def leaping_on_cpu() -> Iterator[None]:
+    """A block in which `simulate` leaps, on a CPU even if JAX's default device is a GPU."""
+    with wide(), jax.default_device(choose_placement(None, "leaping", None).devices[0]):
+        yield
+
+
+def _each(part):
+    return "Replan" in type(part).__name__
 
 
 def _refusal(reason: str) -> ValueError:
@@ -47,6 +61,19 @@ def check_world_leaps(env: World) -> None:
         raise _refusal(f"its world has {world.n_states:,} states, and the limit is {MAX_NODES:,}")
 
 
+def check_traced(arguments: Any, resume: Any) -> None:
+    """Refuses traced `arguments` of `simulate` that JAX would round, and any beside `resume`."""
+    if is_concrete((arguments, resume)):
+        return
+    if resume is not None:
+        raise ValueError("a run that leaps cannot be resumed under jit or vmap; leave out resume")
+    if not jax.enable_x64.value:
+        raise ValueError(
+            "a run that leaps needs 64 bits, which jit and vmap would round away; "
+            "call them within `with jax.enable_x64():`, or use js.sweep"
+        )
+
+
 def n_nodes(env: World, agent: Agent) -> int:
     """The size of the chain on which a fitted agent leaps."""
     chain = inner_agent(agent).chain
@@ -57,8 +84,8 @@ def check_agent_leaps(env: World, agent: Agent) -> None:
     """Refuses an agent, fitted under `wide()`, whose episodes cannot be drawn from counts."""
     if not isinstance(planner := inner_agent(agent), PlannerAgent):
         raise _refusal("its agent acts step by step, and only planners and selectors leap")
-    parts = jax.tree.leaves(planner, lambda part: agent_traits(part).tests_each_step)
-    if any(agent_traits(part).tests_each_step for part in parts):
+    parts = jax.tree.leaves(planner, _each)
+    if any(map(_each, parts)):
         raise _refusal("the replan test may fire at any step; use doubling alone")
     if not isinstance(planner.state_map, IdentityMap) and (
         planner.chain is None or n_nodes(env, agent) > MAX_NODES
@@ -78,7 +105,7 @@ def check_agent_leaps(env: World, agent: Agent) -> None:
 
 def _check_rule(rule: Any, tally: Tally, *, gaussian: bool) -> None:
     name, index = type(rule).__name__, np.int32(0)
-    if agent_traits(rule).tests_each_step:
+    if _each(rule):
         raise _refusal("the replan test may fire at any step; use doubling alone")
 
     def fires(sums: Any, rule: Any) -> Any:
@@ -94,7 +121,9 @@ def _check_rule(rule: Any, tally: Tally, *, gaussian: bool) -> None:
             "step on which it fires; write it to stay fired, as count >= limit does"
         )
     if gaussian and any(_operations_on(reads, np.float64(0), rule)):
-        raise _refusal(f"the stop rule {name} reads each Gaussian reward, and a leap draws their sum")
+        raise _refusal(
+            f"the stop rule {name} reads each Gaussian reward, and a leap draws their sum"
+        )
 
 
 def _operations_on(function: Callable[..., Any], first: Any, rest: Any) -> Iterator[str]:

@@ -1,6 +1,7 @@
-"""Batches on the sequential schedule: a few seeds, one after another, on one thread."""
+"""Batches on the sequential and the leaping schedule: a few seeds, one after another, on one thread."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +12,13 @@ from jaxrl_sel._util.pytrees import Array, tree_index, tree_update
 from jaxrl_sel.engine.checkpoints import WINDOW
 from jaxrl_sel.engine.devices import Placement
 from jaxrl_sel.engine.keys import key_of_seed
+from jaxrl_sel.engine.leaping import advance as leaping
 from jaxrl_sel.engine.runner import Runner, Setting
-from jaxrl_sel.engine.sequential.advance import advance
+from jaxrl_sel.engine.sequential import advance as sequential
 from jaxrl_sel.engine.state import Record, State, blank_records, findings, shapes_of, start
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.kernel import one_kernel
+from jaxrl_sel.ops.precision import count_type, is_wide
 from jaxrl_sel.ops.vectorised import vectorised
 from jaxrl_sel.versioning.trace_cache import traced_once
 
@@ -24,6 +27,7 @@ _MAX_BATCH = 32
 _PIECE_SECONDS = 0.2
 _FIRST_PIECE_BYTES = 2**27  # at first each step may end an episode, and planning reads every table
 _BYTES_PER_SECOND = 5e7  # each piece copies its states, so large ones get longer pieces
+_CUTS = 8  # a piece passes at most a few times as many, since the first cuts are far cheaper
 
 
 Leaves = list[Array]
@@ -55,6 +59,8 @@ def _start(setting: Setting, seeds: Array) -> Leaves:
 def _advance(
     setting: Setting, leaves: Leaves, times: Array, step_budget: Array
 ) -> tuple[Leaves, Record]:
+    advance: Any = leaping.advance if is_wide() else sequential.advance
+
     def each_seed() -> tuple[State, Record]:
         def one(i: Array, batch: tuple[State, Record]) -> tuple[State, Record]:
             return tree_update(
@@ -91,7 +97,7 @@ class SequentialRunner(Runner):
         self.width = min(_MAX_BATCH, max(1, _BATCH_BYTES // state_bytes))
         # A batch of no steps compiles the programs.
         states = _start(setting, np.zeros(self.width, np.uint32))
-        states = self._advance(setting, states, np.zeros((self.width, WINDOW), np.int32), 0)[0]
+        states = self._advance(setting, states, np.zeros((self.width, WINDOW), count_type()), 0)[0]
         self._has_findings = bool(jax.block_until_ready(_findings(setting, states)))
 
     def _setting(self, variants: np.ndarray) -> Setting:
@@ -102,7 +108,7 @@ class SequentialRunner(Runner):
 
     def _advance(
         self, setting: Setting, states: Leaves, times: np.ndarray, step_budget: int
-    ) -> tuple[Leaves, Record, None]:
+    ) -> tuple[Leaves, Record, Any]:
         states, records = _advance(setting, states, times, np.int32(step_budget))
         return states, records, None
 
@@ -112,3 +118,15 @@ class SequentialRunner(Runner):
     def _first_budget(self, n: int) -> tuple[int, float]:
         size = self._bytes * n
         return max(1, _FIRST_PIECE_BYTES // size), max(_PIECE_SECONDS, size / _BYTES_PER_SECOND)
+
+
+class LeapingRunner(SequentialRunner):
+    """The same within `wide()`, where a piece's budget is in cuts and not in steps."""
+
+    def _advance(
+        self, setting: Setting, states: Leaves, times: np.ndarray, step_budget: int
+    ) -> tuple[Leaves, Record, Any]:
+        return *super()._advance(setting, states, times, step_budget)[:2], min(step_budget, _CUTS)
+
+    def _first_budget(self, n: int) -> tuple[int, float]:
+        return _CUTS, super()._first_budget(n)[1]

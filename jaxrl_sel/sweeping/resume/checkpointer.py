@@ -23,21 +23,25 @@ class Checkpointer:
 
     def __init__(self, job: Job, snapshots: SnapshotStore, world: dict[str, Any]) -> None:
         self.job, self.snapshots, description = job, snapshots, describe(job.learner)
+        with job.context.entered():
+            code = of_agent_code(job.env, job.agent)
         self.settings = {
             "world": world,
+            **({"schedule": "leaping"} if job.leaping else {}),
             "agent": {"algorithm": description.label, **description.settings},
             "coverage": job.coverage,
             "the fingerprint of the agent's tables": of_tables(job.learner),
             "the version of JAX": jax.__version__,
             "the fingerprint of the world's code": of_world_code(job.env),
-            "the fingerprint of the agent's code": of_agent_code(job.env, job.agent),
+            "the fingerprint of the agent's code": code,
         }
         snapshots.check(self.settings, job.seeds, job.times)
-        saved, horizon = list(snapshots.files.values()), job.times[-1]
-        spare = _SPARE * horizon // 20
-        spare = spare[spare > max((one.runs["t"].max() for one in saved), default=0)]
-        known = [one.axes["stops"][one.axes["stops"] <= one.runs["t"].max()] for one in saved]
-        job.stops = np.unique(np.concatenate([job.stops, spare, *known]))
+        saved = list(snapshots.files.values())
+        if not job.leaping:  # a further stop would change a run that leaps
+            spare = _SPARE * job.times[-1] // 20
+            spare = spare[spare > max((one.runs["t"].max() for one in saved), default=0)]
+            known = [one.axes["stops"][one.axes["stops"] <= one.runs["t"].max()] for one in saved]
+            job.stops = np.unique(np.concatenate([job.stops, spare, *known]))
         if saved:
             job.seconds = saved[-1].metadata["seconds"]
             if (growth := max(one.growth for one in saved)) != job.growth:
@@ -47,7 +51,8 @@ class Checkpointer:
     def restore(self) -> None:
         """Give the job the saved runs that it can continue.
 
-        Those have tables of the job's size, and were recorded at each of its stops so far.
+        Those have tables of the job's size, and were recorded at each of its stops so far. A run
+        that leaps must also have stopped nowhere else.
         """
         job, wanted = self.job, defaultdict[Path, list[tuple[int, int]]](list)
         for row, seed in enumerate(job.seeds.tolist()):
@@ -59,8 +64,9 @@ class Checkpointer:
             if snapshot.growth != job.growth:
                 continue
             known = np.isin(job.stops, axes["stops"])
+            differing = np.setxor1d(job.stops, axes["stops"]) if job.leaping else job.stops[~known]
             rows, indices = np.transpose(pairs)
-            usable = runs["t"][indices] < job.stops[~known].min(initial=job.stops[-1] + 1)
+            usable = runs["t"][indices] < differing.min(initial=job.stops[-1] + 1)
             rows, indices = rows[usable], indices[usable]
             columns = axes["stops"].searchsorted(job.stops[known])
             job.t[rows] = runs["t"][indices]
