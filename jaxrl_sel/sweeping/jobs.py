@@ -156,7 +156,7 @@ class Job:
 
 
 def _sizes(world: World, agent: Any) -> str:
-    """The bytes of a run's state, and of a record. It refuses an agent that has to leap and cannot."""
+    """The bytes of a run's state, and of a record. It also refuses a run that cannot leap."""
     if is_wide():
         check_agent_leaps(world, agent)
     return " ".join(str(bytes_of(shapes)) for shapes in shapes_of(world, agent))

@@ -88,7 +88,7 @@ def gamma(stream: Stream, shape: Array) -> tuple[Array, Stream]:
 
 
 def normal_sums(stream: Stream, n: Array) -> tuple[Array, Array, Stream]:
-    """The sum of `n` ≥ 1 standard normal numbers, and of their squared distances from their mean."""
+    """The sum of `n` ≥ 1 standard normal numbers, and of their squares about their mean."""
     u, stream = uniforms(stream, 3)
     shape = (n - 1) / 2  # of the chi-squared law. It may be under 1, so it is drawn from the next
     larger, stream = gamma(stream, shape + 1)

@@ -1,4 +1,4 @@
-"""Batches on the sequential and the leaping schedule: a few seeds, one after another, on one thread."""
+"""Batches on the sequential and the leaping schedule: a few seeds in turn, on one thread."""
 
 from functools import partial
 from typing import Any
