@@ -80,6 +80,9 @@ class StateMap(Protocol):
     def commit(self, memory: Any, carried: Any) -> Any:
         """The whole memory, with this carried part."""
 
+    def at_node(self, memory: Any, node: Array) -> Any:
+        """The whole memory at a node of the `chain`."""
+
     def states(self, memory: Any, observation: Array) -> Int[Array, " J"]:
         """The number of each model's state."""
 
@@ -120,7 +123,7 @@ class IdentityMap:
     def update(self, memory: None, step: Any) -> None:
         return None
 
-    move = commit = update
+    move = commit = at_node = update
 
     def carried(self, memory: None) -> None:
         return None
