@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl_sel.results.metrics import METRICS
-from jaxrl_sel.results.statistics import confidence_interval, log_slope
+from jaxrl_sel.results.statistics import Sample, log_slope
 from jaxrl_sel.results.tables import ByLabel, format_number, margin, resolutions
 
 _FIT_RATIO = 10  # slopes are fitted over the times from horizon / 10 to the horizon
@@ -71,16 +71,15 @@ class Comparison(ByLabel[Difference]):
 
 
 def differences(
-    times: np.ndarray, curves: Mapping[str, np.ndarray], baseline: str, level: float, sign: int
+    times: np.ndarray, samples: Mapping[str, Sample], baseline: str, level: float, sign: int
 ) -> dict[str, Difference]:
-    """Each agent's `Difference`, from its `curves` [seeds, N]. `sign` is 1 if higher is better."""
+    """Each agent's `Difference`, from its sample [seeds, N]. `sign` is 1 if higher is better."""
     rows, late = {}, times * _FIT_RATIO >= times[-1]
-    for label, values in curves.items():
-        paired = values[:, -1] - curves[baseline][:, -1]
-        figures = values[:, -1].mean(), paired.mean(), *confidence_interval(paired, level)
-        mean, difference, low, high = map(float, figures)
-        slope = log_slope(times[late], values[:, late], level)
-        rows[label] = Difference(
-            mean, difference, low, high, int((sign * paired > 0).sum()), *slope
-        )
+    for label, sample in samples.items():
+        paired = sample.at(-1).minus(samples[baseline].at(-1))
+        means = sample.values[:, -1].mean(), paired.values.mean()
+        mean, difference, low, high = map(float, (*means, *paired.confidence_interval(level)))
+        slope = log_slope(times[late], sample.at(late), level)
+        better = int((sign * paired.values > 0).sum())
+        rows[label] = Difference(mean, difference, low, high, better, *slope)
     return rows

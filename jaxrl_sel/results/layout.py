@@ -15,6 +15,7 @@ def write(results: ResultsData, path: storage.Where) -> None:
     for i, (label, agent) in enumerate(results.agents.items()):
         arrays |= {f"{i}/{name}": curve for name, curve in agent.curves.items()}
         arrays |= {f"findings/{i}/{name}": table for name, table in agent.findings.items()}
+        arrays |= {f"deviations/{i}/{name}": runs for name, runs in agent.deviations.items()}
         arrays |= {f"late_reward/{i}": agent.late_reward, f"late_loss/{i}": agent.late_loss}
         if agent.still_losing is not None:
             arrays[f"still_losing/{i}"] = agent.still_losing
@@ -31,6 +32,7 @@ def write(results: ResultsData, path: storage.Where) -> None:
                 "compile_seconds": agent.compile_seconds,
                 "judged": agent.still_losing is not None,
             }
+            | ({"deviations": list(agent.deviations)} if results.pool else {})
         )
     shard = results.shard and results.shard._asdict()
     metadata: dict[str, Any] = {
@@ -59,6 +61,7 @@ def read(path: storage.Where) -> ResultsData:
                 agent["seconds"],
                 agent["compile_seconds"],
                 arrays[f"still_losing/{i}"] if agent.get("judged") else None,
+                {name: arrays[f"deviations/{i}/{name}"] for name in agent.get("deviations", ())},
             )
         if shard := metadata["shard"]:
             shard = Shard(**{**shard, "filled": tuple(shard["filled"])})

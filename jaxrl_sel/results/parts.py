@@ -29,6 +29,8 @@ class AgentResults:
       compile_seconds: the time spent preparing and compiling it.
       still_losing: whether the late loss is steady and no longer falling. None if the sweep gave no
         verdict, as in an older file. `Results.still_losing` then works it out from the curves.
+      deviations: in pooled results, by curve, each run's value less its world's mean, world after
+        world. Intervals need them to allow for the seeds that worlds share.
     """
 
     description: Description
@@ -41,6 +43,7 @@ class AgentResults:
     seconds: float
     compile_seconds: float
     still_losing: Bool[np.ndarray, " seeds"] | None = None
+    deviations: Mapping[str, Float[np.ndarray, "runs N"]] = field(default_factory=dict)
 
     @property
     def models(self) -> list[str]:
@@ -99,20 +102,22 @@ class Pool(NamedTuple):
 
     Attributes:
       worlds: each world's `Results.world`, by its label and in the order of the rows.
-      n_seeds: the number of seeds that each row is the mean of.
+      seeds: the seeds that each row is the mean of.
       baseline: the agent whose final regret in each world divides all regrets there, or None.
       left_out: by name, why a curve could not be pooled.
       other_agents: the labels of the agents that are left out, as they ran in only some worlds.
-      too_narrow: by metric and label, the factor by which an interval is too narrow, because a seed
-        has the same luck in many worlds. It has only the factors from 1.2 up.
     """
 
     worlds: Mapping[str, Mapping[str, Any]]
-    n_seeds: Sequence[int]
+    seeds: Sequence[Sequence[int]]
     baseline: str | None
     left_out: Mapping[str, str]
     other_agents: Sequence[str]
-    too_narrow: Mapping[str, Mapping[str, float]]
+
+    @property
+    def n_seeds(self) -> list[int]:
+        """The number of seeds behind each row."""
+        return [len(seeds) for seeds in self.seeds]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

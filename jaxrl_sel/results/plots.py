@@ -11,13 +11,13 @@ from jaxrl_sel._util.checks import fraction, one_of
 from jaxrl_sel.results.figures import legend_below, literal, new_axes, set_title
 from jaxrl_sel.results.metrics import axis_label
 from jaxrl_sel.results.parts import ResultsData
-from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
+from jaxrl_sel.results.statistics import Sample
 from jaxrl_sel.results.styles import line_styles
 from jaxrl_sel.results.tables import MAX_COLUMNS
 
 _BANDS = {
-    "confidence": (confidence_interval, ", {:g}% CI"),
-    "quantile": (quantile_interval, ", middle {:g}%"),
+    "confidence": (Sample.confidence_interval, ", {:g}% CI"),
+    "quantile": (Sample.quantile_interval, ", middle {:g}%"),
 }
 _NARROW = 0.01  # an axis is narrow if its values differ by less than this fraction of their size
 
@@ -45,24 +45,24 @@ def draw(
     ax: Axes | None,
     results: ResultsData,
     metric: str,
-    curves: Mapping[str, np.ndarray],
+    samples: Mapping[str, Sample],
     band: str,
     level: float,
     *,
     log: bool,
 ) -> Axes:
-    """Draw the mean of each of `curves` [seeds, N], which are of `results`, with its band."""
+    """Draw the mean of each of `samples` [seeds, N], which are of `results`, with its band."""
     one_of("band", band, (*_BANDS, "none"))
     fraction("level", level)
     ax, times, n_rows = ax or new_axes(), results.times, len(results.seeds)
     banded = band in _BANDS and n_rows > 1
     handles, _ = ax.get_legend_handles_labels()
     styles = line_styles(results.agents, len(handles))  # of all agents, so alike for any metric
-    alpha = 0.2 if len(curves) < 8 else 0.1
-    for label, values in curves.items():
-        handles += ax.plot(times, values.mean(0), label=literal(label), **styles[label])
+    alpha = 0.2 if len(samples) < 8 else 0.1
+    for label, sample in samples.items():
+        handles += ax.plot(times, sample.values.mean(0), label=literal(label), **styles[label])
         if banded:
-            ends = _BANDS[band][0](values, level)
+            ends = _BANDS[band][0](sample, level)
             ax.fill_between(times, *ends, color=styles[label]["color"], alpha=alpha, lw=0)
 
     note = f"mean of {n_rows:,} {results.unit}s" if n_rows > 1 else f"one {results.unit}"

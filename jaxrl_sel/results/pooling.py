@@ -11,10 +11,8 @@ from jaxrl_sel.results.merging import all_versions
 from jaxrl_sel.results.metrics import NO_GAIN, REGRETS
 from jaxrl_sel.results.parts import AgentResults, Pool
 from jaxrl_sel.results.results import Results
-from jaxrl_sel.results.statistics import understatement
 
 _INDICES = ("model", "leader")  # curves whose values only name a model
-_TOO_NARROW = 1.2  # a 95% interval that is too narrow by this factor covers 90%
 
 
 def obstacle(worlds: Mapping[str, Results]) -> str | None:
@@ -44,12 +42,14 @@ def pooled(worlds: Mapping[str, Results], baseline: str | None) -> Results:
     for label in labels:
         curves, reasons = _world_means(parts, label, times)
         stuck = [bool(verdict[label].any()) for verdict in verdicts if label in verdict]
-        agents[label] = _agent([part.agents[label] for part in parts], curves, stuck)
+        agent = _agent([part.agents[label] for part in parts], curves, stuck)
+        agents[label] = replace(agent, deviations=_deviations(parts, label, times, curves))
         left_out |= reasons
     left_out = {
         k: v for k, v in left_out.items() if all(k not in a.curves for a in agents.values())
     }
 
+    seeds = [part.seeds.tolist() for part in parts]
     gains = [part.world["gain"] for part in parts]
     world = _shared([part.world for part in parts])
     world |= {
@@ -61,15 +61,14 @@ def pooled(worlds: Mapping[str, Results], baseline: str | None) -> Results:
         if world["gain"] is None:
             raise ValueError(NO_GAIN)
         one_of("agent of every world", baseline, labels)
-        agents, reasons = _relative(agents, baseline, list(worlds))
+        agents, reasons = _relative(agents, baseline, list(worlds), list(map(len, seeds)))
         left_out |= reasons
         usable = [name for name in REGRETS if name not in reasons]
         shown["metric"] = shown["metric"] if shown.get("metric") in usable else usable[0]
 
     others = {label: None for part in parts for label in part.agents if label not in agents}
     facts = {name: dict(results.world) for name, results in worlds.items()}
-    n_seeds, too_narrow = [len(part.seeds) for part in parts], _too_narrow(parts, agents, baseline)
-    pool = Pool(facts, n_seeds, baseline, left_out, list(others), too_narrow)
+    pool = Pool(facts, seeds, baseline, left_out, list(others))
     shard = next((part.shard for part in parts if part.shard), None)
     rows = np.arange(len(parts))
     return Results(times, rows, agents, world, all_versions(parts), shard, shown, pool)
@@ -133,29 +132,22 @@ def _agent(
     )
 
 
-def _too_narrow(
-    parts: Sequence[Results], agents: Mapping[str, AgentResults], baseline: str | None
-) -> dict[str, dict[str, float]]:
-    """The `too_narrow` of a `Pool` of `parts`, from the values at the horizon."""
-
-    def finals(label: str, name: str) -> np.ndarray:
-        return np.array([part.agents[label].curves[name][:, -1] for part in parts], float)
-
-    found: dict[str, dict[str, float]] = {}
-    if any(not np.array_equal(part.seeds, parts[0].seeds) for part in parts):
-        return found
-    for label, agent in agents.items():
-        for name in (name for name, curve in agent.curves.items() if curve.ndim == 2):
-            values = finals(label, name)
-            if baseline is not None and name in REGRETS:
-                values /= finals(baseline, name).mean(1, keepdims=True)
-            if (factor := understatement(values)) >= _TOO_NARROW:
-                found.setdefault(name, {})[label] = factor
-    return found | ({"average_reward": found["reward"]} if "reward" in found else {})
+def _deviations(
+    parts: Sequence[Results], label: str, times: np.ndarray, means: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """For each of an agent's `means` [worlds, N], its runs [runs, N] less their worlds' means."""
+    columns = [(part.agents[label].curves, part.times.searchsorted(times)) for part in parts]
+    counts = [len(part.seeds) for part in parts]
+    with np.errstate(invalid="ignore"):  # a diagnostic may be infinite
+        return {
+            name: np.concatenate([of[name][:, at] for of, at in columns]) - mean.repeat(counts, 0)
+            for name, mean in means.items()
+            if mean.ndim == 2
+        }
 
 
 def _relative(
-    agents: Mapping[str, AgentResults], baseline: str, worlds: Sequence[str]
+    agents: Mapping[str, AgentResults], baseline: str, worlds: Sequence[str], n_seeds: list[int]
 ) -> tuple[dict[str, AgentResults], dict[str, str]]:
     """`agents` with each regret divided by the baseline's final one, and why any cannot be."""
     finals, reasons = {name: agents[baseline].curves[name][:, -1:] for name in REGRETS}, {}
@@ -170,9 +162,14 @@ def _relative(
     if len(reasons) == len(REGRETS):
         raise ValueError(reasons["regret"])
 
-    def divided(curves: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {
-            k: x / finals[k] if k in finals else x for k, x in curves.items() if k not in reasons
-        }
+    def divided(agent: AgentResults) -> AgentResults:
+        curves = {k: x for k, x in agent.curves.items() if k not in reasons}
+        deviations = {k: x for k, x in agent.deviations.items() if k not in reasons}
+        for name in finals.keys() - reasons.keys():
+            curves[name] = curves[name] / finals[name]
+            # To first order, a run moves the ratio by its own deviation and by the baseline's.
+            shift = curves[name].repeat(n_seeds, 0) * agents[baseline].deviations[name][:, -1:]
+            deviations[name] = (deviations[name] - shift) / finals[name].repeat(n_seeds, 0)
+        return replace(agent, curves=curves, deviations=deviations)
 
-    return {label: replace(a, curves=divided(a.curves)) for label, a in agents.items()}, reasons
+    return {label: divided(agent) for label, agent in agents.items()}, reasons

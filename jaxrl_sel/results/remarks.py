@@ -84,13 +84,7 @@ def reading_notes(results: ResultsData, metric: str, shown: Collection[str]) -> 
             f"note: the worlds' ranges of rewards differ by a factor of {ratio:,.3g}, so some may "
             "outweigh the rest; a regret relative to a baseline's has no units"
         )
-    if factors := pool.too_narrow.get(metric):
-        named = "; ".join(f"{label}: {factor:.2g} times" for label, factor in factors.items())
-        lines.append(
-            "warning: a seed has the same luck in many of these worlds, so intervals for the means "
-            f"are too narrow ({named}); run more seeds"
-        )
-    elif seeds == "1":
+    if min(pool.n_seeds) == 1:
         lines.append("note: with one seed, the intervals leave out any luck that it has everywhere")
     if pool.other_agents:
         lines.append(f"note: left out, as not run in every world: {'; '.join(pool.other_agents)}")

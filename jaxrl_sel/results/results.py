@@ -12,7 +12,7 @@ from jaxrl_sel.core.descriptions import as_settings
 from jaxrl_sel.results import exports, layout, losing, metrics, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
 from jaxrl_sel.results.parts import AgentResults, Policy, ResultsData, curves_by_label
-from jaxrl_sel.results.statistics import summarise
+from jaxrl_sel.results.statistics import Sample, summarise
 from jaxrl_sel.results.summary import CurveTable, Summary
 
 if TYPE_CHECKING:
@@ -136,11 +136,21 @@ class Results(ResultsData):
         """
         return metrics.check_metric(self, self.shown.get("metric") if name is None else name)
 
-    def _measured(self, name: str | None) -> tuple[str, dict[str, np.ndarray], list[str]]:
+    def _measured(self, name: str | None) -> tuple[str, dict[str, Sample], list[str]]:
         """A metric's checked name, its curves in float64, and the notes for a table of them."""
-        curves = self.curves(metric := self.metric(name))
-        floats = {label: np.asarray(curve, float) for label, curve in curves.items()}
-        return metric, floats, remarks.reading_notes(self, metric, curves)
+        metric = self.metric(name)
+        if metric == "average_reward":
+            samples = {k: x.map(lambda r: r / self.times) for k, x in self._samples("reward").items()}
+        else:
+            samples = self._samples(metric)
+        return metric, samples, remarks.reading_notes(self, metric, samples)
+
+    def _samples(self, name: str) -> dict[str, Sample]:
+        seeds = self.pool.seeds if self.pool else ()
+        return {
+            label: Sample(np.asarray(curve, float), self.agents[label].deviations.get(name), seeds)
+            for label, curve in curves_by_label(self, name).items()
+        }
 
     def agent(self, label: str | None, finding: str, what: str) -> tuple[str, AgentResults]:
         """Picks an agent from those that recorded something, such as the only selector.
@@ -214,7 +224,8 @@ class Results(ResultsData):
         """Each agent's mean, median and worst value at the horizon.
 
         The confidence interval is Student's: mean ± t · s / √n, for n seeds with standard
-        deviation s.
+        deviation s. In pooled results it is over the worlds, and is widened for any luck that a
+        seed has in many of them.
 
         Args:
           metric: as in `Results.metric`.
@@ -224,12 +235,12 @@ class Results(ResultsData):
           A `Summary`, which maps each label to its `Row`. It prints as a table, and has `to_csv`,
           `to_markdown` and `to_latex`.
         """
-        (metric, curves, notes), verdicts = self._measured(metric), self.still_losing
+        (metric, samples, notes), verdicts = self._measured(metric), self.still_losing
         rows, covered = {}, self.covered
-        for label, values in curves.items():
+        for label, sample in samples.items():
             agent = self.agents[label]
             row = summarise(
-                values[:, -1],
+                sample.at(-1),
                 self.seeds,
                 verdicts.get(label),
                 agent.seconds,
@@ -264,16 +275,16 @@ class Results(ResultsData):
         """
         if metric is None and baseline not in self.agents and baseline in metrics.recorded(self):
             baseline, metric = None, baseline
-        metric, curves, notes = self._measured(metric)
+        metric, samples, notes = self._measured(metric)
         sign = 1 if metrics.higher_is_better(metric) else -1
         if baseline is None:
-            means = {label: sign * values[:, -1].mean() for label, values in curves.items()}
+            means = {label: sign * x.values[:, -1].mean() for label, x in samples.items()}
             baseline = max(means, key=lambda label: (not np.isnan(means[label]), means[label]))
-        elif one_of("agent", baseline, self.agents) not in curves:
+        elif one_of("agent", baseline, self.agents) not in samples:
             raise ValueError(
-                f"{baseline} does not record {metric}; choose a baseline from {'; '.join(curves)}"
+                f"{baseline} does not record {metric}; choose a baseline from {'; '.join(samples)}"
             )
-        rows = differences(self.times, curves, baseline, fraction("level", level), sign)
+        rows = differences(self.times, samples, baseline, fraction("level", level), sign)
         title = f"{self.title}: {metrics.heading(metric, self.pool)} after {self.times[-1]:,} steps"
         return Comparison(rows, title, baseline, level, metric, notes)
 
@@ -290,12 +301,12 @@ class Results(ResultsData):
         Returns:
           A table with a row for each time and a column for each agent.
         """
-        metric, curves, notes = self._measured(metric)
+        metric, samples, notes = self._measured(metric)
         times = self.times if times is None else numbers("times", times, int).ravel()
         check_entries("times", times, np.isin(times, self.times), "one of the checkpoints")
-        curves = {k: x[:, self.times.searchsorted(times)] for k, x in curves.items()}
+        samples = {k: x.at(self.times.searchsorted(times)) for k, x in samples.items()}
         title = f"{self.title}: {metrics.heading(metric, self.pool)}"
-        return CurveTable(title, times, curves, fraction("level", level), notes)
+        return CurveTable(title, times, samples, fraction("level", level), notes)
 
     def to_pandas(self) -> Any:
         """The curves in long form. It needs the `pandas` extra.
@@ -361,9 +372,9 @@ class Results(ResultsData):
         from jaxrl_sel.results import plots  # matplotlib takes a while to import
 
         metric, ax = plots.metric_and_axes(first, metric, ax)
-        metric, curves, _ = self._measured(metric)
+        metric, samples, _ = self._measured(metric)
         log = self.shown.get("log", False) if log is None else log
-        return plots.draw(ax, self, metric, curves, band, level, log=log)
+        return plots.draw(ax, self, metric, samples, band, level, log=log)
 
     def save(self, path: storage.Where) -> None:
         """Writes the results as an npz archive, which `load` reads.

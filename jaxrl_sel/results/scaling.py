@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from jaxrl_sel._util.checks import fraction, one_of
 from jaxrl_sel.results.metrics import METRICS, REGRETS
 from jaxrl_sel.results.results import Results
-from jaxrl_sel.results.statistics import confidence_interval, log_slope
+from jaxrl_sel.results.statistics import Sample, confidence_interval, log_slope
 from jaxrl_sel.results.tables import MAX_COLUMNS, ByLabel, format_number, margin, resolutions
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def scaling(
     for label in (label for label in parts[0].agents if all(label in p.agents for p in parts)):
         finals = np.stack([part.curves(metric)[label][:, -1] for part in parts], 1)
         flagged = finals.mean(0) >= fraction("near", near) * uniform
-        slope = log_slope(x[~flagged], finals[:, ~flagged], fraction("level", level))
+        slope = log_slope(x[~flagged], Sample(finals[:, ~flagged]), fraction("level", level))
         rows[label] = Growth(finals.mean(0), *confidence_interval(finals, level), flagged, *slope)
     if not rows:
         raise ValueError("no agent has the same label in all the worlds")

@@ -1,11 +1,10 @@
-"""Statistics over seeds."""
+"""Statistics over seeds, or over worlds and the seeds that they share."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
-
-_UNLIKELY = 1e-3  # the p-value below which the seeds are taken to have an effect in all worlds
+from scipy.special import stdtrit
 
 
 class Row(NamedTuple):
@@ -48,52 +47,89 @@ def confidence_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, n
     return mean - half, mean + half
 
 
-def quantile_interval(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The range of the middle `level` of `values` [seeds, ...]."""
-    low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], 0)
-    return low, high
+class Sample(NamedTuple):
+    """The values of one quantity, with a row for each seed, or for each world if they are pooled.
+
+    Attributes:
+      values: [rows, ...] each seed's value, or each world's mean over its seeds.
+      deviations: [runs, ...] each run's value less its world's mean, world after world. None unless
+        the rows are worlds.
+      seeds: each world's seeds, in the order of its runs.
+    """
+
+    values: np.ndarray
+    deviations: np.ndarray | None = None
+    seeds: Sequence[Sequence[int]] = ()
+
+    def map(self, linear: Callable[[np.ndarray], np.ndarray]) -> "Sample":
+        """The sample of a `linear` function, which acts on each row of an array."""
+        deviations = None if self.deviations is None else linear(self.deviations)
+        return Sample(linear(self.values), deviations, self.seeds)
+
+    def at(self, columns: int | np.ndarray) -> "Sample":
+        """The sample at some of the checkpoints."""
+        return self.map(lambda rows: rows[:, columns])
+
+    def minus(self, other: "Sample") -> "Sample":
+        """The paired differences from `other`, which is of the same runs."""
+        if self.deviations is None or other.deviations is None:
+            return Sample(self.values - other.values)
+        return Sample(self.values - other.values, self.deviations - other.deviations, self.seeds)
+
+    def confidence_interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """An interval for the mean: Student's over the rows, widened for any seeds they share.
+
+        The two margins add in squares, each with the quantile for its own degrees of freedom.
+        """
+        low, high = confidence_interval(self.values, level)
+        counts = [len(seeds) for seeds in self.seeds if len(seeds) > 1]
+        if self.deviations is None or len(counts) < 2:
+            return low, high
+        variance = np.maximum(_seed_variance(self.deviations, self.seeds), 0)
+        of_seeds = stdtrit(min(counts) - 1, (1 + level) / 2) * np.sqrt(variance)
+        mean, half = self.values.mean(0), np.hypot((high - low) / 2, of_seeds)
+        return mean - half, mean + half
+
+    def quantile_interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The range of the middle `level` of the rows."""
+        low, high = np.quantile(self.values, [(1 - level) / 2, (1 + level) / 2], 0)
+        return low, high
 
 
-def log_slope(x: np.ndarray, values: np.ndarray, level: float) -> tuple[float, float, float]:
-    """The least-squares slope of ln mean against ln `x` [N], for `values` [seeds, N].
+def _seed_variance(deviations: np.ndarray, seeds: Sequence[Sequence[int]]) -> np.ndarray:
+    """The part of the variance of a mean over worlds that the spread of the worlds does not show.
+
+    It is the mean covariance between two worlds' means, from the seeds that both have. If W worlds
+    have the same n seeds, it is (MS_seeds - MS_residual) / (W n) in a two-way analysis of variance.
+    """
+    counts = np.array([len(of_world) for of_world in seeds])
+    scaled = (deviations.T / np.sqrt(np.maximum(counts * (counts - 1), 1)).repeat(counts)).T
+    distinct, index = np.unique(np.concatenate(seeds), return_inverse=True)
+    by_seed = np.zeros((len(distinct), *scaled.shape[1:]))
+    np.add.at(by_seed, index, scaled)
+    products = np.square(by_seed).sum(0) - np.square(scaled).sum(0)  # of two different worlds
+    return products / (len(seeds) * (len(seeds) - 1))
+
+
+def log_slope(x: np.ndarray, sample: Sample, level: float) -> tuple[float, float, float]:
+    """The least-squares slope of ln mean against ln `x` [N], for a `sample` [rows, N].
 
     It returns the slope and the ends of its confidence interval. The same seeds give every point,
-    so the points are correlated. The interval allows for that by the delta method: it is Student's
-    interval for each seed's first-order effect on the slope.
+    so the points are correlated. The interval allows for that by the delta method: it is the
+    interval for each row's first-order effect on the slope.
     """
-    means = values.mean(0)
+    means = sample.values.mean(0)
     if len(np.unique(x)) < 2 or min(x.min(), means.min()) <= 0:
         return np.nan, np.nan, np.nan
     centred = np.log(x) - np.log(x).mean()
     weights = centred / (centred @ centred)
     slope = weights @ np.log(means)
-    low, high = confidence_interval(values / means @ weights, level)
+    low, high = sample.map(lambda rows: rows / means @ weights).confidence_interval(level)
     return float(slope), float(slope - (high - low) / 2), float(slope + (high - low) / 2)
 
 
-def understatement(values: np.ndarray) -> float:
-    """The factor by which an interval over the worlds' means is too narrow, as they share seeds.
-
-    In a two-way analysis of variance of `values` [W worlds, n seeds], the variance of their mean is
-    (MS_worlds + MS_seeds - MS_residual) / (W n), and such an interval has only the first term. The
-    factor is 1 unless an F test finds that the seeds have an effect.
-    """
-    n_worlds, n_seeds = values.shape
-    if min(n_worlds, n_seeds) < 2 or not np.isfinite(values).all():
-        return 1.0
-    within = values - values.mean(1, keepdims=True)
-    freedom = (n_worlds - 1) * (n_seeds - 1)
-    of_worlds = n_seeds * values.mean(1).var(ddof=1)
-    of_seeds = n_worlds * within.mean(0).var(ddof=1)
-    residual = np.square(within - within.mean(0)).sum() / freedom
-    with np.errstate(all="ignore"):  # any of the three may be 0
-        if not fdtrc(n_seeds - 1, freedom, of_seeds / residual) < _UNLIKELY:
-            return 1.0
-        return float(np.sqrt(1 + (of_seeds - residual) / of_worlds))
-
-
 def summarise(
-    values: np.ndarray,
+    finals: Sample,
     seeds: np.ndarray,
     still_losing: np.ndarray | None,
     seconds: float,
@@ -101,8 +137,8 @@ def summarise(
     *,
     higher_is_better: bool,
 ) -> Row:
-    """The row for final `values` [seeds]. `still_losing` [seeds] are verdicts, if there are any."""
-    low, high = confidence_interval(values, level)
+    """The row for `finals` [seeds]. `still_losing` [seeds] are verdicts, if there are any."""
+    values, (low, high) = finals.values, finals.confidence_interval(level)
     worst = values.argmin() if higher_is_better else values.argmax()
     figures = (values.mean(), low, high, np.median(values), values[worst])
     mean, low, high, median, value = (figure.item() for figure in figures)

@@ -67,9 +67,10 @@ class Study(ByLabel[Results]):
         """The results over all the worlds, with the world as the sampling unit.
 
         Each world gives one row: its mean over its seeds. So intervals are for the mean over the
-        population that the worlds were drawn from, and comparisons are paired by world. A world is
-        still losing if any of its seeds is, and covered if all are. Only the agents and the
-        checkpoints that all the worlds have are kept.
+        population that the worlds were drawn from, and comparisons are paired by world. The
+        intervals also allow for a seed that is lucky in many worlds. A world is still losing if any
+        of its seeds is, and covered if all are. Only the agents and the checkpoints that all the
+        worlds have are kept.
 
         Args:
           relative_to: the label of a baseline agent. In each world, every regret is then divided by

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrl_sel.results.metrics import METRICS, heading
 from jaxrl_sel.results.parts import Pool
-from jaxrl_sel.results.statistics import Row, confidence_interval
+from jaxrl_sel.results.statistics import Row, Sample
 from jaxrl_sel.results.tables import (
     ByLabel,
     Printed,
@@ -110,11 +110,11 @@ def as_csv(summaries: Mapping[str, Summary]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CurveTable(Printed):
-    """Each agent's mean, with a `level` interval, at `times` [N] of its `curves` [seeds, N]."""
+    """Each agent's mean, with a `level` interval, at `times` [N] of its sample [seeds, N]."""
 
     title: str
     times: np.ndarray
-    curves: Mapping[str, np.ndarray]
+    samples: Mapping[str, Sample]
     level: float
     notes: Sequence[str]
 
@@ -127,20 +127,20 @@ class CurveTable(Printed):
     def _columns(self) -> list[list[list[float]]]:
         """[agents, N, 3] the mean and its interval."""
         return [
-            np.stack([values.mean(0), *confidence_interval(values, self.level)], 1).tolist()
-            for values in self.curves.values()
+            np.stack([sample.values.mean(0), *sample.confidence_interval(self.level)], 1).tolist()
+            for sample in self.samples.values()
         ]
 
     def _cells(self) -> list[list[str]]:
         means, _, highs = np.transpose(self._columns()).tolist()
-        return [["steps", *self.curves]] + [
+        return [["steps", *self.samples]] + [
             [f"{t:,}", *with_margins(*row)]
             for t, *row in zip(self.times, means, highs, strict=True)
         ]
 
     def _values(self) -> Iterable[Sequence[Any]]:
         yield "agent", "steps", "mean", "low", "high"
-        for label, column in zip(self.curves, self._columns(), strict=True):
+        for label, column in zip(self.samples, self._columns(), strict=True):
             yield from (
                 (label, t, *row) for t, row in zip(self.times.tolist(), column, strict=True)
             )

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import jaxrl_sel as js
-from jaxrl_sel.results.statistics import log_slope
+from jaxrl_sel.results.statistics import Sample, log_slope
 from tests.support import assert_same_runs, compilations, sweep
 
 AGENTS = {"=a|$_σ": js.agents.ucrl2(), "b": js.agents.ucrl2(0.5), "uniform": js.agents.uniform()}
@@ -36,7 +36,7 @@ def test_differences_are_those_of_a_paired_t_test(results):
 def test_a_slopes_interval_covers_the_truth_as_often_as_it_says():
     rng, x = np.random.default_rng(0), np.array([1.0, 3, 10])
     fits = [
-        log_slope(x, x**0.5 * rng.gamma(9, size=(20, 1)) * rng.gamma(9, size=(20, 3)), 0.9)
+        log_slope(x, Sample(x**0.5 * rng.gamma(9, size=(20, 1)) * rng.gamma(9, size=(20, 3))), 0.9)
         for _ in range(500)
     ]
     assert np.mean([low < 0.5 < high for _, low, high in fits]) == pytest.approx(0.9, abs=0.04)
