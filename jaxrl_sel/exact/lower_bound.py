@@ -48,11 +48,12 @@ def lower_bound(env: Any) -> float:
     K has a closed form if some optimal policy is recurrent on all the states (Boone's thesis, 2024,
     Theorem III.5 and Proposition III.8). With the optimal bias h and the Bellman gaps Δ,
 
-        K = Σ Δ(s, a) / C(s, a) over the pairs with Δ(s, a) > 0,
+        K = Σ Δ(s, a) / C(s, a) over the available pairs with Δ(s, a) > 0,
         C(s, a) = inf KL(r ‖ r') + KL(p ‖ p') over r' and p' with r' + p'·h > g* + h(s).
 
     Here p' may lead to any state. With `noise="bernoulli"`, r' is any mean in the range of the
-    rewards. With `noise="none"`, one try reveals a reward, so rewards count as known and r' = r.
+    rewards. With `noise="gaussian"` it is any number, and KL(r ‖ r') = (r' - r)² / 2σ². With
+    `noise="none"`, or where σ = 0, one try reveals a reward, so it counts as known and r' = r.
 
     Args:
       env: a finite world that shows its state, and whose rewards do not depend on the next state.
@@ -74,11 +75,18 @@ def lower_bound(env: Any) -> float:
     optimum = solve_table(table)
     suboptimal = optimum.gaps > ROUNDING * np.ptp(optimum.bias) + 4 * np.spacing(abs(optimum.gain))
     _check_recurrent(table, ~suboptimal, states)
+    if env.available is not None:  # in the table, the other pairs are copies of available ones
+        suboptimal &= np.asarray(env.available)[states]
     if not suboptimal.any():
         return 0.0
     gaps, rows = optimum.gaps[suboptimal], table.transitions[suboptimal.ravel()]
     check_size("the lower bound's table of transitions", (rows.nnz,), MAX_TRANSITIONS)
-    reward = _reward_rise(env.noise, table.rewards[suboptimal], env.units)
+    if env.noise == "gaussian":
+        reward = _gaussian_rise(np.asarray(env.noise_scale, float)[states][suboptimal])
+    elif env.noise == "bernoulli":
+        reward = _bernoulli_rise(table.rewards[suboptimal], env.units)
+    else:
+        reward = _gaussian_rise(np.zeros_like(gaps))
     bias = _bias_rise(rows, optimum.bias)
 
     # The search is over the reward's part of the gap. A pair that cannot become optimal has C = ∞.
@@ -125,12 +133,17 @@ def _check_recurrent(table: Table, optimal: Bool[np.ndarray, "S A"], states: np.
         )
 
 
-def _reward_rise(noise: str, rewards: PerPair, units: Units) -> _Rise:
-    """The rise of the mean `rewards`, for this kind of `noise`."""
-    if noise == "none":
-        return _Rise(np.zeros_like(rewards), np.zeros_like)
-    if noise != "bernoulli":
-        raise ValueError(f'the lower bound needs noise "none" or "bernoulli", not {noise!r}')
+def _gaussian_rise(scales: PerPair) -> _Rise:
+    """The rise of mean rewards whose noise has the standard deviations `scales`, which may be 0."""
+
+    def gaussian_divergence(rise: PerPair) -> PerPair:
+        return np.where(scales > 0, np.square(rise / scales) / 2, 0)
+
+    return _Rise(np.where(scales > 0, np.inf, 0), gaussian_divergence)
+
+
+def _bernoulli_rise(rewards: PerPair, units: Units) -> _Rise:
+    """The rise of the mean `rewards`, each of which is paid as an end of the range of `units`."""
     above, below = np.maximum(rewards - units.low, 0), np.maximum(units.top - rewards, 0)
 
     def bernoulli_divergence(rise: PerPair) -> PerPair:

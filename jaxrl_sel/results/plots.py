@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, ScalarFormatter
 
-from jaxrl_sel._util.checks import fraction, one_of
+from jaxrl_sel._util.checks import fraction, non_negative, one_of
 from jaxrl_sel.results.figures import legend_below, literal, new_axes, set_title
-from jaxrl_sel.results.metrics import axis_label
+from jaxrl_sel.results.metrics import REGRETS, axis_label
 from jaxrl_sel.results.parts import ResultsData
 from jaxrl_sel.results.statistics import Sample
 from jaxrl_sel.results.styles import line_styles
@@ -50,10 +50,12 @@ def draw(
     level: float,
     *,
     log: bool,
+    lower_bound: float | None,
 ) -> Axes:
     """Draw the mean of each of `samples` [seeds, N], which are of `results`, with its band."""
     one_of("band", band, (*_BANDS, "none"))
     fraction("level", level)
+    constant = None if lower_bound is None else _checked_bound(lower_bound, results, metric)
     ax, times, n_rows = ax or new_axes(), results.times, len(results.seeds)
     banded = band in _BANDS and n_rows > 1
     handles, _ = ax.get_legend_handles_labels()
@@ -64,6 +66,11 @@ def draw(
         if banded:
             ends = _BANDS[band][0](sample, level)
             ax.fill_between(times, *ends, color=styles[label]["color"], alpha=alpha, lw=0)
+    if constant is not None:
+        # Checkpoints may be too few for a smooth line, and ln 1 = 0 has no place on a log axis.
+        t = np.geomspace(*np.clip([2, times[-1]], times[0], times[-1]), 200)
+        text = f"asymptotic lower bound, {constant:.4g}·ln t"
+        handles += ax.plot(t, constant * np.log(t), ":", color="black", label=text)
 
     note = f"mean of {n_rows:,} {results.unit}s" if n_rows > 1 else f"one {results.unit}"
     note += _BANDS[band][1].format(100 * level) if banded else ""
@@ -73,6 +80,17 @@ def draw(
     set_title(ax, results.title)
     legend_below(ax, handles)
     return ax
+
+
+def _checked_bound(constant: float, results: ResultsData, metric: str) -> float:
+    """The K of a lower bound K·ln t, if it can be set beside this `metric` of the `results`."""
+    if results.pool:
+        raise ValueError(
+            "lower_bound is for one world, and these results are pooled; plot that world's results"
+        )
+    if metric not in REGRETS:
+        raise ValueError(f"lower_bound is for a regret, not {metric}; plot a regret, or omit it")
+    return non_negative("lower_bound", constant)
 
 
 def draw_growth(

@@ -73,6 +73,8 @@ def reading_notes(results: ResultsData, metric: str, shown: Collection[str]) -> 
     lines = []
     if lacking := [label for label in results.agents if label not in shown]:
         lines.append(f"note: {metric} is not recorded by {'; '.join(lacking)}")
+    if metric in REGRETS and results.world.get("declares_mean") is False:
+        lines.append("note: the three regrets coincide, as from_function was given no mean_reward")
     if not (pool := results.pool):
         return lines
     seeds = " to ".join(f"{n:,}" for n in sorted({min(pool.n_seeds), max(pool.n_seeds)}))

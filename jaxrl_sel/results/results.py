@@ -140,7 +140,9 @@ class Results(ResultsData):
         """A metric's checked name, its curves in float64, and the notes for a table of them."""
         metric = self.metric(name)
         if metric == "average_reward":
-            samples = {k: x.map(lambda r: r / self.times) for k, x in self._samples("reward").items()}
+            samples = {
+                k: x.map(lambda r: r / self.times) for k, x in self._samples("reward").items()
+            }
         else:
             samples = self._samples(metric)
         return metric, samples, remarks.reading_notes(self, metric, samples)
@@ -353,6 +355,7 @@ class Results(ResultsData):
         band: str = "confidence",
         level: float = 0.95,
         log: bool | None = None,
+        lower_bound: float | None = None,
     ) -> "Axes":
         """Draws each agent's mean over time, with a band around it.
 
@@ -365,6 +368,8 @@ class Results(ResultsData):
           level: the confidence level, or the fraction of the seeds within the band.
           log: whether both axes are logarithmic. If a mean is 0 or less, the y axis is linear
             around 0.
+          lower_bound: a constant K, such as `js.lower_bound(env)`, to draw K·ln t as well. It is
+            only for a regret, and not for pooled results.
 
         Returns:
           The axes.
@@ -374,7 +379,7 @@ class Results(ResultsData):
         metric, ax = plots.metric_and_axes(first, metric, ax)
         metric, samples, _ = self._measured(metric)
         log = self.shown.get("log", False) if log is None else log
-        return plots.draw(ax, self, metric, samples, band, level, log=log)
+        return plots.draw(ax, self, metric, samples, band, level, log=log, lower_bound=lower_bound)
 
     def save(self, path: storage.Where) -> None:
         """Writes the results as an npz archive, which `load` reads.

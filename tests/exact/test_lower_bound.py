@@ -44,6 +44,38 @@ def test_a_bandit_has_the_bound_of_lai_and_robbins(means):
     assert lower_bound(bandit(means, "none")) == 0
 
 
+@pytest.mark.parametrize("scales", [[2, 2, 2, 2], [1, 0.1, 0, 30]])
+def test_a_gaussian_bandit_has_its_closed_form(scales):
+    means = np.array([7, 5, -3, 6.5])  # the best is the top of the range, which is no limit here
+    env = js.envs.tabular(np.ones((1, 4, 1)), [means], noise="gaussian", noise_scale=[scales])
+    expected = sum(2 * np.square(scales[1:]) / (7 - means[1:]))
+    assert lower_bound(env) == pytest.approx(expected, rel=1e-6)
+
+
+def test_gaussian_noise_shares_the_gap_with_the_transitions():
+    """Waiting in state 0 of a ring has the gap 0.2, and a move to state 1 is worth 0.3."""
+    tables = np.eye(2)[[[1, 0], [0, 0]]], [[0.1, 0.2], [0.7, 0.7]]
+    rise = np.linspace(0, 0.2, 10**4)
+    cost = (rise**2 / (2 * 0.15**2) - np.log(1 - (0.2 - rise) / 0.3)).min()
+    env = js.envs.tabular(*tables, noise="gaussian", noise_scale=0.15)
+    assert lower_bound(env) == pytest.approx(0.2 / cost, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"noise": "bernoulli"}, {"noise": "gaussian", "noise_scale": 0.3}]
+)
+def test_an_unavailable_pair_counts_for_nothing(options):
+    transitions, rewards, _ = reference_worlds.river(6)
+    plain = js.envs.tabular(transitions, rewards, **options)
+    # Each state gets a third action, at another place in each, and a state 0 is never reached.
+    available = np.arange(3) != np.arange(7)[:, None] % 3
+    P, R = np.tile(np.eye(7)[0], (7, 3, 1)), np.zeros((7, 3))
+    P[1:][available[1:]] = np.pad(transitions.reshape(12, 6), [(0, 0), (1, 0)])
+    P[1:][~available[1:]], R[1:][available[1:]] = np.eye(7)[6], rewards.ravel()
+    masked = js.envs.tabular(P, R, 1, available=available, **options)
+    assert lower_bound(masked) == pytest.approx(lower_bound(plain), rel=1e-7)
+
+
 def test_a_tiny_gap_is_accurate_and_rounding_is_no_gap():
     assert lower_bound(bandit([0.5, 0.5 - 1e-8])) == pytest.approx(1 / 2e-8, rel=1e-5)
     assert lower_bound(bandit([0.3, 0.1 + 0.2])) == 0

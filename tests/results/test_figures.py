@@ -1,3 +1,4 @@
+import dataclasses
 import io
 
 import numpy as np
@@ -74,3 +75,28 @@ def test_a_pdf_has_truetype_fonts_and_no_setting_changes(draw):
     assert b"/FontFile2" in file.getvalue()
     assert b"/Type3" not in file.getvalue()
     assert rcParams["pdf.fonttype"] == 3
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_the_lower_bound_is_a_line_in_the_legend(log):
+    results = dataclasses.replace(results_of({"a": [50, 60]}), times=np.array([1, 100, 1000]))
+    ax = results.plot(log=log, lower_bound=25.0)
+    t, y = ax.lines[-1].get_data()
+    np.testing.assert_allclose(y, 25 * np.log(t))
+    assert (t[0], t[-1], ax.get_yscale()) == (2, 1000, "log" if log else "linear")
+    assert ax.get_ylim()[1] > y[-1]
+    assert ax.get_legend().texts[-1].get_text() == "asymptotic lower bound, 25·ln t"
+
+
+def test_the_lower_bound_is_refused_where_it_means_nothing():
+    study = js.Study({"x": LONG, "y": LONG})
+    for results, metric, constant, message in [
+        (LONG, "reward", 1, "for a regret, not reward"),
+        (LONG, None, -1, "at least 0"),
+        (LONG, None, js.lower_bound, "must be a number"),
+        (study.pooled(), None, 1, "for one world"),
+        (study.pooled(next(iter(LONG.agents))), None, 1, "for one world"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            results.plot(metric, lower_bound=constant)
+    assert not pyplot.get_fignums()

@@ -63,3 +63,11 @@ def test_a_file_without_the_fact_merges_with_one_that_has_it(tmp_path):
     for parts in [old, new], [new, old]:
         (warning,) = js.merge(parts).warnings()
         assert warning.startswith("a: 2 of 4 seeds are still losing; the start is transient")
+
+
+def test_regrets_that_coincide_are_noted():
+    results = made(None, False, declares_mean=False)
+    assert "the three regrets coincide" in str(results.summary())
+    assert "coincide" not in str(results.summary("reward")) + str(
+        made(None, False, declares_mean=True)
+    )
