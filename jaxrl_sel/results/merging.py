@@ -14,7 +14,7 @@ from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.storage import as_stored
 
 # Facts of a world that follow from its tables, so that comparing fingerprints covers them.
-SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain")
+SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain", "declares_mean")
 _MAX_NAMED = 10  # missing shards that an error lists
 
 

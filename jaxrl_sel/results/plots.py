@@ -68,7 +68,7 @@ def draw(
             ax.fill_between(times, *ends, color=styles[label]["color"], alpha=alpha, lw=0)
     if constant is not None:
         # Checkpoints may be too few for a smooth line, and ln 1 = 0 has no place on a log axis.
-        t = np.geomspace(*np.clip([2, times[-1]], times[0], times[-1]), 200)
+        t = np.geomspace(np.clip(2, times[0], times[-1]), times[-1], 200)
         text = f"asymptotic lower bound, {constant:.4g}·ln t"
         handles += ax.plot(t, constant * np.log(t), ":", color="black", label=text)
 

@@ -65,6 +65,11 @@ def test_a_file_without_the_fact_merges_with_one_that_has_it(tmp_path):
         assert warning.startswith("a: 2 of 4 seeds are still losing; the start is transient")
 
 
+def test_a_file_that_is_silent_on_the_mean_merges_with_one_that_is_not():
+    parts = [made(None, False), made(None, False, (2, 3), declares_mean=False)]
+    assert "coincide" in str(js.merge(parts))
+
+
 def test_regrets_that_coincide_are_noted():
     results = made(None, False, declares_mean=False)
     assert "the three regrets coincide" in str(results.summary())
