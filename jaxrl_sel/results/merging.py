@@ -13,7 +13,7 @@ from jaxrl_sel.results.parts import AgentResults
 from jaxrl_sel.results.results import Results, load
 from jaxrl_sel.results.storage import as_stored
 
-# Facts of a world that follow from its tables, so that comparing fingerprints covers them.
+# Facts of a world that an older file may lack. They follow from its tables or its functions.
 SOLVED = ("span", "trap", "transient", "diameter", "uniform_gain", "declares_mean")
 _MAX_NAMED = 10  # missing shards that an error lists
 
