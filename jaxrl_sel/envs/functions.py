@@ -80,7 +80,8 @@ class FunctionWorld(Declared, InUnits):
         return f"<{self.name}: {self.spec.n_actions} actions{note}>"
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "n_actions": self.spec.n_actions}
+        sizes = {"n_actions": self.spec.n_actions}
+        return {"name": self.name, **sizes, "declares_mean": self.mean_fn is not None}
 
 
 def _one_float(value: Any) -> Array:
