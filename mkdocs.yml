@@ -15,6 +15,7 @@ nav:
       - comparing.md
       - experiments.md
       - scaling.md
+      - leaping.md
       - extending.md
       - inside.md
   - Algorithms:

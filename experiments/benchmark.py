@@ -19,6 +19,7 @@ import jax
 import native
 import numpy as np
 import waits
+from leaping import speed as leaps
 from own_sets import own_set, sorting_set
 
 import jaxrl_sel as js
@@ -236,6 +237,12 @@ def in_native_times(makers):
     table(["a seed on", "native UCRL2", *makers], rows())
 
 
+def leaping(options):
+    """The time for a seed, and how many times as fast as the native UCRL2 that is."""
+    table(["UCRL2, a seed on", *leaps.HEAD], leaps.ucrl2(lambda env: yardstick(env, 4)()))
+    table(["a seed of", "on", *leaps.HEAD], leaps.others())
+
+
 def cores(options):
     def row(name, make):
         env, agent = make(), js.agents.ucrl2()
@@ -390,6 +397,7 @@ if __name__ == "__main__":
             baselines,
             selectors,
             candidates,
+            leaping,
             agents,
             worlds,
             users,

@@ -125,11 +125,12 @@ def _sweeps(
         worlds, horizon_per_world(table["horizon"], len(worlds)), strict=True
     ):
         sizes = horizon, table["seeds"], table["checkpoints"]
-        check_sweep(len(as_list(table["agents"])), *sizes)  # before a world that is slow to make
+        # This comes before a world that is slow to make.
+        _, times = check_sweep(len(as_list(table["agents"])), *sizes)
         problem = catalogue.problem(entry, table["models"], table["gain"])
         agents = list(_agents(catalogue, as_list(table["agents"]), problem))
         shown = {
-            "metric": choose_metric(table["metric"], problem.gain),
+            "metric": choose_metric(table["metric"], problem.gain, times[-1]),
             "log": flag("log", table["log"]),
             "title": with_settings(describe_world(problem)["name"], chosen),
         }

@@ -36,19 +36,17 @@ def checkpoint_times(horizon: Any, checkpoints: Any = None) -> np.ndarray:
         times = np.arange(1, count) * quotient - (-np.arange(1, count) * rest // count)
     else:
         whole("the number of checkpoints", len(checkpoints), 0, MAX_CHECKPOINTS)
-        times = _listed(checkpoints, horizon)
+        times = step_counts("checkpoints", checkpoints)
+        rule = f"from 1 to the horizon, {horizon:,}"
+        check_entries("checkpoints", times, (times >= 1) & (times <= horizon), rule)
     return np.union1d(times, [horizon])
 
 
-def _listed(checkpoints: Any, horizon: int) -> np.ndarray:
-    """A user's times as int64. Floats check them, but would round those past 2**53."""
-    floats = numbers("checkpoints", checkpoints)
-    check_entries("checkpoints", floats, floats == np.rint(floats), "whole")
-    rule = f"from 1 to the horizon, {horizon:,}"
-    check_entries("checkpoints", floats, (floats >= 1) & (floats <= horizon), rule)
-    times = np.array(checkpoints, object).astype(np.int64) if horizon > 2**53 else floats
-    check_entries("checkpoints", times, times <= horizon, rule)
-    return times.astype(np.int64)
+def step_counts(name: str, times: Any) -> np.ndarray:
+    """A user's `times` as int64, exactly, even where a float would round them."""
+    floats = numbers(name, times)
+    check_entries(name, floats, (floats == np.rint(floats)) & (abs(floats) < 2**62), "whole")
+    return (np.array(times, object) if (abs(floats) >= 2**53).any() else floats).astype(np.int64)
 
 
 def cuts_for(times: np.ndarray) -> np.ndarray:

@@ -4,8 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from jaxrl_sel.agents.selection.blb_stages import log2_plus_one
-from jaxrl_sel.agents.selection.blb_stages import stages as schedule
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.engine.simulation import Run
 from jaxrl_sel.results.figures import legend_below, literal, new_axes, set_title
@@ -105,7 +103,7 @@ def stages(
     results = _as_results(results, label, seed)
     label, agent = results.agent(label, "eliminated", "agent made by blb")
     row = 0 if seed is None else results.row(seed)
-    count = schedule(1, log2_plus_one).end.searchsorted(results.times[-1]) + 1
+    count = (int(results.times[-1]) + 1).bit_length() - 1  # stage i ends at 2**(i + 1) - 2
     bounds, exploited, eliminated = (
         agent.findings[name][row, :count].T for name in ("lower_bounds", "exploited", "eliminated")
     )

@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.internal.chains import MAX_SLOTS, Chain
+from jaxrl_sel.core.internal.outcomes import outcomes_of
 from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.envs.outcomes import outcomes_of
 from jaxrl_sel.ops.precision import is_wide
 from jaxrl_sel.representations.memories import Product
 from jaxrl_sel.representations.model import Representation

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.internal.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.envs.finite import MAX_ENTRIES, FiniteWorld
-from jaxrl_sel.envs.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.representations.model import Representation, out_of_range
 from jaxrl_sel.versioning.context import runs_code_of
 

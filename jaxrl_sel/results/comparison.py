@@ -74,7 +74,7 @@ def differences(
     times: np.ndarray, samples: Mapping[str, Sample], baseline: str, level: float, sign: int
 ) -> dict[str, Difference]:
     """Each agent's `Difference`, from its sample [seeds, N]. `sign` is 1 if higher is better."""
-    rows, late = {}, times * _FIT_RATIO >= times[-1]
+    rows, late = {}, times >= -(-times[-1] // _FIT_RATIO)
     for label, sample in samples.items():
         paired = sample.at(-1).minus(samples[baseline].at(-1))
         means = sample.values[:, -1].mean(), paired.values.mean()

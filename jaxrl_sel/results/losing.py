@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxrl_sel.engine.checkpoints import checkpoint_times
+from jaxrl_sel.engine.checkpoints import MAX_HORIZON, checkpoint_times
 
 _STEADY = 7  # standard errors by which a steady loss is above zero
 _CLEAR = 1.5  # standard errors by which a clear change is above the noise
@@ -35,7 +35,12 @@ def late_times(horizon: int) -> np.ndarray:
     A longer horizon needs no earlier time that this one lacks, so a saved run can be extended.
     """
     times = checkpoint_times(horizon)
-    return times[8 * times >= horizon]
+    return times[times >= -(-horizon // _ratio(horizon) ** 3)]
+
+
+def _ratio(horizon: int) -> int:
+    """2, or 4 past 2e9, where checkpoints are fewer. T/2, T/4 and T/8 become T/4, T/16 and T/64."""
+    return 2 if horizon <= MAX_HORIZON else 4
 
 
 def still_losing(
@@ -60,7 +65,8 @@ def still_losing(
     used = np.unique(times.searchsorted([*wanted[wanted < 0.97 * horizon], horizon]))
     edges = times[used].astype(float)
     rates = np.diff(gap_regret[:, used]) / np.diff(edges)
-    early, late = rates[:, edges[1:] <= horizon / 4], rates[:, edges[:-1] >= horizon / 2]
+    ratio = _ratio(horizon)
+    early, late = rates[:, edges[1:] <= horizon / ratio**2], rates[:, edges[:-1] >= horizon / ratio]
     if early.shape[1] < _MIN_BLOCKS or late.shape[1] < 2 * _MIN_BLOCKS:
         return None
     before, now, first, second = map(_loss, (early, late, *np.array_split(late, 2, 1)))

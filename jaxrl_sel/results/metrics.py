@@ -1,6 +1,7 @@
 """The metrics: the curves that tables and plots can show."""
 
 from jaxrl_sel._util.checks import one_of
+from jaxrl_sel.engine.checkpoints import MAX_HORIZON
 from jaxrl_sel.results.parts import Pool, ResultsData, curves_by_label
 
 METRICS = {  # those of every agent, by which it is judged; any diagnostic may be shown too
@@ -17,10 +18,11 @@ NO_GAIN = (
 )
 
 
-def choose_metric(name: str | None, gain: float | None) -> str:
+def choose_metric(name: str | None, gain: float | None, horizon: int) -> str:
     """`name`, which is one of `METRICS`, or the default, for a world whose `gain` may be None."""
-    if name is None:
-        return "average_reward" if gain is None else "regret"
+    if name is None:  # past 2e9 steps, the noise in "regret" hides all learning
+        regret = "regret" if horizon <= MAX_HORIZON else "gap_regret"
+        return "average_reward" if gain is None else regret
     if one_of("metric", name, METRICS) in REGRETS and gain is None:
         raise ValueError(NO_GAIN)
     return name
@@ -40,7 +42,7 @@ def check_metric(results: ResultsData, name: str | None) -> str:
             f"unknown metric {name!r}: no agent here recorded it; choose from {', '.join(names)}"
         )
     if name is None or name in METRICS:
-        return choose_metric(name, results.world["gain"])
+        return choose_metric(name, results.world["gain"], results.times[-1])
     for label, curve in curves_by_label(results, name).items():
         if curve.ndim > 2:
             raise ValueError(

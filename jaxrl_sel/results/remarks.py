@@ -10,10 +10,12 @@ from jaxrl_sel.results.parts import SEEN, Pool, ResultsData, curves_by_label
 _FAULTS = {
     "unconverged": "plans did not converge",
     "overflowed": "steps did not fit in the counts, so its results are wrong",
+    "overruns": "leaps went past a stop rule or a checkpoint, which then came late",
 }
 _REMEDIES = {
     "unconverged": "raise the agent's max_sweeps, or look for a NaN in its confidence set",
     "overflowed": "raise the branching in the world's spec",
+    "overruns": "that is very rare, unless a rule of yours can fire and then stop firing",
 }
 _TRANSIENT = (
     "the start is transient: it cannot be returned to, so an optimistic agent keeps trying to "

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Shaped
 from numpy.typing import ArrayLike
 
-from jaxrl_sel._util.checks import check_entries, fraction, numbers, one_of
+from jaxrl_sel._util.checks import check_entries, fraction, one_of
 from jaxrl_sel.core.descriptions import as_settings
+from jaxrl_sel.engine.checkpoints import step_counts
 from jaxrl_sel.results import exports, layout, losing, metrics, remarks, storage
 from jaxrl_sel.results.comparison import Comparison, differences
 from jaxrl_sel.results.parts import AgentResults, Policy, ResultsData, curves_by_label
@@ -125,7 +126,7 @@ class Results(ResultsData):
           name: "regret", "realised_regret", "gap_regret", "reward" or "average_reward". Or the name
             of a diagnostic, such as "episodes", or of what `sweep`'s `record` gave; agents that
             lack it are then left out. The default is any in `shown`, or else "regret", or
-            "average_reward" if g* is unknown.
+            "gap_regret" past 2e9 steps, or "average_reward" if g* is unknown.
 
         Returns:
           The name of the metric.
@@ -304,7 +305,7 @@ class Results(ResultsData):
           A table with a row for each time and a column for each agent.
         """
         metric, samples, notes = self._measured(metric)
-        times = self.times if times is None else numbers("times", times, int).ravel()
+        times = self.times if times is None else step_counts("times", times).ravel()
         check_entries("times", times, np.isin(times, self.times), "one of the checkpoints")
         samples = {k: x.at(self.times.searchsorted(times)) for k, x in samples.items()}
         title = f"{self.title}: {metrics.heading(metric, self.pool)}"

@@ -9,11 +9,10 @@ from jaxtyping import Bool, Int
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.internal.chains import Chain
+from jaxrl_sel.core.internal.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.engine.adapter import PlannerAgent
 from jaxrl_sel.engine.leaping.slots import PolicyChain
-from jaxrl_sel.envs.finite import FiniteWorld
-from jaxrl_sel.envs.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.ops.indexing import at, gather, reduce_sum
 
 
@@ -25,8 +24,8 @@ class Graph(NamedTuple):
     available: Bool[Array, "S A"] | None
 
 
-def graph_of(world: FiniteWorld, agent: PlannerAgent) -> Graph:
-    """On the agent's product chain, or for a plain planner on the world's states."""
+def graph_of(world: Any, agent: PlannerAgent) -> Graph:
+    """The agent's product chain, or for a plain planner the states of the finite `world`."""
     outcomes, nodes = outcomes_of(world), agent.chain
     if nodes is None:
         states = jnp.arange(world.n_states, dtype=np.int32)

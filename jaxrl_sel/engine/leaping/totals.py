@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxrl_sel._util.pytrees import Array
+from jaxrl_sel.core.internal.outcomes import outcomes_of
 from jaxrl_sel.core.traits import accounts_of, unwrapped
 from jaxrl_sel.core.world import World
-from jaxrl_sel.envs.outcomes import outcomes_of
 from jaxrl_sel.ops.indexing import at, gather, reduce_sum
 
 _CURVES = ("reward", "realised_regret", "regret", "gap_regret")

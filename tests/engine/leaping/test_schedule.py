@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from tests.support import assert_same_runs, only, sweep
 
 import jaxrl_sel as js
 from jaxrl_sel.engine.checkpoints import checkpoint_times
 from jaxrl_sel.engine.leaping import episode
 from jaxrl_sel.sweeping import leaping_hint
+from tests.support import assert_same_runs, only, sweep
 
-pytestmark = pytest.mark.optimised
+pytestmark = [pytest.mark.optimised, pytest.mark.filterwarnings("ignore:.*(a trap|is transient)")]
 
 HORIZON, SEEDS = 10**5, 300
 LEVEL = 1e-5  # for each of some 200 comparisons
@@ -79,9 +79,11 @@ class LeastTried:
 
 
 def counted(state):
+    """Each pair's visits, and its commonest move, rewards and squares in 10,000 of them."""
     counts = state.model_counts.counts(state.model_counts.shape[0] - 1)
-    sums = {"paid": counts.rewards.value(), "squares": counts.squares.value()}
-    return {"visits": counts.visits, "most_often": counts.transitions.max(-1), **sums}
+    sums = counts.transitions.max(-1), counts.rewards.value(), counts.squares.value()
+    means = {f"mean {i}": 1e4 * x / jnp.maximum(counts.visits, 1) for i, x in enumerate(sums)}
+    return {"visits": counts.visits, **means}
 
 
 def runs(env, agent, horizon=HORIZON, seeds=SEEDS, schedule="leaping", **options):
@@ -101,7 +103,9 @@ def least_p(env, agent):
     found = {}
     for name in ours:
         # Rounding must not split a value that is the same in many seeds.
-        a, b = (np.round(x[name].reshape(SEEDS, -1).T / 10 + 0.0123, 1) for x in (ours, theirs))
+        a, b = (
+            np.floor(x[name].reshape(SEEDS, -1).T.astype(float) + 0.0123) for x in (ours, theirs)
+        )
         found[name] = stats.ks_2samp(a, b, axis=1, method="asymp").pvalue.min()
     return min((p, name) for name, p in found.items())
 
@@ -114,14 +118,12 @@ def assert_exact(results):
     assert not found["overruns"].any()
 
 
-@pytest.mark.filterwarnings("ignore:.*has a trap")
 @pytest.mark.parametrize("name", MOVES)
 def test_the_law_is_that_of_single_steps(name):
     p, curve = least_p(world(name), LeastTried())
     assert p > LEVEL, curve
 
 
-@pytest.mark.filterwarnings("ignore:.*has a trap")
 @pytest.mark.parametrize("name", MOVES)
 def test_steps_add_up_and_rules_fire_on_their_step(name):
     results = runs(world(name), LeastTried(), LONG + 1, 4, schedule=None)
@@ -138,7 +140,7 @@ def test_the_curves_are_those_of_the_counts():
     np.testing.assert_allclose(found["gap_regret"], lost, 1e-12)
     for name in ("regret", "realised_regret"):
         np.testing.assert_allclose(found[name], results.times * env.gain - earned, 1e-11, 1e-9)
-    assert only(results.agents).losing.any()
+    assert only(results.still_losing).any()
 
 
 def test_a_run_is_the_same_alone_resumed_and_under_a_longer_horizon(tmp_path):
@@ -161,12 +163,14 @@ def test_files_tables_and_plots_keep_exact_times(tmp_path):
     loaded = js.load(tmp_path / "long.npz")
     assert loaded.times.tolist() == [10**6, LONG - 1, LONG + 1]
     assert_same_runs(loaded, results)
+    assert "999,999,999,999,999,999" in str(loaded.table(times=[LONG - 1]))
+    assert loaded.summary().metric == "gap_regret"
     assert "1,000,000,000,000,000,001 steps" in str(loaded)
     assert loaded.plot(metric="gap_regret", log=True).get_xlim()[1] >= LONG
 
 
 def test_checkpoints_are_exact_integers():
-    assert checkpoint_times(LONG + 1, 3).tolist() == [LONG // 3 + 1, 2 * LONG // 3 + 1, LONG + 1]
+    assert checkpoint_times(LONG + 1, 3).tolist() == [LONG // 3 + 1, 2 * LONG // 3 + 2, LONG + 1]
     grid = checkpoint_times(2e18)
     assert {10**k for k in range(19)} <= set(grid.tolist())
     assert ((grid > 10**12) & (grid <= 10**13)).sum() == 10
@@ -312,6 +316,11 @@ def test_a_slow_sweep_that_could_leap_says_so_once(capsys, monkeypatch):
     monkeypatch.setattr(leaping_hint, "_MIN_HORIZON", 10**4)
     monkeypatch.setattr(leaping_hint, "_PER_SQUARED_NODE", 1)
     monkeypatch.setattr(leaping_hint, "_said", type(leaping_hint._said)())
-    for horizon, schedule, said in [(10**3, None, 0), (10**4, "sequential", 0), (10**4, None, 1), (10**4, None, 0)]:
+    for horizon, schedule, said in [
+        (10**3, None, 0),
+        (10**4, "sequential", 0),
+        (10**4, None, 1),
+        (10**4, None, 0),
+    ]:
         runs(world("slow"), LeastTried(), horizon, 2, schedule, device="cpu")
         assert capsys.readouterr().err.count('schedule="leaping"') == said

@@ -1,12 +1,11 @@
 """Every way in which a step of a finite world can turn out, in float64."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxrl_sel._util.pytrees import Array, numpy_for
-from jaxrl_sel.envs.finite import FiniteWorld
 
 
 class Outcomes(NamedTuple):
@@ -25,8 +24,8 @@ class Outcomes(NamedTuple):
     means: Float[Array, "S A K"]
 
 
-def outcomes_of(world: FiniteWorld) -> Outcomes:
-    """On the host, or in JAX if the world's tables are there."""
+def outcomes_of(world: Any) -> Outcomes:
+    """Those of a `FiniteWorld`: on the host, or in JAX if its tables are there."""
     xp, shape = numpy_for(world.probabilities), world.probabilities.shape
     rewards, means = (
         xp.broadcast_to(by_pair[..., None] if by_move is None else by_move, shape)
