@@ -29,7 +29,7 @@ from jaxrl_sel.counts.step import Transition
 from jaxrl_sel.counts.transitions import TransitionCounts, empty_transition_counts
 from jaxrl_sel.ops.fixed_point import Sum
 from jaxrl_sel.ops.indexing import NOWHERE, at, once, repeat
-from jaxrl_sel.ops.precision import as_count, real_type
+from jaxrl_sel.ops.precision import as_count, real_type, widened
 from jaxrl_sel.ops.size_buckets import in_size_bucket, size_buckets_for
 
 
@@ -232,5 +232,5 @@ def empty_model_counts(
         shape=shape,
         size_buckets=size_buckets_for(shape[1], shape[2] * width, smallest or shape[1]),
         available=available,
-        noise_scale=noise_scale,
+        noise_scale=widened(noise_scale),
     )
