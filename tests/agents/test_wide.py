@@ -106,8 +106,7 @@ def test_a_draw_from_vast_counts_is_close_to_the_truth():
 
 
 def test_the_stages_of_blb_go_on_past_1e18():
-    with wide():
-        long, short = wide_stages(3, wide_diameters(np.sqrt)), stages(3, np.sqrt)
+    long, short = wide_stages(3, wide_diameters(np.sqrt)), stages(3, np.sqrt)
     for column, beginning in zip(long, short, strict=True):
         np.testing.assert_allclose(np.asarray(column)[:30], beginning, rtol=1e-7)
     assert (long.end[59], long.trial[59]) == (2**61 - 2, 2**40 // 3)

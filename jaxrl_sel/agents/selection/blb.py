@@ -96,7 +96,7 @@ class Blb(Selector):
 
     delta: float
     stages: Stage
-    wide_diameters: Array
+    wide_diameters: tuple[float, ...] = static()
     as_published: bool = static()
     f_name: str = static()
     default_f: bool = static()

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from jaxrl_sel._util.checks import confidence_level, whole
 from jaxrl_sel._util.pytrees import Array, numpy_for
-from jaxrl_sel.ops.precision import as_real
 
 N_STAGES = 30  # they last 2**31 - 2 steps, which is past the longest horizon
 N_WIDE_STAGES = 61  # the same with 64-bit clocks
@@ -62,17 +61,15 @@ def stages(n_models: int, f: Callable[[float], float]) -> Stage:
     return Stage(*map(np.array, zip(*rows, strict=True), dtypes))
 
 
-def wide_diameters(f: Callable[[float], float]) -> Array:
-    """The `diameter` of each of the `N_WIDE_STAGES`, in a form that any schedule can carry."""
-    guesses = [_stage(i, 1, f).diameter for i in range(1, N_WIDE_STAGES + 1)]
-    return np.minimum(np.array(guesses, float), np.finfo(np.float32).max).astype(np.float32)
+def wide_diameters(f: Callable[[float], float]) -> tuple[float, ...]:
+    """The `diameter` of each of the `N_WIDE_STAGES`."""
+    return tuple(float(_stage(i, 1, f).diameter) for i in range(1, N_WIDE_STAGES + 1))
 
 
-def wide_stages(n_models: int, diameters: Array) -> Stage:
+def wide_stages(n_models: int, diameters: tuple[float, ...]) -> Stage:
     """`stages` in 64 bits, up to 2**62 steps, with the `wide_diameters`."""
     rows = [_stage(i, n_models, log2_plus_one) for i in range(1, N_WIDE_STAGES + 1)]
-    end, trial, delta_ratio, _ = map(np.array, zip(*rows, strict=True))
-    return Stage(end, trial, delta_ratio, as_real(diameters))
+    return Stage(*map(np.array, zip(*rows, strict=True)))._replace(diameter=np.array(diameters))
 
 
 def blb_bound(
