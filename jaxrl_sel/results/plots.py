@@ -7,17 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, ScalarFormatter
 
-from jaxrl_sel._util.checks import fraction, one_of
+from jaxrl_sel._util.checks import fraction, non_negative, one_of
 from jaxrl_sel.results.figures import legend_below, literal, new_axes, set_title
-from jaxrl_sel.results.metrics import axis_label
+from jaxrl_sel.results.metrics import REGRETS, axis_label
 from jaxrl_sel.results.parts import ResultsData
-from jaxrl_sel.results.statistics import confidence_interval, quantile_interval
+from jaxrl_sel.results.statistics import Sample
 from jaxrl_sel.results.styles import line_styles
 from jaxrl_sel.results.tables import MAX_COLUMNS
 
 _BANDS = {
-    "confidence": (confidence_interval, ", {:g}% CI"),
-    "quantile": (quantile_interval, ", middle {:g}%"),
+    "confidence": (Sample.confidence_interval, ", {:g}% CI"),
+    "quantile": (Sample.quantile_interval, ", middle {:g}%"),
 }
 _NARROW = 0.01  # an axis is narrow if its values differ by less than this fraction of their size
 
@@ -45,25 +45,32 @@ def draw(
     ax: Axes | None,
     results: ResultsData,
     metric: str,
-    curves: Mapping[str, np.ndarray],
+    samples: Mapping[str, Sample],
     band: str,
     level: float,
     *,
     log: bool,
+    lower_bound: float | None,
 ) -> Axes:
-    """Draw the mean of each of `curves` [seeds, N], which are of `results`, with its band."""
+    """Draw the mean of each of `samples` [seeds, N], which are of `results`, with its band."""
     one_of("band", band, (*_BANDS, "none"))
     fraction("level", level)
+    constant = None if lower_bound is None else _checked_bound(lower_bound, results, metric)
     ax, times, n_rows = ax or new_axes(), results.times, len(results.seeds)
     banded = band in _BANDS and n_rows > 1
     handles, _ = ax.get_legend_handles_labels()
     styles = line_styles(results.agents, len(handles))  # of all agents, so alike for any metric
-    alpha = 0.2 if len(curves) < 8 else 0.1
-    for label, values in curves.items():
-        handles += ax.plot(times, values.mean(0), label=literal(label), **styles[label])
+    alpha = 0.2 if len(samples) < 8 else 0.1
+    for label, sample in samples.items():
+        handles += ax.plot(times, sample.values.mean(0), label=literal(label), **styles[label])
         if banded:
-            ends = _BANDS[band][0](values, level)
+            ends = _BANDS[band][0](sample, level)
             ax.fill_between(times, *ends, color=styles[label]["color"], alpha=alpha, lw=0)
+    if constant is not None:
+        # Checkpoints may be too few for a smooth line, and ln 1 = 0 has no place on a log axis.
+        t = np.geomspace(np.clip(2, times[0], times[-1]), times[-1], 200)
+        text = f"asymptotic lower bound, {constant:.4g}·ln t"
+        handles += ax.plot(t, constant * np.log(t), ":", color="black", label=text)
 
     note = f"mean of {n_rows:,} {results.unit}s" if n_rows > 1 else f"one {results.unit}"
     note += _BANDS[band][1].format(100 * level) if banded else ""
@@ -73,6 +80,17 @@ def draw(
     set_title(ax, results.title)
     legend_below(ax, handles)
     return ax
+
+
+def _checked_bound(constant: float, results: ResultsData, metric: str) -> float:
+    """The K of a lower bound K·ln t, if it can be set beside this `metric` of the `results`."""
+    if results.pool:
+        raise ValueError(
+            "lower_bound is for one world, and these results are pooled; plot that world's results"
+        )
+    if metric not in REGRETS:
+        raise ValueError(f"lower_bound is for a regret, not {metric}; plot a regret, or omit it")
+    return non_negative("lower_bound", constant)
 
 
 def draw_growth(
