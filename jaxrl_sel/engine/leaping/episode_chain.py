@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int
@@ -11,7 +12,8 @@ from jaxrl_sel.core.agent import Transition
 from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.core.internal.outcomes import Outcomes, outcomes_of
 from jaxrl_sel.core.planner import Plan
-from jaxrl_sel.engine.adapter import PlannerAgent
+from jaxrl_sel.engine.adapter import PlannerAgent, action_in
+from jaxrl_sel.engine.keys import key_of_seed
 from jaxrl_sel.engine.leaping.slots import PolicyChain
 from jaxrl_sel.ops.indexing import at, gather, reduce_sum
 
@@ -60,7 +62,7 @@ def episode_chain(graph: Graph, plan: Plan) -> EpisodeChain:
     seen = at(nodes.model_states.T, plan.model)
     choices = gather(plan.policy, seen)
     if randomised := choices.ndim == 2:
-        valid = (abs(reduce_sum(choices, 1) - 1) < 1e-3)[:, None]
+        valid = jax.vmap(action_in, (None, 0, None))(plan, seen, key_of_seed(0))[:, None] >= 0
         actions = jnp.broadcast_to(jnp.arange(n_actions, dtype=np.int32), choices.shape)
         weights = jnp.where(valid, choices.astype(np.float64), 1)
     else:
