@@ -14,9 +14,13 @@ from jaxrl_sel.confidence.sets import support_size
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.counts.reachable import draws_by_rank, if_reachable, rank_of, state_of
 from jaxrl_sel.counts.rows import Rows, along_rows
-from jaxrl_sel.equivalence.clustering import cluster
+from jaxrl_sel.equivalence.clustering import cluster_sorted
+from jaxrl_sel.equivalence.profiles import sorted_rows
 from jaxrl_sel.ops.indexing import at, gather, put, sum_by_group
+from jaxrl_sel.ops.kernel import one_kernel
 from jaxrl_sel.ops.sorting import in_order, ranks
+
+MAX_ROUNDS = 16  # of the default clustering in a plan, whose cost is then linear in the pairs
 
 
 def pool(
@@ -41,11 +45,21 @@ def pool(
     Returns:
       The pooled estimate, whose `n_groups` is the number of classes.
     """
-    if profiles is None:
-        slot_ranks, successors = _estimated_profiles(own, key)
-        by_rank = in_order(own.transitions.T, slot_ranks.T).T
-    else:
-        by_rank, successors = own.rows.at(profiles), profiles
+    if profiles is not None:
+        return _pool_by_rank(own, classes, own.rows.at(profiles), profiles)
+    slot_ranks, successors = _estimated_profiles(own, key)
+    by_rank = in_order(own.transitions.T, slot_ranks.T).T
+    return _pool_by_rank(own, classes, by_rank, successors, slot_ranks)
+
+
+def _pool_by_rank(
+    own: Estimate,
+    classes: Array,
+    by_rank: Array,
+    successors: Array | None,
+    slot_ranks: Array | None = None,
+) -> Estimate:
+    """Pools the counts `by_rank` [S, A, K]. With `slot_ranks`, they go back to their own slots."""
     labels = jnp.ravel(classes)
 
     def by_class(*columns: Array) -> jax.Array:
@@ -62,7 +76,7 @@ def pool(
         visits=visits,
         rewards=own.rewards if own.known_rewards else means[..., 0],
         squares=means[..., 1],
-        transitions=along_rows(transitions, slot_ranks) if profiles is None else transitions,
+        transitions=transitions if slot_ranks is None else along_rows(transitions, slot_ranks),
         successors=successors,
         n_groups=(totals[:, 0] > 0).sum(dtype=np.int32) - (len(labels) - own.n_pairs)
         if own.reachable is None
@@ -83,9 +97,7 @@ def _estimated_profiles(estimate: Estimate, key: jax.Array | None) -> tuple[Arra
     states, reachable = estimate.rows.states, estimate.reachable
     ties, picks = -states, jnp.zeros(shape, np.float32)
     if key is not None:
-        # With the states first, a pair's draws are the same under any padding.
-        draws = draws_by_rank(reachable, jax.random.uniform(key, (*shape, 2), np.float32))
-        ties, picks = jnp.unstack(draws, axis=-1)
+        ties, picks = jnp.unstack(_draws(estimate, key, (*shape, 2)), axis=-1)
     if estimate.successors is not None:
         states = _fill(jnp.where(counts > 0, states, -1).T, picks.T, estimate.n_states, reachable).T
         ties = -states if key is None else ties
@@ -96,6 +108,11 @@ def _estimated_profiles(estimate: Estimate, key: jax.Array | None) -> tuple[Arra
     )
     slot_ranks = ranks(jnp.where(real, counts, -1).T, ties.T).T
     return slot_ranks, None if estimate.successors is None else states
+
+
+def _draws(estimate: Estimate, key: jax.Array, shape: tuple[int, ...]) -> Array:
+    """[S, ...] uniform draws. With the states first, a pair's are the same under any padding."""
+    return draws_by_rank(estimate.reachable, jax.random.uniform(key, shape, np.float32))
 
 
 def _fill(
@@ -169,21 +186,45 @@ class KnownPooling:
 
 @pytree
 class LearnedPooling:
-    """Pools over the clusters of `cluster`, which it finds anew for each plan."""
+    """Pools over the clusters of `cluster`, which it finds anew for each plan.
+
+    Unless it is `as_published`, a pair that has seen k next states takes only the pooled samples of
+    the first k ranks. It would have to guess the states of the other ranks. A new guess at each
+    plan costs value iteration many sweeps, and a lasting one costs regret.
+    """
 
     support: int | None
     as_published: bool = static()
-    traits = AgentTraits(serial=True)  # it visits the clusters one by one
+
+    @property
+    def traits(self) -> AgentTraits:
+        return AgentTraits(serial=self.as_published)  # that visits the clusters one by one
 
     def __call__(self, estimate: Estimate, delta: float | Array, key: jax.Array | None) -> Estimate:
-        clusters = cluster(
-            estimate.transitions,
-            estimate.rewards,
-            support_size(estimate, self.support),
-            delta,
-            known_rewards=estimate.known_rewards,
-            as_published=self.as_published,
-            n_pairs=estimate.n_pairs,
-            visits=estimate.visits if estimate.truncated else None,
+        def clusters_of(by_rank: Array) -> Array:
+            return cluster_sorted(
+                by_rank,
+                estimate.visits if estimate.truncated else None,
+                estimate.rewards,
+                support_size(estimate, self.support),
+                delta,
+                estimate.n_pairs,
+                known_rewards=estimate.known_rewards,
+                as_published=self.as_published,
+                max_rounds=MAX_ROUNDS,
+            )
+
+        counts = estimate.transitions
+        if self.as_published:
+            return pool(estimate, one_kernel(clusters_of, sorted_rows(counts)), None, key)
+        ties = -estimate.rows.states if key is None else _draws(estimate, key, counts.shape)
+        slot_ranks = ranks(counts.T, ties.T).T
+        by_rank = in_order(counts.T, slot_ranks.T).T
+        clusters = one_kernel(clusters_of, by_rank)
+        pooled = _pool_by_rank(estimate, clusters, by_rank, estimate.successors, slot_ranks)
+        unseen = jnp.where(counts > 0, 0, pooled.transitions)
+        return dataclasses.replace(
+            pooled,
+            visits=pooled.visits - unseen.sum(-1, dtype=np.int32),
+            transitions=pooled.transitions - unseen,
         )
-        return pool(estimate, clusters, None, key)

@@ -112,7 +112,7 @@ def c_ucrl2(
     else:
         l1_balls = Partial(_audited_balls if known else _audited_transitions, support=support)
         ball = Pooled(l1_balls, pooling, allow_truncated=True)
-        confidence, solver, note = Rowwise(Tight()), Audited(ball), "audited"
+        confidence, solver, note = Rowwise(Tight()), Audited(ball, frugal=known is None), "audited"
         more = [_PAIR_DOUBLING] if known else _CLUSTERING
         departures = [_PAIR_BY_PAIR, _TIGHTENED, _AUDIT, *more, _TRUNCATED]
 
