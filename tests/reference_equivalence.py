@@ -35,14 +35,35 @@ def fill(lower, upper, unseen, missing, values):
     return row
 
 
-def cluster(counts, rewards, support, delta, known_rewards, as_published):
+def around_leaders(counts, rewards, support, delta, known_rewards):
+    """The default clustering, one pair at a time, on `counts` [J, K]. Returns a set of sets."""
+    n, share, clusters = counts.sum(1), delta / (3 * len(counts)), []
+    rows, bands = -np.sort(-counts), np.digitize(n, [2, 16, 256, 4096])
+
+    def follows(j, leader):
+        return (
+            bands[j] == bands[leader]
+            and abs(rows[j] / n[j] - rows[leader] / n[leader]).sum()
+            <= weissman(n[j], support, share)
+            and abs(rewards[j] - rewards[leader]) <= (not known_rewards) * hoeffding(n[j], share)
+        )
+
+    for j in np.argsort(-n, kind="stable"):
+        if home := next((members for members in clusters if n[j] and follows(j, members[0])), None):
+            home.append(j)
+        else:
+            clusters.append([j])
+    return set(map(frozenset, clusters))
+
+
+def cluster(counts, rewards, support, delta, known_rewards):
     """Algorithms 3 to 6, on `counts` [J, K]. Returns the clusters as a set of sets."""
     rows, n, size = -np.sort(-counts), counts.sum(1), len(counts)
     clusters = {j: [j] for j in range(size)}
 
     def slack(a, b, among):
         """-d(a, b) of the paper for two lists of pairs, or -1 if their rewards are apart."""
-        share = delta / (2 * among if as_published else 3 * size)
+        share = delta / (2 * among)
         na, nb = n[a].sum(), n[b].sum()
         apart = abs(n[a] @ rewards[a] / na - n[b] @ rewards[b] / nb)
         if apart > (1e-12 if known_rewards else hoeffding(na, share) + hoeffding(nb, share)):
@@ -51,10 +72,7 @@ def cluster(counts, rewards, support, delta, known_rewards, as_published):
         return weissman(na, support, share) + weissman(nb, support, share) - distance
 
     def valid(a, b):
-        if any(slack([i], [j], size) < 0 for i in a for j in b):
-            return False
-        balanced = 1 / 4 <= n[a].mean() / n[b].mean() <= 4
-        return as_published or (balanced and all(slack([j], a + b, size) >= 0 for j in a + b))
+        return all(slack([i], [j], size) >= 0 for i in a for j in b)
 
     among = None
     while among != len(clusters):
@@ -108,7 +126,7 @@ class Agnostic(EstimatedProfiles):
     def plan(self, ties):
         counts, labels = self.counts.reshape(self.rewards.size, -1), np.zeros(self.rewards.size)
         means = self.rewards.ravel() / np.maximum(counts.sum(1), 1)
-        for members in cluster(counts, means, len(self.bias), self.delta, False, True):
+        for members in cluster(counts, means, len(self.bias), self.delta, False):
             labels[list(members)] = min(members)
         self.truth = self.truth._replace(classes=labels.reshape(self.rewards.shape))
         super().plan(ties)

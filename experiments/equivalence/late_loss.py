@@ -12,7 +12,7 @@ import jaxrl_sel as js
 
 HORIZON = 2 * 10**7
 LARGE = 0.005  # of g*
-DECOY = "S.g#... ...#... ...#... ....... ...#... ...#... ...#..G"
+DECOY = "S.g#...\n...#...\n...#...\n.......\n...#...\n...#...\n...#..G"
 WORLDS = {
     "ladder": js.envs.ladder,
     "needle": js.envs.needle,

@@ -103,7 +103,7 @@ def _reason_for_cpu(work: Work) -> str:
     if "cpu" not in (jax.config.values["jax_platforms"] or "cpu"):
         return ""
     if any(map(is_serial, jax.tree.leaves(work.agent, is_serial))):
-        return "an agent that learns classes is slow on a GPU"
+        return "an agent that learns classes as published is slow on a GPU"
     if not is_blockwise(work.agent):
         return "an agent that learns at every step is slow on a GPU"
     if work.n_runs < _GPU_RUNS:

@@ -37,10 +37,10 @@ def cluster(
     for counts n and m, where bW is `weissman_radius` and bH is `hoeffding_radius`. The balls of any
     two members of a cluster overlap. Pairs without samples stay single. There are two procedures.
 
-    - By default, pairs are sorted into bands by their counts, with limits at 16, 256 and 4,096. In
-      each round, each band's most visited pair without a cluster becomes a leader. It is joined by
-      all such pairs of its band whose balls hold its estimate. The radii are at δ/3J. The time
-      grows as JK times the number of clusters.
+    - By default, pairs are sorted into bands by their counts, with limits at 2, 16, 256 and 4,096.
+      In each round, each band's most visited pair without a cluster becomes a leader. It is joined
+      by all such pairs of its band whose balls hold its estimate. The radii are at δ/3J. The time
+      grows as JK times the most clusters in a band.
     - As published, it is Algorithm 3 of Asadi and Maillard (2018). Each pair starts as a cluster.
       In each round, every cluster, by decreasing count, joins the nearest cluster such that their
       centres overlap and so do all their members. It ends after a round without a merge. The radii

@@ -60,7 +60,7 @@ def _round(clusters: _Clusters, pairs: Balls, radii: Radii) -> _Clusters:
 
 def _nearest(clusters: _Clusters, pairs: Balls, i: Array, radii: Radii) -> tuple[Array, Balls]:
     """Algorithm 5: the cluster that `i` joins and the merged centre, or else `i` and its centre."""
-    labels, centres, visits, sizes = clusters
+    labels, centres, visits, _ = clusters
     centre, index = centres.one(i), jnp.arange(len(labels), dtype=np.int32)
     eligible = (visits > 0) & (index != i)
 

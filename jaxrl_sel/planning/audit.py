@@ -22,7 +22,7 @@ from jaxrl_sel.planning.value_iteration import Solution
 SLACK = 20  # the tightened gain may fall this many times 1/√t below the safe one
 
 
-class _Start(NamedTuple):
+class Start(NamedTuple):
     """The bias that a plan starts from, and the inner solver's memory."""
 
     bias: Float[Array, " S"]
@@ -48,8 +48,8 @@ class AuditMemory(NamedTuple):
       confidence: The memory of the set that is audited.
     """
 
-    tightened: _Start
-    safe: _Start
+    tightened: Start
+    safe: Start
     safe_gain: Float[Array, ""]
     safe_time: Float[Array, ""]
     confidence: Any
@@ -96,7 +96,7 @@ class Audited:
         Returns:
           A bias of zero, and the first memories of the set and the inner solver.
         """
-        start = _Start(jnp.zeros(spec.capacity, np.float32), first_memory(self.solver, spec))
+        start = Start(jnp.zeros(spec.capacity, np.float32), first_memory(self.solver, spec))
         never = jnp.float32(0)
         return AuditMemory(start, start, jnp.float32(1), never, first_memory(self.confidence, spec))
 
@@ -120,7 +120,7 @@ class Audited:
         def suffices(tightened: Solution) -> Array:
             return self.frugal & (t < 2 * last.safe_time) & passes(tightened, last.safe_gain)
 
-        def solve(tighten: Array, start: _Start, wanted: Array) -> _Plan:
+        def solve(tighten: Array, start: Start, wanted: Array) -> _Plan:
             bounds = safe.bounds.tightened(doubted.bounds, tighten)
             given = region._replace(confidence=lambda estimate, delta: bounds, memory=None)
             cap = jnp.where(wanted, problem.max_sweeps, 0)
@@ -129,9 +129,9 @@ class Audited:
 
         start = last.tightened if self.frugal else last.tightened._replace(bias=problem.bias)
         first, second, made_both = _one_or_two_plans(solve, (start, last.safe), suffices)
-        safe_plan = _Start(second.solution.bias, second.memory), second.solution.gain, t
+        safe_plan = Start(second.solution.bias, second.memory), second.solution.gain, t
         memory = AuditMemory(
-            _Start(first.solution.bias, first.memory),
+            Start(first.solution.bias, first.memory),
             *tree_where(made_both, safe_plan, (last.safe, last.safe_gain, last.safe_time)),
             doubted.memory,
         )
@@ -151,8 +151,8 @@ class Audited:
 
 
 def _one_or_two_plans(
-    solve: Callable[[Array, _Start, Array], _Plan],
-    starts: tuple[_Start, _Start],
+    solve: Callable[[Array, Start, Array], _Plan],
+    starts: tuple[Start, Start],
     suffices: Callable[[Solution], Array],
 ) -> tuple[_Plan, _Plan, Array]:
     """The tightened plan, the safe one unless the first `suffices`, and whether both were made.

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 
 import jaxrl_sel as js
+from jaxrl_sel.equivalence.balls import Balls, radii_at
+from jaxrl_sel.equivalence.leaders import clusters_around_leaders
+from jaxrl_sel.ops.vectorised import vectorised
 from tests import reference_equivalence as reference
 from tests.support import generators
 
@@ -28,16 +31,36 @@ def test_it_finds_the_clusters_of_a_plain_version(known_rewards, width, as_publi
     kinds = rng.integers(4, size=(2, 24))
     rows = rng.dirichlet(np.ones(width) / 2, 4)[kinds] * 0.85
     rows += rng.dirichlet(np.ones(width), (2, 24)) * 0.15  # near misses make merges fail
-    visits = (10 ** rng.uniform(1, 4.5, (2, 24))).astype(int) * (rng.random((2, 24)) > 0.1)
+    visits = (10 ** rng.uniform(int(as_published), 4.5, (2, 24))).astype(int) * (
+        rng.random((2, 24)) > 0.1
+    )
     counts = rng.permuted(rng.multinomial(visits, rows), axis=-1)
     rewards = np.array([0.3, 0.3, 0.4, 0.7])[kinds]
     if not known_rewards:
         rewards = rng.binomial(visits, rewards) / np.maximum(visits, 1)
     find = clustering(known_rewards, as_published)
     found = find(counts.reshape(2, 8, 3, -1), rewards.reshape(2, 8, 3), width, 0.3)
+    plain = reference.cluster if as_published else reference.around_leaders
     for i in range(2):
-        expected = reference.cluster(counts[i], rewards[i], width, 0.3, known_rewards, as_published)
-        assert as_sets(found[i]) == expected
+        assert as_sets(found[i]) == plain(counts[i], rewards[i], width, 0.3, known_rewards)
+
+
+@pytest.mark.parametrize("is_vectorised", [False, True])
+@pytest.mark.parametrize("max_rounds", [3, 6, 99])
+def test_the_rounds_go_to_the_most_visited_pairs_of_each_band(is_vectorised, max_rounds):
+    # Each of two bands has seven rewards, with two pairs each. The later pairs have more visits.
+    visits = np.r_[20:34, 300:314].astype(np.int32)
+    rewards = np.arange(28) // 2 % 7
+    with vectorised(is_vectorised):
+        labels = limited(visits, rewards, max_rounds)
+    has_leader = rewards >= 7 - max_rounds
+    np.testing.assert_array_equal(labels, np.arange(28) | has_leader)
+
+
+@jax.jit
+def limited(visits, rewards, max_rounds):
+    pairs = Balls.of(visits[None], visits, rewards, radii_at(0.05, 2, known_rewards=True))
+    return clusters_around_leaders(pairs, visits, max_rounds)
 
 
 @pytest.mark.parametrize("as_published", [False, True])

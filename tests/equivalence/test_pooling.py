@@ -5,6 +5,7 @@ import pytest
 import jaxrl_sel as js
 from jaxrl_sel.confidence import Estimate
 from jaxrl_sel.equivalence import known_pooling, pool
+from jaxrl_sel.equivalence.pooling import LearnedPooling
 from tests.support import counts_of, dense, sweep
 
 RIVER = js.envs.river_swim(4)
@@ -61,6 +62,26 @@ def test_estimated_profiles_send_the_ranks_that_a_pair_lacks_to_any_unseen_state
     assert (np.sort(rows) == [0, 0, 10, 20, 70]).all()
     expected = [first[0], [7.5, 7.5, 70, 7.5, 7.5], [20] * 5]
     np.testing.assert_allclose(rows.mean(0)[:3], expected, atol=1.5)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_over_learned_clusters_a_pair_takes_only_the_ranks_that_it_has_seen(sparse):
+    table = np.zeros((5, 1, 5), int)
+    table[0, 0, [4, 2, 0]], table[1, 0, 2], table[2, 0, [1, 3]] = [40, 15, 5], 40, 10
+    table[3, 0, 0] = 5  # in a lower band than the others
+    own = Estimate.of(counts_of(table, np.zeros((5, 1)), 3 if sparse else None), 1)
+
+    @jax.jit
+    def by_state(key):
+        pooled = LearnedPooling(None, as_published=False)(own, 0.05, key)
+        return pooled.rows.dense(5)[:, 0], pooled.visits[:, 0]
+
+    rows, visits = jax.vmap(by_state)(jax.random.split(js.key(0), 400))
+    np.testing.assert_array_equal(visits, np.tile([120, 90, 115, 5, 0], (400, 1)))
+    certain = [[5, 0, 25, 0, 90], [0, 0, 90, 0, 0], [5, 0, 0, 0, 0], [0] * 5]
+    assert (np.delete(rows, 2, 1) == certain).all()
+    assert (np.sort(rows[:, 2, 1::2]) == [25, 90]).all()
+    assert 0.4 < np.mean(rows[:, 2, 1] == 90) < 0.6  # four standard errors
 
 
 def changed(index, value):

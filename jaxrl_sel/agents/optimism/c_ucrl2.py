@@ -17,7 +17,7 @@ from jaxrl_sel.confidence.sets import laplace, laplace_at
 from jaxrl_sel.confidence.tight import Tight
 from jaxrl_sel.core.descriptions import Description
 from jaxrl_sel.equivalence.given import known_pooling
-from jaxrl_sel.equivalence.pooling import LearnedPooling
+from jaxrl_sel.equivalence.pooling import MAX_ROUNDS, LearnedPooling
 from jaxrl_sel.planning.audit import Audited
 from jaxrl_sel.planning.value_iteration import MAX_SWEEPS
 
@@ -32,8 +32,9 @@ _TRUNCATED = (
     "Where only a few states have over 8 next states, only the likeliest of those are pooled."
 )
 _CLUSTERING = (
-    "Clusters merge only if their samples per pair are within a factor of 4, and each member is "
-    "within the summed radii of the merged centre.",
+    "Pairs with similar counts are clustered around the most visited of them, in at most "
+    f"{MAX_ROUNDS} rounds.",
+    "A pair takes the pooled samples of only as many ranks as it has seen next states.",
     "Rewards are not pooled over clusters.",
 )
 
@@ -69,7 +70,8 @@ def c_ucrl2(
     - The pooled ball only tightens each pair's unpooled set, which is that of `tight_ucrl`.
     - With estimated profiles, the tightened plan must pass the audit of `js.planning.Audited`.
     - An episode ends when a pair's count doubles.
-    - Clusters merge under stricter tests, and rewards are not pooled over them.
+    - Clusters form around leaders (see `js.equivalence.cluster`), which is far faster. They pool no
+      rewards, and give no probability to a next state that a pair has not seen.
 
     `describe()` lists all the departures that apply.
 
