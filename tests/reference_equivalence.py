@@ -38,7 +38,7 @@ def fill(lower, upper, unseen, missing, values):
 def around_leaders(counts, rewards, support, delta, known_rewards):
     """The default clustering, one pair at a time, on `counts` [J, K]. Returns a set of sets."""
     n, share, clusters = counts.sum(1), delta / (3 * len(counts)), []
-    rows, bands = -np.sort(-counts), np.digitize(n, [2, 16, 256, 4096])
+    rows, bands = -np.sort(-counts), np.digitize(n, [2, 20, 100, 500, 2500])
 
     def follows(j, leader):
         return (

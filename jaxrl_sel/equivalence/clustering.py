@@ -37,7 +37,7 @@ def cluster(
     for counts n and m, where bW is `weissman_radius` and bH is `hoeffding_radius`. The balls of any
     two members of a cluster overlap. Pairs without samples stay single. There are two procedures.
 
-    - By default, pairs are sorted into bands by their counts, with limits at 2, 16, 256 and 4,096.
+    - By default, pairs are put in bands by their counts, with limits at 2, 20, 100, 500 and 2,500.
       In each round, each band's most visited pair without a cluster becomes a leader. It is joined
       by all such pairs of its band whose balls hold its estimate. The radii are at δ/3J. The time
       grows as JK times the most clusters in a band.

@@ -13,7 +13,7 @@ from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 # The visits at which a pair moves up to the next band. Fixed limits keep most clusters the same
 # from one plan to the next, so that value iteration resumes near its solution.
-BANDS = 2, 16, 256, 4096
+BANDS = 2, 20, 100, 500, 2500
 _PER_CHECK = 4  # rounds between checks for the end, for each of which a GPU waits on the host
 
 
