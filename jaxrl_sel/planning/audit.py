@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
 
 
 class AuditMemory(NamedTuple):
-    """What the audit keeps from its last plan.
+    """What the audit keeps from its last plans.
 
     Attributes:
       tightened: Where the last tightened plan ended.
@@ -166,12 +166,8 @@ def _one_or_two_plans(
         wanted, made, first, _ = carry
         is_first = made == 0
         plan = traced_once(is_first, tree_where(is_first, *starts), wanted)
-        return (
-            is_first & ~suffices(plan.solution),
-            made + 1,
-            tree_where(is_first, plan, first),
-            plan,
-        )
+        another = is_first & ~suffices(plan.solution)
+        return another, made + 1, tree_where(is_first, plan, first), plan
 
     yes = jnp.bool(True)
     blank = zeros_like_shapes(traced_once.eval_shape(yes, starts[0], yes))

@@ -36,6 +36,7 @@ _CLUSTERING = (
     f"{MAX_ROUNDS} rounds.",
     "A pair takes the pooled samples of only as many ranks as it has seen next states.",
     "Rewards are not pooled over clusters.",
+    "The unpooled plan is made again only if the audit fails against the last, or t has doubled.",
 )
 
 
