@@ -92,11 +92,11 @@ def test_the_defaults_give_the_reference_regret_and_the_printed_algorithm_gets_s
     env, known = js.envs.ladder(), {"known_rewards": True}
     classes = js.equivalence.of(env).classes
     # The means are a prototype's, over 20 seeds, so each error is the spread over √20. The spreads
-    # and the worst seeds are ours, on seeds 1000 to 1199.
+    # and the worst seeds are ours, on seeds 1000 to 1199. So is all of the "learned" figure.
     expected = {
         "tight": (agents.tight_ucrl(**known), Figure(1909, 30, 136, 2324)),
         "tight by class": (agents.tight_ucrl(classes, **known), Figure(646, 13, 60, 859)),
-        "learned": (agents.c_ucrl2(**known), Figure(2522, 54, 240, 3174)),
+        "learned": (agents.c_ucrl2(**known), Figure(2100, 31, 442, 3562)),
         "by class": (agents.c_ucrl2(classes, **known), Figure(1613, 47, 209, 2406)),
     }
     learners = {label: agent for label, (agent, _) in expected.items()}

@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 
 import jaxrl_sel as js
 from jaxrl_sel import equivalence
+from jaxrl_sel.ops.vectorised import vectorised
 from tests.support import dense, generators, random_rows
 
 distance = jax.jit(equivalence.transport_distance)
@@ -53,9 +54,11 @@ def test_the_classes_are_those_of_exact_similarity():
         np.testing.assert_array_equal(alike, classes.reshape(-1, 1) == classes.ravel())
 
 
-def test_misassigned_pairs_are_those_outside_their_clusters_majority():
+@pytest.mark.parametrize("is_vectorised", [False, True])
+def test_misassigned_pairs_are_those_outside_their_clusters_majority(is_vectorised):
     clusters, classes = np.array([[0, 0, 0], [4, 4, 5]]), np.array([[1, 1, 0], [0, 2, 0]])
-    assert equivalence.misassigned(clusters, classes) == pytest.approx(2 / 6)
+    with vectorised(is_vectorised):
+        assert jax.jit(equivalence.misassigned)(clusters, classes) == pytest.approx(2 / 6)
 
 
 def test_theorem_1_lies_between_the_regret_and_its_simplified_form():
