@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
 from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.confidence.radii import hoeffding_radius, weissman_radius
 from jaxrl_sel.ops.indexing import at, gather, sum_slots
+from jaxrl_sel.ops.precision import as_real, real_type
 
 Radii = Callable[[Array], tuple[Array, Array]]
 """Maps numbers of samples to the radii for profiles, and those for mean rewards."""
@@ -36,8 +36,8 @@ class Balls(NamedTuple):
     @classmethod
     def of(cls, by_rank: Array, visits: Array, rewards: Array, radii: Radii) -> "Balls":
         """From each pair's sorted counts [K, J], its `visits` [J] and its mean reward."""
-        profiles = by_rank / jnp.maximum(visits, 1).astype(np.float32)
-        return cls(profiles, jnp.float32(rewards).ravel(), *radii(visits))
+        profiles = by_rank / jnp.maximum(visits, 1).astype(real_type())
+        return cls(profiles, as_real(rewards).ravel(), *radii(visits))
 
     def one(self, index: Array) -> "Balls":
         profile = lax.dynamic_index_in_dim(self.profile, index, 1, False)

@@ -3,7 +3,6 @@
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
@@ -14,6 +13,7 @@ from jaxrl_sel.equivalence.leaders import clusters_around_leaders
 from jaxrl_sel.equivalence.merging import merged_clusters
 from jaxrl_sel.equivalence.profiles import sorted_rows
 from jaxrl_sel.ops.kernel import one_kernel
+from jaxrl_sel.ops.precision import count_type
 
 
 def cluster(
@@ -69,7 +69,7 @@ def cluster(
     n_pairs = rewards.size if n_pairs is None else n_pairs
 
     def run() -> jax.Array:
-        counts = jnp.asarray(transitions, np.int32).reshape(rewards.size, -1)
+        counts = jnp.asarray(transitions, count_type()).reshape(rewards.size, -1)
         return cluster_sorted(
             sorted_rows(counts),
             visits,
@@ -99,7 +99,7 @@ def cluster_sorted(
 ) -> jax.Array:
     """`cluster` for counts [..., K] in decreasing order. `max_rounds` limits only the default."""
     by_rank = by_rank.reshape(rewards.size, -1).T
-    n = by_rank.sum(0, dtype=np.int32)
+    n = by_rank.sum(0, dtype=count_type())
     if visits is not None:
         n, by_rank = jnp.ravel(visits), jnp.vstack([by_rank, visits.ravel() - n])
 

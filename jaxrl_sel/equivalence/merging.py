@@ -15,6 +15,7 @@ from jax import lax
 from jaxrl_sel._util.pytrees import Array, Number, tree_where
 from jaxrl_sel.equivalence.balls import Balls, Radii
 from jaxrl_sel.ops.indexing import at, put
+from jaxrl_sel.ops.precision import as_real, real_type
 from jaxrl_sel.ops.sorting import first_largest
 
 
@@ -68,7 +69,7 @@ def _nearest(clusters: _Clusters, pairs: Balls, i: Array, radii: Radii) -> tuple
         overlaps = carry[0]
         k = first_largest(overlaps)
         other, n = centres.one(k), at(visits, i) + at(visits, k)
-        weight = at(visits, k).astype(np.float32) / n
+        weight = at(visits, k).astype(real_type()) / n
         means = (a + weight * (b - a) for a, b in zip(centre[:2], other[:2], strict=True))
         merged = Balls(next(means), next(means), *radii(n))
         valid = _valid(pairs, labels, i, k, merged)
@@ -84,7 +85,7 @@ def _valid(pairs: Balls, labels: Array, i: Array, k: Array, merged: Balls) -> Ar
     """Algorithm 6: whether every member of cluster `i` overlaps every member of cluster `k`."""
     members = (labels == i) | (labels == k)
     # Two balls that both hold the merged centre overlap, so only the others need comparing.
-    point = merged._replace(radius=jnp.float32(0), reward_radius=jnp.float32(0))
+    point = merged._replace(radius=as_real(0), reward_radius=as_real(0))
     to_compare = (members & (pairs.overlap(point) < 0)).astype(np.int32)
 
     def compare(carry: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from jaxrl_sel.equivalence.clustering import cluster_sorted
 from jaxrl_sel.equivalence.profiles import sorted_rows
 from jaxrl_sel.ops.indexing import at, gather, put, sum_by_group
 from jaxrl_sel.ops.kernel import one_kernel
+from jaxrl_sel.ops.precision import count_type, real_type
 from jaxrl_sel.ops.sorting import in_order, ranks
 
 MAX_ROUNDS = 16  # of the default clustering in a plan, whose cost is then linear in the pairs
@@ -68,9 +69,9 @@ def _pool_by_rank(
     totals = by_class(jnp.ones_like(own.visits), own.visits, by_rank)
     tallies = gather(totals, classes)
     visits, transitions = tallies[..., 1], tallies[..., 2:]
-    weights = own.visits.astype(np.float32)
+    weights = own.visits.astype(real_type())
     sums = gather(by_class(own.rewards * weights, own.squares * weights), classes)
-    means = sums / jnp.maximum(visits, 1).astype(np.float32)[..., None]
+    means = sums / jnp.maximum(visits, 1).astype(real_type())[..., None]
     return dataclasses.replace(
         own,
         visits=visits,
@@ -225,6 +226,6 @@ class LearnedPooling:
         unseen = jnp.where(counts > 0, 0, pooled.transitions)
         return dataclasses.replace(
             pooled,
-            visits=pooled.visits - unseen.sum(-1, dtype=np.int32),
+            visits=pooled.visits - unseen.sum(-1, dtype=count_type()),
             transitions=pooled.transitions - unseen,
         )

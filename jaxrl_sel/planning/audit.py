@@ -16,6 +16,7 @@ from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.ops.indexing import reduce_max
+from jaxrl_sel.ops.precision import as_real, real_type, widened
 from jaxrl_sel.planning.solver import Evi, PlanningProblem, Solved, Solver
 from jaxrl_sel.planning.value_iteration import Solution
 
@@ -96,16 +97,16 @@ class Audited:
         Returns:
           A bias of zero, and the first memories of the set and the inner solver.
         """
-        start = Start(jnp.zeros(spec.capacity, np.float32), first_memory(self.solver, spec))
-        never = jnp.float32(0)
-        return AuditMemory(start, start, jnp.float32(1), never, first_memory(self.confidence, spec))
+        start = Start(jnp.zeros(spec.capacity, real_type()), first_memory(self.solver, spec))
+        never = as_real(0)
+        return AuditMemory(start, start, as_real(1), never, first_memory(self.confidence, spec))
 
     def __call__(self, problem: PlanningProblem) -> Solved:
         region, last = problem.region, problem.memory
         doubted = region._replace(confidence=self.confidence, memory=last.confidence).build()
         safe = region.build()
 
-        estimate, t = region.estimate, jnp.float32(region.estimate.t)
+        estimate, t = region.estimate, as_real(region.estimate.t)
         rewards = if_reachable(estimate.reachable, safe.bounds.rewards, 0)
         # Without the factor r, the slack could hide all of a small gain.
         slack = SLACK * lax.rsqrt(t) * jnp.minimum(reduce_max(rewards.ravel()), 1)
@@ -125,7 +126,7 @@ class Audited:
             given = region._replace(confidence=lambda estimate, delta: bounds, memory=None)
             cap = jnp.where(wanted, problem.max_sweeps, 0)
             solved = self.solver(problem._replace(region=given, max_sweeps=cap, **start._asdict()))
-            return _Plan(solved.solution, solved.memory, solved.notes or {})
+            return _Plan(solved.solution, widened(solved.memory), solved.notes or {})
 
         start = last.tightened if self.frugal else last.tightened._replace(bias=problem.bias)
         first, second, made_both = _one_or_two_plans(solve, (start, last.safe), suffices)
