@@ -14,16 +14,17 @@ from jaxrl_sel._util.pytrees import Array, pytree, static
 from jaxrl_sel.core.agent import PerStep, Transition
 from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.descriptions import Description
+from jaxrl_sel.core.internal.wrappers import FixedPolicy
 from jaxrl_sel.core.traits import unwrapped
 from jaxrl_sel.core.world import Spec
 from jaxrl_sel.counts.available import nth_available
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.exact import solve
-from jaxrl_sel.ops.indexing import at
+from jaxrl_sel.ops.indexing import at, reduce_sum
 from jaxrl_sel.representations.model import Representation, check_model, symbol
 
 
-class _Memoryless(PerStep):
+class _Memoryless(PerStep, FixedPolicy):
     """The base of agents whose state no step changes.
 
     It implements `Blockwise` trivially, so that a GPU can take a whole block of steps at once.
@@ -73,6 +74,11 @@ class Uniform(_Memoryless):
     def is_randomised(self, state: Spec) -> bool:
         return state.available is not None
 
+    def policy_in(self, spec: Spec) -> Array:
+        shape = spec.capacity, spec.n_actions
+        weights = jnp.ones(shape) if spec.available is None else jnp.asarray(spec.available, float)
+        return weights / reduce_sum(weights, 1)[:, None]
+
     def describe(self) -> Description:
         return Description("uniform")
 
@@ -85,6 +91,9 @@ class Optimal(_Memoryless):
     n_actions: int = static()
 
     def init(self, spec: Spec, observation: Array, key: jax.Array) -> None:
+        self._check(spec)
+
+    def _check(self, spec: Spec) -> None:
         if self.n_actions > spec.n_actions:
             raise ValueError(
                 f"this policy is for {self.n_actions} actions, but the world has {spec.n_actions}"
@@ -96,6 +105,10 @@ class Optimal(_Memoryless):
 
     def act(self, state: None, observation: Array, key: jax.Array) -> Array:
         return at(self.policy, observation)
+
+    def policy_in(self, spec: Spec) -> Array:
+        self._check(spec)
+        return self.policy
 
     def describe(self) -> Description:
         return Description("optimal policy")

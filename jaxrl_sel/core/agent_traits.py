@@ -17,7 +17,7 @@ from jaxrl_sel.core.world import Spec, World
 RESERVED = frozenset(
     """reward average_reward regret realised_regret gap_regret episodes covered leader played
     unconverged overflowed unnumbered misread stray_rewards stray_actions stray_observations
-    stray_gaps actionless""".split()  # noqa: SIM905
+    stray_gaps actionless overruns""".split()  # noqa: SIM905
 )
 """The names of records that the engine and the results give a meaning to."""
 
@@ -32,6 +32,7 @@ class AgentTraits(NamedTuple):
       reads_crowded_rows: It reads counts that have dense rows for the crowded states.
       serial: It works through many small steps in turn, so a GPU would wait on it.
       joint_counts: It is a selector that reads counts by all its models' states at once.
+      tests_each_step: It is a stop rule or a planner that may end an episode too soon to leap.
     """
 
     built_in: bool = True
@@ -40,6 +41,7 @@ class AgentTraits(NamedTuple):
     reads_crowded_rows: bool = False
     serial: bool = False
     joint_counts: bool = False
+    tests_each_step: bool = False
 
 
 def agent_traits(part: Any) -> AgentTraits:

@@ -38,6 +38,7 @@ class WorldTraits(NamedTuple):
       penalty: A pair s·A + a whose reward is so low that the others look equal to agents; or None.
       inner: The world itself, if this is a problem.
       outside: Whether it stands in for a simulator that JAX cannot call.
+      finite: Whether it is a `FiniteWorld`, whose float64 tables the leaping schedule reads.
     """
 
     binary_rewards: bool = False
@@ -52,6 +53,7 @@ class WorldTraits(NamedTuple):
     penalty: Int[Array, ""] | None = None
     inner: Any = None
     outside: bool = False
+    finite: bool = False
 
 
 class Declared:

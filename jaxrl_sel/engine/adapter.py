@@ -32,10 +32,10 @@ from jaxrl_sel.core.agent_traits import (
     spec_for,
 )
 from jaxrl_sel.core.internal.chains import Chain
-from jaxrl_sel.core.internal.model_planner import ModelPlanner, SingleModel
+from jaxrl_sel.core.internal.model_planner import ModelPlanner, OnePlan, SingleModel
 from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
 from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
-from jaxrl_sel.core.internal.wrappers import CoverageChecked, Wrapper
+from jaxrl_sel.core.internal.wrappers import CoverageChecked, FixedPolicy, Wrapper
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import RewardTest, Tally
 from jaxrl_sel.core.traits import traits_of, unwrapped
@@ -44,7 +44,7 @@ from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.joint import JointSize
 from jaxrl_sel.counts.models import ModelCounts, empty_model_counts, under
 from jaxrl_sel.ops.indexing import add, at, first_true, put, reduce_max, reduce_sum
-from jaxrl_sel.ops.precision import as_count, real_type, widened
+from jaxrl_sel.ops.precision import as_count, is_wide, real_type, widened
 from jaxrl_sel.ops.random import categorical, uniform
 
 _INT32_MAX = np.iinfo(np.int32).max
@@ -350,6 +350,8 @@ def as_agent(
     world = unwrapped(world)
     if isinstance(learner, Wrapper):
         return learner.around(lambda inner: as_agent(inner, world, coverage, growth))
+    if is_wide() and isinstance(learner, FixedPolicy):  # only plans leap
+        learner = OnePlan(learner)
     if has_method(learner, "act") and not isinstance(learner, type):
         return learner
     if not has_method(learner, "plan") or isinstance(learner, type):

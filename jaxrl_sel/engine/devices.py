@@ -62,7 +62,7 @@ def choose_schedule(schedule: str | None, *, cpu: bool) -> str:
     """`schedule`, or by default the one that suits the device."""
     if schedule is None:
         return "sequential" if cpu else "batched"
-    return one_of("schedule", schedule, ("sequential", "batched"))
+    return one_of("schedule", schedule, ("sequential", "batched", "leaping"))
 
 
 def choose_placement(
@@ -73,13 +73,13 @@ def choose_placement(
     if device is None:
         if not (on_cpu() or schedule) and work is not None:
             reason = _reason_for_cpu(work)
-        cpu = on_cpu() or schedule == "sequential" or reason
+        cpu = on_cpu() or schedule in ("sequential", "leaping") or reason
         device = "cpu" if cpu else jax.default_backend()
     else:
         one_of("device", device, ("cpu", "gpu"))
     schedule = choose_schedule(schedule, cpu=device == "cpu")
-    if device != "cpu" and schedule == "sequential":
-        raise ValueError("the sequential schedule runs on the CPU only; use batched on a GPU")
+    if device != "cpu" and schedule != "batched":
+        raise ValueError(f"the {schedule} schedule runs on the CPU only; use batched on a GPU")
     try:
         devices = tuple(jax.local_devices(backend=device))
     except RuntimeError as error:

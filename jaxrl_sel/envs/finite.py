@@ -169,6 +169,7 @@ class FiniteWorld(Declared, InUnits):
             crowding=self.crowding,
             trap=self.trap,
             penalty=self.penalty,
+            finite=True,
         )
 
     def chain(self) -> Chain | None:

@@ -16,6 +16,7 @@ from jaxrl_sel.agents.optimism.planner import Optimistic, OptimisticState
 from jaxrl_sel.agents.optimism.stopping import ReplanTest
 from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.rows import Rows
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import StepBudget
 from jaxrl_sel.core.world import Spec
@@ -49,6 +50,10 @@ def printed_test_fails(test: ReplanTest, estimate: Estimate, pair: Array) -> Arr
 @pytree
 class PublishedReplan(Optimistic):
     """An optimistic planner whose one rule, a `ReplanTest`, is applied as printed."""
+
+    @property
+    def traits(self) -> AgentTraits:
+        return super().traits._replace(tests_each_step=True)
 
     def init(self, spec: Spec) -> OptimisticState:
         inner = Optimistic.init(self, spec)

@@ -12,6 +12,7 @@ from jaxrl_sel.confidence.estimate import Estimate
 from jaxrl_sel.confidence.radii import hoeffding_radius
 from jaxrl_sel.confidence.rows import RowSet
 from jaxrl_sel.core.agent import Transition
+from jaxrl_sel.core.agent_traits import AgentTraits
 from jaxrl_sel.core.stop_rules import ClassDoubling, PairDoubling, StopRule, Tally, of_pair
 from jaxrl_sel.counts.reachable import if_reachable
 from jaxrl_sel.ops.fixed_point import Sum
@@ -93,6 +94,7 @@ class ReplanTest:
     probabilities: Float[Array, "S A"]
     margin: Array
     group_delta: Array
+    traits = AgentTraits(tests_each_step=True)
 
     def start(self) -> Tally:
         shape = self.targets.shape[:1]

@@ -141,7 +141,9 @@ def blb_regret_bound(
       >>> bool(bound > 10**6)  # so at this horizon it says nothing
       True
     """
-    begun, delta = np.log2(np.asarray(t, float) + 1).astype(int), confidence_level(delta)
+    # A logarithm would round the end of a late stage into the next.
+    begun = np.vectorize(lambda x: (int(x) + 1).bit_length() - 1, [int])(t)
+    delta = confidence_level(delta)
     i = np.arange(1.0, whole("the last stage", begun.max(), 0, _MAX_STAGE) + 1)
     guess = np.array([_stage(int(each), n_models, f).diameter for each in i])
     level = np.maximum(np.log(2 ** (8 * i / 3) / (n_models * delta)), 0)

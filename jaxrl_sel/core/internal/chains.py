@@ -13,7 +13,9 @@ MAX_SLOTS = 2**19  # M·A·W, so that a slot's number and 12 bits of its thresho
 class Chain:
     """M nodes, each a state of the world with a memory, and the moves between them.
 
-    A step's 32 random bits w pick slot w mod W of its node and action, as in an alias table.
+    A step's 32 random bits w pick slot w mod W of its node and action, as in an alias table. On
+    the leaping schedule there are no `thresholds` or `edges`, and `successors` [M, A, K] gives the
+    next node after each of the world's `Outcomes`.
 
     Attributes:
       states: The world's state at each node.

@@ -13,6 +13,7 @@ from jaxrl_sel._util.checks import kind_of
 from jaxrl_sel._util.pytrees import Array, pytree
 from jaxrl_sel.core.agent_traits import RESERVED, agent_traits, check_names
 from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
+from jaxrl_sel.core.internal.wrappers import FixedPolicy
 from jaxrl_sel.core.planner import Plan, Planner
 from jaxrl_sel.core.stop_rules import Tally
 from jaxrl_sel.core.world import Spec, World, check_states
@@ -65,6 +66,19 @@ class SingleModel(ModelPlanner):
         self, state: Any, model_counts: ModelCounts, key: jax.Array, t: Int[Array, ""]
     ) -> tuple[Any, Plan]:
         return checked_plan(self.base, state, model_counts.counts(0), key, t)
+
+
+@pytree
+class OnePlan:
+    """A planner whose first plan is to follow the `agent`'s policy for ever."""
+
+    agent: FixedPolicy
+
+    def init(self, spec: Spec) -> Array:
+        return jnp.asarray(self.agent.policy_in(spec))
+
+    def plan(self, policy: Array, counts: Counts, key: jax.Array, t: Array) -> tuple[Array, Plan]:
+        return policy, Plan(policy, ())
 
 
 def checked_plan(

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
+from jaxrl_sel._util.pytrees import Array
 from jaxrl_sel.core.agent import Agent
-from jaxrl_sel.core.world import World
+from jaxrl_sel.core.world import Spec, World
 
 
 class Wrapper(ABC):
@@ -17,6 +18,14 @@ class Wrapper(ABC):
     @abstractmethod
     def around(self, fitted: Callable[[Any], Agent]) -> Agent:
         """The same wrapper, around `fitted(inner)`."""
+
+
+class FixedPolicy(ABC):
+    """The base class of agents that play one policy for ever, and so can leap."""
+
+    @abstractmethod
+    def policy_in(self, spec: Spec) -> Array:
+        """Its policy as a `Plan` holds it, in a world whose observations are state numbers."""
 
 
 class CoverageChecked(ABC):

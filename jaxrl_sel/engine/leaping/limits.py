@@ -10,9 +10,10 @@ from jax.extend import core
 
 from jaxrl_sel._util.pytrees import is_concrete
 from jaxrl_sel.core.agent import Agent, Transition
+from jaxrl_sel.core.agent_traits import agent_traits
 from jaxrl_sel.core.internal.state_map import IdentityMap
 from jaxrl_sel.core.stop_rules import Tally
-from jaxrl_sel.core.traits import unwrapped
+from jaxrl_sel.core.traits import traits_of, unwrapped
 from jaxrl_sel.core.world import World
 from jaxrl_sel.engine.adapter import PlannerAgent
 from jaxrl_sel.engine.checkpoints import MAX_HORIZON
@@ -21,7 +22,6 @@ from jaxrl_sel.engine.leaping.leap import MAX_GROUPS, MAX_NODES
 from jaxrl_sel.engine.leaping.rules import bare, n_groups
 from jaxrl_sel.engine.on_chain import inner_agent, inner_state
 from jaxrl_sel.engine.state import shapes_of
-from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.ops.precision import wide
 
 
@@ -42,10 +42,6 @@ def leaping_on_cpu() -> Iterator[None]:
         yield
 
 
-def _each(part):
-    return "Replan" in type(part).__name__
-
-
 def _refusal(reason: str) -> ValueError:
     return ValueError(
         f"this run cannot leap: {reason}. The other schedules take it to a horizon of "
@@ -55,7 +51,7 @@ def _refusal(reason: str) -> ValueError:
 
 def check_world_leaps(env: World) -> None:
     """Refuses a world in which no agent can leap."""
-    if not isinstance(world := unwrapped(env), FiniteWorld):
+    if not traits_of(world := unwrapped(env)).finite:
         raise _refusal("its world is given as functions, and a leap needs its table of transitions")
     if world.n_states > MAX_NODES:
         raise _refusal(f"its world has {world.n_states:,} states, and the limit is {MAX_NODES:,}")
@@ -84,9 +80,6 @@ def check_agent_leaps(env: World, agent: Agent) -> None:
     """Refuses an agent, fitted under `wide()`, whose episodes cannot be drawn from counts."""
     if not isinstance(planner := inner_agent(agent), PlannerAgent):
         raise _refusal("its agent acts step by step, and only planners and selectors leap")
-    parts = jax.tree.leaves(planner, _each)
-    if any(map(_each, parts)):
-        raise _refusal("the replan test may fire at any step; use doubling alone")
     if not isinstance(planner.state_map, IdentityMap) and (
         planner.chain is None or n_nodes(env, agent) > MAX_NODES
     ):
@@ -97,16 +90,20 @@ def check_agent_leaps(env: World, agent: Agent) -> None:
         )
     learner = inner_state(shapes_of(env, agent)[0].agent)
     rules, randomised = learner.plan.rules, learner.plan.policy.ndim == 2
+    if any(map(_tests_each_step, jax.tree.leaves((planner, rules), _tests_each_step))):
+        raise _refusal("the replan test may fire at any step; use doubling alone")
     if (groups := n_groups(rules, learner.tallies, n_nodes(env, agent), randomised)) > MAX_GROUPS:
         raise _refusal(f"its stop rules have {groups:,} groups, and the limit is {MAX_GROUPS:,}")
     for rule, tally in zip(rules, learner.tallies, strict=True):
         _check_rule(bare(rule), tally, gaussian=env.spec.noise_scale is not None)
 
 
+def _tests_each_step(part: Any) -> bool:
+    return agent_traits(part).tests_each_step
+
+
 def _check_rule(rule: Any, tally: Tally, *, gaussian: bool) -> None:
     name, index = type(rule).__name__, np.int32(0)
-    if _each(rule):
-        raise _refusal("the replan test may fire at any step; use doubling alone")
 
     def fires(sums: Any, rule: Any) -> Any:
         return rule.fires(index, *sums)
