@@ -166,7 +166,7 @@ def simulate(
         check_traced((env, agent, key), resume)
     warn_of_world(env, stacklevel=3)
     origin = Origin(env, agent, (bool(coverage), record), Context.current().version)
-    run = {"sequential": _sequential, "batched": _batched, "leaping": _leaping}[schedule]
+    run: Any = {"sequential": _sequential, "batched": _batched, "leaping": _leaping}[schedule]
     with leaping_on_cpu() if schedule == "leaping" else nullcontext():
         continued = None if resume is None else _continued(origin, key, times, run, resume)
         origin, outputs = continued or _from_start(origin, key, times, run)

@@ -129,7 +129,7 @@ def explore(world: FiniteWorld, model: Representation, max_nodes: int = MAX_NODE
     by_step: Any = map(np.concatenate, zip(*steps, strict=True))
     start, ends = np.bincount(targets[0], start, len(numbers)), np.concatenate(targets[1:])
     memory = jax.tree.map(lambda *leaves: np.concatenate(leaves), *memories)
-    return Graph(states, indices, start, *by_step, ends, memory)
+    return Graph._make((states, indices, start, *by_step, ends, memory))
 
 
 def _batch(tree: Any, length: int) -> Any:

@@ -72,12 +72,12 @@ def followed(
       tables: the workspace of leaps.
     """
 
-    def turn(carry: tuple[Progress, Array, Workspace]) -> tuple[Progress, Array, Workspace]:
+    def turn(carry: tuple[Progress, Any, Workspace]) -> tuple[Progress, Any, Workspace]:
         now, wait, tables = carry
         now = _stepped(chain, rules, streams.world, now, jnp.minimum(now.t + wait, until))
         limits, steps = limits_of(rules, now.tallies, now.counts.shape), until - now.t
 
-        def leapt(carry: tuple[Progress, Array, Workspace]) -> tuple[Progress, Array, Workspace]:
+        def leapt(carry: tuple[Progress, Any, Workspace]) -> tuple[Progress, Any, Workspace]:
             now, _, tables = carry
             key = jnp.stack(words_at(streams.acting, now.t))
             done, tables = leap(

@@ -32,7 +32,8 @@ def graph_of(world: Any, agent: PlannerAgent) -> Graph:
     if nodes is None:
         states = jnp.arange(world.n_states, dtype=np.int32)
         seen = states if world.observations is None else world.observations
-        nodes = Chain(states, None, None, jnp.maximum(outcomes.next_states, 0), None, seen[:, None])
+        moves: tuple[Any, Any, Any] = None, jnp.maximum(outcomes.next_states, 0), None
+        nodes = Chain(states, None, *moves, seen[:, None])
     return Graph(nodes, outcomes, world.available)
 
 

@@ -103,7 +103,7 @@ def _tests_each_step(part: Any) -> bool:
 
 
 def _check_rule(rule: Any, tally: Tally, *, gaussian: bool) -> None:
-    name, index = type(rule).__name__, np.int32(0)
+    name, index = type(rule).__name__, np.zeros((), np.int32)
 
     def fires(sums: Any, rule: Any) -> Any:
         return rule.fires(index, *sums)

@@ -46,9 +46,9 @@ class ChainRule(NamedTuple):
     def budget(self, tally: Tally, shape: tuple[int, ...]) -> tuple[Array, Budget]:
         """[G] the sure budget of each group, and the form that a leap on [M, K] slots takes."""
         if type(self.rule) in _COUNTDOWNS:
-            steps = jnp.maximum(-tally.count, 1)
+            steps: Array = jnp.maximum(-tally.count, 1)
         else:
-            totals = tally.total and tally.total.value()
+            totals = None if tally.total is None else tally.total.value()
             steps = sure_budgets(self.rule, tally.count, totals, MAX_COUNT // 2)
         if self.numbers is None:
             return steps, Budget(jnp.broadcast_to(self.groups, shape), steps)
@@ -65,7 +65,9 @@ class ChainRule(NamedTuple):
             table = reduce_sum(table, 1) if self.groups.shape[1] == 1 else table.ravel()
             return sum_by_group(table, self.groups.ravel(), len(tally.count))
 
-        total = tally.total and tally.total + Sum.of(by_group(counts * self.terms))
+        total = tally.total
+        if total is not None and self.terms is not None:
+            total += Sum.of(by_group(counts * self.terms))
         return Tally(tally.count + by_group(counts), total)
 
 
@@ -84,7 +86,7 @@ def n_groups(rules: Sequence[Any], tallies: Sequence[Tally], n_nodes: int, rando
 def on_chain(rule: Any, tally: Tally, chain: EpisodeChain) -> ChainRule:
     """`rule`, whose tally has the shapes of `tally`, on the slots of `chain`."""
     rule, steps, n_nodes = bare(rule), chain.steps, len(chain.last)
-    terms = tally.total and jax.vmap(jax.vmap(rule.term))(steps).astype(np.float64)
+    terms: Any = tally.total and jax.vmap(jax.vmap(rule.term))(steps).astype(np.float64)
     if by_node := _by_node(rule, chain.randomised):
         steps = jax.tree.map(lambda table: table[:, :1], steps)
     groups = jax.vmap(jax.vmap(rule.group))(steps).astype(np.int32)
