@@ -61,8 +61,9 @@ if __name__ == "__main__":
         text = f"from stage {found.min()} to {found.max()}, then exponent {slope:.3f}"
         if label in GUESSES:
             bound = js.agents.blb_regret_bound(ends, **sizes, **GUESSES[label])
-            total.loglog(ends, bound, "--", color=colour, label=f"its bound, {label}")
-            text += f"; the bound is {bound[-1]:.3g}, {bound[-1] / curve[-1]:,.0f} times the regret"
+            total.loglog(ends, bound, "--", color=colour, label="its bound")
+            text += f"; the bound is {bound[-1]:.3g}, and always {min(bound / curve):.3g} times "
+            text += "the regret or more"
         print(f"{label}: the Markov model {text}")
     total.loglog(ends, ends / 2, ":", color="grey", label="the blind model")
     total.set(xlabel="Steps", ylabel=f"Gap regret (mean of {seeds} seeds)")

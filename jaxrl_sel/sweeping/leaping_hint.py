@@ -32,6 +32,6 @@ def _gains(job: Job) -> bool:
         options = job.coverage, job.record
         trial = Job(job.label, job.env, job.learner, job.seeds, job.times, *options, leaping=True)
         trial.fit()
-    except (TypeError, ValueError):
+    except Exception:  # a refusal, or a user's code that fails in 64 bits
         return False
     return job.times[-1] >= _PER_SQUARED_NODE * n_nodes(job.env, trial.agent) ** 2
