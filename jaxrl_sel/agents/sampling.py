@@ -20,7 +20,7 @@ from jaxrl_sel.counts.available import if_available
 from jaxrl_sel.counts.counts import Counts
 from jaxrl_sel.counts.reachable import rank_of, rank_of_entry, state_of
 from jaxrl_sel.ops.indexing import gather, reduce_max, reduce_sum, sum_slots
-from jaxrl_sel.ops.precision import as_real, max_count, real_type
+from jaxrl_sel.ops.precision import as_real, is_wide, max_count, real_type
 from jaxrl_sel.ops.random import gamma, normal, threefry, uniform
 from jaxrl_sel.ops.vectorised import unrolling
 from jaxrl_sel.planning.moves import Entries, TransitionList, moves_in
@@ -31,6 +31,7 @@ _MAX_PRIOR = 1000
 _FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in entries read
 _FEWEST_SWEEPS = 32
 _PRIOR_MEAN, _PRIOR_VARIANCE = 0.5, 0.25  # of a mean reward in [0, 1], under Gaussian noise
+_WIDER_FROM = 2e9  # steps, which only a run that leaps can pass
 
 
 class SamplingState(NamedTuple):
@@ -77,7 +78,12 @@ class Sampling(Described):
     def plan(
         self, state: SamplingState, counts: Counts, key: jax.Array, t: Array
     ) -> tuple[SamplingState, Plan]:
-        backup, size = self.draw(counts, key, state.mean_rewards)
+        # There are only some 50 draws for each factor of ten in t. A best action whose mean looks
+        # 3 standard deviations too low would wait for many such factors, unless the draws widen.
+        width = None
+        if is_wide() and not self.is_psrl:
+            width = jnp.sqrt(1 + jnp.log(jnp.maximum(t / _WIDER_FROM, 1)) / 2)
+        backup, size = self.draw(counts, key, state.mean_rewards, width)
         size += _WORK_PER_SWEEP
         # Where a drawn MDP hopes for a state that is seldom reached, value iteration takes as many
         # sweeps as there are samples. So its work is rationed, and it carries on at the next plan.
@@ -108,15 +114,19 @@ class Sampling(Described):
         return SamplingState(solution.bias, work, state.mean_rewards), plan
 
     def draw(
-        self, counts: Counts, key: jax.Array, mean_rewards: Array | None = None
+        self,
+        counts: Counts,
+        key: jax.Array,
+        mean_rewards: Array | None = None,
+        width: Array | None = None,
     ) -> tuple[Backup, Array]:
         """The Bellman operator of a random MDP, and how many entries a sweep reads.
 
-        Betas and Dirichlets are ratios of gamma draws.
+        Betas and Dirichlets are ratios of gamma draws. A `width` multiplies their deviations.
         """
         visits, n_states, reachable = counts.visits, counts.real_states, counts.reachable
         keys = jax.random.bits(key, (3, 2), np.uint32)
-        seen = _drawn_transitions(counts, keys[0])
+        seen = _drawn_transitions(counts, keys[0], width)
 
         earned, prior = counts.rewards.value(), n_states if self.prior is None else self.prior
         if counts.noise_scale is not None:  # the draws for a Beta then go unused
@@ -127,12 +137,13 @@ class Sampling(Described):
         entries = jnp.arange(len(shapes), dtype=np.int32)
         ids = rank_of_entry(reachable, entries, 3 * visits.shape[1])
         drawn = gamma(keys[1], shapes, (ids, 0 * ids), 3 * counts.real_rows * visits.shape[1])
+        drawn = _widened(drawn, shapes, width)
         wins, losses, unseen = (
             jnp.maximum(drawn, 1e-30).reshape(*visits.shape, 3).transpose(2, 0, 1)
         )
         rewards = wins / (wins + losses) if mean_rewards is None else as_real(mean_rewards)
         if mean_rewards is None and counts.noise_scale is not None:
-            rewards = _normal_rewards(counts, counts.noise_scale, keys[1])
+            rewards = _normal_rewards(counts, counts.noise_scale, keys[1], width)
         rewards = if_available(counts.available, rewards)
         scale = 1 / (seen.sums(visits.shape) + unseen)
         spread = _flat if self.prior is None else self._spread
@@ -182,7 +193,7 @@ class Sampling(Described):
         )
 
 
-def _normal_rewards(counts: Counts, noise_scale: Array, key: Array) -> Array:
+def _normal_rewards(counts: Counts, noise_scale: Array, key: Array, width: Array | None) -> Array:
     """[S, A] mean rewards from the normal posterior, for noise of a known scale."""
     visits = counts.visits
     weight = jnp.maximum(noise_scale**2 / _PRIOR_VARIANCE, 1e-12)  # the prior's, in samples
@@ -190,17 +201,25 @@ def _normal_rewards(counts: Counts, noise_scale: Array, key: Array) -> Array:
     pairs = jnp.arange(visits.size, dtype=np.int32).reshape(visits.shape)
     # The gamma draws from this key have 0 for the second word of their counter.
     word, _ = threefry(key, rank_of_entry(counts.reachable, pairs, visits.shape[1]), 1)
-    return mean + jnp.sqrt(_PRIOR_VARIANCE * weight / (weight + visits)) * normal(word)
+    deviation = jnp.sqrt(_PRIOR_VARIANCE * weight / (weight + visits)) * normal(word)
+    return mean + (deviation if width is None else width * deviation)
 
 
-def _drawn_transitions(counts: Counts, key: Array) -> TransitionList:
+def _widened(drawn: jax.Array, shapes: Array, width: Array | None) -> jax.Array:
+    """Gamma draws whose logarithms are `width` times as far from those of their `shapes`."""
+    if width is None:
+        return drawn
+    return drawn * jnp.where(drawn > 0, drawn / jnp.maximum(shapes, 1), 1) ** (width - 1)
+
+
+def _drawn_transitions(counts: Counts, key: Array, width: Array | None) -> TransitionList:
     """The transitions seen, each weighted by a draw from Gamma(its count)."""
     reachable, n_actions = counts.reachable, counts.transitions.shape[1]
 
     def draw(entries: Entries) -> Array:
         # A draw depends on its pair and its state, and so not on how the counts are stored.
         ids = rank_of_entry(reachable, entries.pairs, n_actions), rank_of(reachable, entries.states)
-        return gamma(key, entries.weights, ids, entries.length)
+        return _widened(gamma(key, entries.weights, ids, entries.length), entries.weights, width)
 
     return moves_in(counts).reweighted(draw)
 
@@ -224,7 +243,8 @@ def optimistic_sampling(*, known_rewards: bool = False) -> Sampling:
     A pair with n samples and a total reward of R has its mean reward drawn from
     Beta(1 + R, 1 + n - R). Its transitions are drawn from a Dirichlet on its counts, with one more
     count that leads to the best state of each sweep of value iteration. The agent draws again when
-    a pair's count doubles, or after max(32, t/20) steps. It has no regret bound.
+    a pair's count doubles, or after max(32, t/20) steps. It has no regret bound. Past 2e9 steps the
+    variance of its draws is multiplied by 1 + ln(t / 2e9) / 2, or it could keep a poor action.
 
     Gaussian rewards have the normal posterior of `psrl`.
 
