@@ -45,5 +45,5 @@ if __name__ == "__main__":
         study = js.study(WORLDS, agents, HORIZON, seeds, resume=folder)
         for part, results in zip(parts, study.values(), strict=True):
             print(results, results.table(times=[1e6, 1e9, 1e12, 1e15]), sep="\n", flush=True)
-            results.plot(part.subplots(), log=True)
+            results.plot(part.subplots(), log=True, band="none")
     figure.savefig(path)

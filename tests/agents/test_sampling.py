@@ -31,6 +31,17 @@ def test_drawn_values_have_the_law_of_numpys_posterior(agent, prior):
         assert stats.ks_2samp(drawn[:, *pair], expected).pvalue > 1e-4
 
 
+def test_a_width_multiplies_the_deviations_of_the_draws():
+    counts, agent = counts_of(1000 * TABLE, 1000 * PAID, 2), js.agents.optimistic_sampling()
+
+    def deviations(width):
+        keys = jax.random.split(js.key(0), 200)
+        return jax.lax.map(lambda k: agent.draw(counts, k, None, width)[0](BIAS), keys).std(0)
+
+    plain, wider = map(jax.jit(deviations), (1.0, 3.0))
+    np.testing.assert_allclose(wider[[0, 1, 2], [0, 0, 1]] / plain[[0, 1, 2], [0, 0, 1]], 3, 0.02)
+
+
 def test_it_draws_again_within_a_twentieth_of_the_time_and_learns_a_river():
     results = sweep(js.envs.river_swim(6), js.agents.optimistic_sampling(), 10**5, 20)
     assert (only(results.longest_episode) <= np.maximum(32, results.times / 20)).all()

@@ -212,7 +212,6 @@ class Planted(LeastTried):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*leaps")
 def test_a_bias_in_leaps_is_found_and_an_overrun_is_kept_and_counted():
     def change(chain, budgets):
         tilted = chain.probabilities * np.array([1.02, 1])
