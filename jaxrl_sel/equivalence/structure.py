@@ -11,6 +11,7 @@ from jaxrl_sel._util.checks import refuse_masked
 from jaxrl_sel._util.pytrees import Array, is_concrete
 from jaxrl_sel.envs.finite import FiniteWorld
 from jaxrl_sel.ops.indexing import at, gather, put
+from jaxrl_sel.ops.vectorised import is_vectorised
 
 _DIGITS = 9  # probabilities that agree to this many decimals count as equal
 _ROUNDING = 1e-12  # rewards whose relative difference is below this count as equal
@@ -126,6 +127,13 @@ def misassigned(
     Returns:
       The fraction, which is 0 if no cluster mixes classes.
     """
+    if is_vectorised():  # the loop below would cost a GPU several launches for each pair
+        clusters, classes = jax.lax.sort((jnp.ravel(clusters), jnp.ravel(classes)), num_keys=2)
+        index = jnp.arange(clusters.size, dtype=np.int32)
+        begins = (clusters != jnp.roll(clusters, 1)) | (classes != jnp.roll(classes, 1))
+        streaks = index + 1 - jax.lax.cummax(jnp.where(begins, index, 0))
+        commonest = jnp.zeros_like(index).at[clusters].max(streaks).sum(dtype=np.int32)
+        return jnp.float32(len(index) - commonest) / len(index)
     order = jnp.argsort(classes, None) if by_class is None else by_class
 
     def count(table: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:

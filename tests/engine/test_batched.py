@@ -151,17 +151,18 @@ def test_by_default_a_gpu_gets_only_the_work_that_it_is_faster_at(monkeypatch):
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [backend])
-    learns, told = js.agents.c_ucrl2(), js.agents.c_ucrl2(js.equivalence.of(RIVER).classes)
+    learns, default = js.agents.c_ucrl2(as_published=True), js.agents.c_ucrl2()
     for left, reason in [
-        (place(learns), "learns classes"),
-        (place(js.agents.after(9, learns)), "learns classes"),
+        (place(learns), "as published"),
+        (place(js.agents.after(9, learns)), "as published"),
         (place(js.agents.q_learning()), "learns at every step"),
         (place(UCRL2, n_runs=100, horizon=10**9), "1,024 runs"),
         (place(UCRL2, horizon=10**5), "repay its compilation"),
     ]:
         assert (left.schedule, left.devices) == ("sequential", ("cpu",))
         assert reason in left.reason
-    for kept in (place(told), place(learns, 1, device="gpu"), place(learns, schedule="batched")):
+    asked = place(learns, 1, device="gpu"), place(learns, schedule="batched")
+    for kept in (place(default), *asked):
         assert (kept.schedule, kept.devices, kept.reason) == ("batched", ("gpu",), "")
 
 

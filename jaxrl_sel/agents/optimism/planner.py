@@ -176,6 +176,7 @@ class Optimistic(CoverageChecked, Described):
             "unpooled": (as_text(unpooled), "None"),
             "stopping": (" or ".join(map(as_text, self.stopping)), name_of(pair_doubling)),
             "audit": (solver is not self.solver, False),
+            "frugal": (isinstance(self.solver, Audited) and self.solver.frugal, False),
             "rowwise": (inner is not confidence, False),
             "solver": (as_text(solver), as_text(_default_solver(self.confidence, unpooled))),
         }
