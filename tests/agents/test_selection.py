@@ -112,7 +112,7 @@ def test_its_findings_are_stored_and_drawn(chosen, tmp_path):
     assert stored.policy(seed=3) == results.policy(seed=3)
     for draw in (js.pictures.shares, js.pictures.weights):
         names = [text.get_text() for text in draw(stored).get_legend().get_texts()]
-        assert names[-1] == "last 2 observations (Markov)"
+        assert names[0] == "last 2 observations (Markov)"
     with pytest.raises(ValueError, match="no agent made by blb"):
         js.pictures.stages(stored)
 

@@ -104,8 +104,8 @@ def test_records_named_like_our_own_are_refused(name):
             traced(agent)
 
 
-@pytest.mark.parametrize("policy", [np.full((6, 2), 0.5), np.full(6, 0.9), np.ones(5, int), 1])
-def test_a_policy_must_be_an_integer_for_each_state(policy):
+@pytest.mark.parametrize("policy", [np.full((6, 3), 0.5), np.full(6, 0.9), np.ones(5, int), 1])
+def test_a_policy_must_have_an_integer_or_a_distribution_for_each_state(policy):
     planner = Fixed(policy=policy)
     for agent in (planner, agents.on(js.representations.identity(6), planner)):
         with pytest.raises(ValueError, match="policy must be 6 integers"):
