@@ -32,7 +32,8 @@ def test_drawn_values_have_the_law_of_numpys_posterior(agent, prior):
 
 
 def test_a_width_multiplies_the_deviations_of_the_draws():
-    counts, agent = counts_of(1000 * TABLE, 1000 * PAID, 2), js.agents.optimistic_sampling()
+    # The counts are large, since the prior's one count is widened by more.
+    counts, agent = counts_of(10**5 * TABLE, 10**5 * PAID, 2), js.agents.optimistic_sampling()
 
     def deviations(width):
         keys = jax.random.split(js.key(0), 200)
