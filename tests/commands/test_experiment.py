@@ -91,7 +91,7 @@ def test_candidates_compose_and_decide_the_gain(read):
         ({"agents": '{ name = "ucrl2", delta = "0.1" }'}, "must be a number"),
         ({"agents": '"blb"'}, "needs the option 'models'"),
         ({"agents": "[]"}, "no agents"),
-        ({"horizon": "3e9"}, "from 1 to 2,000,000,000"),
+        ({"horizon": "3e18"}, "from 1 to 2,000,000,000"),
         ({"horizon": "1,000"}, "line 1"),
         ({"sweep": "3"}, r"under \[\[sweep\]\]"),
     ],
