@@ -40,6 +40,7 @@ platform_name: "CUDA"
 dnn_version_info { major: 9 minor: 10 }
 device_description_str: "NVIDIA H100 80GB HBM3"
 """
+OUTERMOST = ("one_round", "_plan", "_next_turn")  # the last two are traced once for all callers
 LAUNCH = re.compile(r" (?:fusion|copy|custom-call|sort|scatter)\(")
 
 
@@ -71,7 +72,7 @@ def named_loops(trips=None):
 
     def traced(loop, body, *arguments, **options):
         frames = [f for f in inspect.stack(0) if "jaxrl_sel" in f.filename]
-        calls = [f for f in frames if f.function == "one_round"]
+        calls = [f for f in frames if f.function in OUTERMOST]
         length = calls[0].frame.f_locals.get("length", 0) if calls else 0
         own = frames[: frames.index(calls[0]) + 1] if calls else frames[:1]
         name = f"loop.{own[0].function}.{length}.{abs(hash(tuple(f.lineno for f in own)))}"
@@ -156,6 +157,7 @@ def row(name, whole_run):
     with named_loops(trips := Counter()):
         js.sweep(env, agent, HORIZON, COUNTED_SEEDS, progress=False, schedule="batched")
     jax.effects_barrier()
+    assert set(trips) <= set(loops), "a loop ran that the compiled program does not name"
     blocks = {k: int(k.split(".")[2]) for k in trips if k.startswith("loop.one_round.")}
     total = sum(trips[label] * count for label, count in loops.items())
     stepping = sum(trips[label] * loops[label] for label, length in blocks.items() if length)

@@ -29,9 +29,7 @@ def defaults(env, known_rewards):
     for make in js.agents.c_ucrl2, js.agents.tight_ucrl:
         for n, told in enumerate(["", "C", "C, σ"]):
             agents[f"`{make.__name__}({told})`"] = make(*truth[:n], **known)
-    for make in js.agents.ucrl2, js.agents.c_ucrl2:
-        agents[f"`{make.__name__}()`, replan"] = make(stopping="replan", **known)
-    return agents
+    return agents | {"`ucrl2()`, replan": js.agents.ucrl2(stopping="replan", **known)}
 
 
 def cell(results, label):

@@ -19,7 +19,7 @@ from jaxrl_sel.ops.vectorised import is_vectorised, max_over_batch
 
 DAMPING = 0.9  # below 1, or the values of a periodic world would never settle
 MAX_SWEEPS = 100_000
-_PER_CHECK = 8  # sweeps between checks of the residuals, for each of which a GPU waits on the host
+_PER_CHECK = 4  # sweeps between checks of the residuals, for each of which a GPU waits on the host
 _ROUNDING = 4  # a backup's error, in units of the last place of the largest value
 
 Backup = Callable[[jax.Array], jax.Array]
