@@ -366,7 +366,10 @@ _PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 def scripts(options):
-    table(["a whole script", "time", "in the other checkout", "ratio"], waits.rows(options.against))
+    table(
+        ["a whole script", "time", "in the other checkout", "ratio"],
+        waits.rows(options.against, options.rounds),
+    )
 
 
 def processes(options):
@@ -408,6 +411,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
     parser.add_argument("--statisticalrl", metavar="PYTHON")
     parser.add_argument("--against", metavar="CHECKOUT", help="another version, for `scripts`")
+    parser.add_argument("--rounds", type=int, default=3, help="of `scripts`")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown part {min(unknown)!r}")

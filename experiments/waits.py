@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-ROUNDS = 3
 THREE_AGENTS = """agents = [js.agents.ucrl2(), js.agents.kl_ucrl(), js.agents.psrl()]
 js.sweep(js.envs.garnet(12, 3, 3), agents, 10**5, 50, progress=False)"""
 TWO_SELECTORS = """problem = js.problems.load_unload(6)
@@ -65,11 +64,11 @@ def first_and_second(script, again, checkout):
         return [seconds(script, checkout, cache) for _ in range(1 + again)]
 
 
-def rows(against):
+def rows(against, n_rounds):
     """Each script's time here, and its time in the checkout `against` if there is one."""
     checkouts = [Path(__file__).parents[1], *([Path(against)] if against else [])]
     for name, (script, again) in SCRIPTS.items():
-        rounds = [[first_and_second(script, again, x) for x in checkouts] for _ in range(ROUNDS)]
+        rounds = [[first_and_second(script, again, x) for x in checkouts] for _ in range(n_rounds)]
         for suffix, (ours, *theirs) in zip(("", ", again"), np.median(rounds, 0).T, strict=False):
             others = [f"{theirs[0]:.3g} s", f"{ours / theirs[0]:.2f}"] if theirs else ["", ""]
             yield [name + suffix, f"{ours:.3g} s", *others]

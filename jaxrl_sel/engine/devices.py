@@ -87,7 +87,7 @@ def choose_placement(
         raise ValueError(
             f"JAX finds no {device.upper()} here; {remedy}, or ask for another device"
         ) from error
-    cores = _all_cores() if cores is None else whole("cores", cores, 1, _MAX_CORES)
+    cores = all_cores() if cores is None else whole("cores", cores, 1, _MAX_CORES)
     return Placement(schedule, devices, cores, reason)
 
 
@@ -113,7 +113,7 @@ def _reason_for_cpu(work: Work) -> str:
     return ""
 
 
-def _all_cores() -> int:
+def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from jaxrl_sel.core.internal.state_map import TableGrowth
 from jaxrl_sel.engine.batched.runner import BatchedRunner
-from jaxrl_sel.engine.devices import Placement, host_memory
+from jaxrl_sel.engine.devices import Placement, all_cores, host_memory
 from jaxrl_sel.engine.runner import Piece, Runner, on_host
 from jaxrl_sel.engine.sequential.runner import LeapingRunner, SequentialRunner
 from jaxrl_sel.engine.status import growth_needed, refuse_bad_input
@@ -160,8 +160,11 @@ def _run_once(
     alike, threads = defaultdict(list), threads_for(jobs, placement)
     for job in jobs:
         alike[job.program if placement.batched else job].append(job)
-    pool, stop = ThreadPoolExecutor(placement.cores), threading.Event()
-    running = pool if threads == placement.cores else ThreadPoolExecutor(threads)
+    # With a thread for each core, the last program would often compile alone. A user who has
+    # limited the cores gets no more threads than that.
+    compilers = placement.cores * (2 if placement.cores == all_cores() else 1)
+    pool, stop = ThreadPoolExecutor(compilers), threading.Event()
+    running = pool if threads == compilers else ThreadPoolExecutor(threads)
     job_groups, batches = [], list[Future]()
     result = partial(_await, resume)
     try:

@@ -22,6 +22,8 @@ _CACHE_BYTES = 2**29
 _LOCK_SECONDS = 10
 
 _changing_settings = threading.Lock()
+for_this_call: dict[str, str | None] = {}
+"""Values that are worked out at most once in each block of `keeping_programs`."""
 
 
 @contextmanager
@@ -29,6 +31,7 @@ def keeping_programs() -> Iterator[None]:
     """A block in which JAX's cache is on, unless the user has set it up or turned it off."""
     with _changing_settings:
         before = _changed_settings(_settings_for_cache())
+        for_this_call.clear()
     try:
         yield
     finally:

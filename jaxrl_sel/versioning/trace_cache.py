@@ -72,17 +72,28 @@ def _name_of(function: Callable[..., Any], arguments: Any) -> str | None:
     """A digest of all that tracing depends on, or None if its result must not be kept."""
     if not program_cache.is_ours() or foreign_code(arguments):
         return None
-    files = [file.stat() for file in sorted(Path(_SOURCE).rglob("*.py"))]
-    if not files or max(file.st_mtime for file in files) > IMPORTED_AT:
-        return None  # the files may not hold what was imported
+    if (package := program_cache.for_this_call.get("package", "")) == "":
+        package = program_cache.for_this_call["package"] = _package_digest()
+    if package is None:
+        return None
     leaves, structure = jax.tree.flatten(arguments)
     parts = (
-        (function.__module__, _SOURCE, [(file.st_size, file.st_mtime_ns) for file in files]),
+        function.__module__,
+        Context.current(),
         [getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES],
-        (sorted(jax.config.values.items()), Context.current()),
+        sorted(jax.config.values.items()),
         [(x.shape, x.dtype, x.weak_type) for x in map(jax.typeof, leaves)],
     )
-    return f"{function.__name__}-{digest((repr(parts), *_definitions(), _nodes(structure)))}"
+    return f"{function.__name__}-{digest((package, repr(parts), _nodes(structure)))}"
+
+
+def _package_digest() -> str | None:
+    """A digest of the package's code, or None if its files may not hold what was imported."""
+    files = [file.stat() for file in sorted(Path(_SOURCE).rglob("*.py"))]
+    if not files or max(file.st_mtime for file in files) > IMPORTED_AT:
+        return None
+    stamps = tuple((file.st_size, file.st_mtime_ns) for file in files)
+    return digest((_SOURCE, stamps, *_definitions()))
 
 
 def _definitions() -> Iterator[Any]:
