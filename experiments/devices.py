@@ -34,6 +34,9 @@ from jaxrl_sel.engine.devices import choose_placement
 from jaxrl_sel.sweeping.job_groups import JobGroup
 from jaxrl_sel.sweeping.jobs import Job
 
+if not jax.config.jax_compilation_cache_dir:  # a program found on disk would hide its compile time
+    jax.config.update("jax_enable_compilation_cache", False)
+
 HORIZON, SEEDS = 10**6, 4096
 COMPILING = 0.4  # the most that compiling may take, as a share of the time
 CPU_SECONDS = 0.7  # the least that the CPU is timed for

@@ -194,5 +194,6 @@ def checked_choice(selector: OverModels, method: str, choice: Any) -> tuple[Any,
         raise ValueError("a Turn's restart must be the planner to start, such as self.base")
     if not agent_traits(selector).built_in:
         check_notes("a Turn's notes", turn.notes or {})
-    model, leader = jnp.int32(turn.model), jnp.int32(leader)
+    # `check_agent` passes shapes, which cannot be cast.
+    model, leader = (x if x.dtype == np.int32 else jnp.int32(x) for x in (turn.model, leader))
     return state, dataclasses.replace(turn, model=model, leader=leader, rules=tuple(turn.rules))
