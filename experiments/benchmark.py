@@ -169,7 +169,7 @@ def selectors(options):
         compiling, contenders = [], []
         for make in makers.values():
             compiling.append(compile_seconds(problem, make(problem.models), clear=False))
-            contenders.append(through_sweep(problem, make(problem.models), 2))
+            contenders.append(through_sweep(problem, make(problem.models), 8))
         speeds = map(millions, in_turns(*contenders, rounds=3))
         return [f"`{name}`", *map("{} ({})".format, speeds, compiling)]
 
