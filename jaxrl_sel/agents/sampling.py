@@ -30,7 +30,7 @@ _UNBROKEN = 1e-3  # the mass of the prior that stick-breaking is expected to lea
 _MAX_PRIOR = 1000
 _FIRST_WORK, _WORK_PER_STEP, _WORK_PER_SWEEP = 3e7, 100, 1000  # in entries read
 _FEWEST_SWEEPS = 32
-_PRIOR_MEAN, _PRIOR_VARIANCE = 0.5, 0.25  # of a mean reward in [0, 1], under Gaussian noise
+PRIOR_MEAN, PRIOR_VARIANCE = 0.5, 0.25  # of a mean reward in [0, 1], under Gaussian noise
 _WIDER_FROM = 2e9  # steps, which only a run that leaps can pass
 
 
@@ -196,12 +196,12 @@ class Sampling(Described):
 def _normal_rewards(counts: Counts, noise_scale: Array, key: Array, width: Array | None) -> Array:
     """[S, A] mean rewards from the normal posterior, for noise of a known scale."""
     visits = counts.visits
-    weight = jnp.maximum(noise_scale**2 / _PRIOR_VARIANCE, 1e-12)  # the prior's, in samples
-    mean = (weight * _PRIOR_MEAN + counts.rewards.value()) / (weight + visits)
+    weight = jnp.maximum(noise_scale**2 / PRIOR_VARIANCE, 1e-12)  # the prior's, in samples
+    mean = (weight * PRIOR_MEAN + counts.rewards.value()) / (weight + visits)
     pairs = jnp.arange(visits.size, dtype=np.int32).reshape(visits.shape)
     # The gamma draws from this key have 0 for the second word of their counter.
     word, _ = threefry(key, rank_of_entry(counts.reachable, pairs, visits.shape[1]), 1)
-    deviation = jnp.sqrt(_PRIOR_VARIANCE * weight / (weight + visits)) * normal(word)
+    deviation = jnp.sqrt(PRIOR_VARIANCE * weight / (weight + visits)) * normal(word)
     return mean + (deviation if width is None else width * deviation)
 
 

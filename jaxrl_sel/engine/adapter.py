@@ -34,7 +34,7 @@ from jaxrl_sel.core.agent_traits import (
 from jaxrl_sel.core.internal.chains import Chain
 from jaxrl_sel.core.internal.model_planner import ModelPlanner, OnePlan, SingleModel
 from jaxrl_sel.core.internal.state_map import IdentityMap, StateMap, TableGrowth
-from jaxrl_sel.core.internal.tallies import apply_rule, apply_to_block
+from jaxrl_sel.core.internal.tallies import apply_rules, apply_to_block
 from jaxrl_sel.core.internal.wrappers import CoverageChecked, FixedPolicy, Wrapper
 from jaxrl_sel.core.planner import Plan
 from jaxrl_sel.core.stop_rules import RewardTest, Tally
@@ -304,12 +304,8 @@ def action_in(plan: Plan, model_state: Array, key: jax.Array) -> Array:
 
 def with_tallies(state: PlannerState, played: Transition) -> tuple[PlannerState, Array]:
     """Adds a step of the plan's model to the tallies of its rules, and says whether one fired."""
-    tallies, over = [], jnp.bool(False)
-    for rule, tally in zip(state.plan.rules, state.tallies, strict=True):
-        tally, fired = apply_rule(rule, tally, played)
-        tallies.append(tally)
-        over |= fired
-    return dataclasses.replace(state, tallies=tuple(tallies)), over
+    tallies, over = apply_rules(state.plan.rules, state.tallies, played)
+    return dataclasses.replace(state, tallies=tallies), over
 
 
 @jax.jit  # so that `init`, which needs a plan's shapes, shares one trace with `plan`

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxrl_sel.accounting.units import Units
 from jaxrl_sel.agents.inspection.learner import Learner
+from jaxrl_sel.agents.sampling import PRIOR_MEAN, PRIOR_VARIANCE
 
 _ENDS = np.array([0.025, 0.975])[:, None, None]
 
@@ -39,16 +40,12 @@ class Credible:
         if self._learner.state.mean_rewards is not None:
             return None
         visits, earned = self._learner.visits, counts.rewards.precise_value()[rows]
-        if (noise := getattr(counts, "noise_scale", None)) is None:
+        if (noise := counts.noise_scale) is None:
             return scipy.stats.beta(1 + earned, 1 + visits - earned, units.low, units.width)
-        # The prior N(1/2, 1/4) counts for as much as 4σ² samples.
-        weight = np.maximum(
-            4 * np.broadcast_to(noise, counts.transitions.shape[:2])[rows] ** 2, 1e-12
-        )
-        mean, scale = (
-            (weight / 2 + earned) / (weight + visits),
-            np.sqrt(weight / (weight + visits)) / 2,
-        )
+        variance = np.broadcast_to(noise, counts.transitions.shape[:2])[rows] ** 2
+        weight = np.maximum(variance / PRIOR_VARIANCE, 1e-12)  # the prior's, in samples
+        mean = (weight * PRIOR_MEAN + earned) / (weight + visits)
+        scale = np.sqrt(PRIOR_VARIANCE * weight / (weight + visits))
         return scipy.stats.norm(units.restored(mean), units.width * scale)
 
     def concentration(self, pairs: Int[np.ndarray, " N"]) -> Float[np.ndarray, "N S"]:

@@ -1,6 +1,6 @@
 """Applies a stop rule: to one step, to a block of steps, and over several episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -22,6 +22,18 @@ def apply_rule(rule: StopRule, tally: Tally, step: Transition) -> tuple[Tally, B
     tally = _plus(tally, group, tally.total and rule.term(step))  # type: ignore[attr-defined]
     value = None if tally.total is None else tally.total.at(group).value()
     return tally, rule.fires(group, at(tally.count, group), value)
+
+
+def apply_rules(
+    rules: Sequence[StopRule], tallies: Sequence[Tally], step: Transition
+) -> tuple[tuple[Tally, ...], Bool[Array, ""]]:
+    """Adds one step to each rule's tally, and says whether any rule fired."""
+    after, over = [], jnp.bool(False)
+    for rule, tally in zip(rules, tallies, strict=True):
+        tally, fired = apply_rule(rule, tally, step)
+        after.append(tally)
+        over |= fired
+    return tuple(after), over
 
 
 def apply_to_block(

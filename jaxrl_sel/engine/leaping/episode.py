@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Bool, Int
 
 from jaxrl_sel._util.pytrees import Array
-from jaxrl_sel.core.internal.tallies import apply_rule
+from jaxrl_sel.core.internal.tallies import apply_rules
 from jaxrl_sel.core.stop_rules import Tally
 from jaxrl_sel.engine.keys import Streams, words_at
 from jaxrl_sel.engine.leaping.elimination import Workspace
@@ -123,15 +123,12 @@ def _stepped(
                 (jnp.int32(0), at(draws, now.t - start.t)),
             )
             taken = jax.tree.map(lambda table: at(table, now.node, slot), chain.steps)
-            tests = [apply_rule(x.rule, y, taken) for x, y in zip(rules, now.tallies, strict=True)]
-            over = jnp.bool(False)
-            for _, fired in tests:
-                over |= fired
+            tallies, over = apply_rules([each.rule for each in rules], now.tallies, taken)
             return now._replace(
                 t=now.t + 1,
                 node=once(at(successors, now.node, slot)),
                 counts=add(now.counts, 1, now.node, slot),
-                tallies=tuple(tally for tally, _ in tests),
+                tallies=tallies,
                 over=over,
             )
 
